@@ -247,14 +247,14 @@ def _fail(kind: str, *_: object) -> None:
 
 
 def bad_file(drill: Drill) -> str:
-    fault = Injection("auricle.data.clip.Clip.read", [20], partial(_fail, "read"), rank=1)
+    fault = Injection("auricle.data.loader.Dataset._example", [20], partial(_fail, "read"), rank=1)
     drill.start(run := drill.new_run(), "--num_workers=0", prepare=fault, ranks=2).finish(says="cannot be read")
     expect("missing: drill" in (run / "manifests/rejected.csv").read_text(), "it is not in rejected.csv")
     return "logged, and the run finished"
 
 
 def lost_mount(drill: Drill) -> str:
-    fault = Injection("auricle.data.clip.Clip.read", range(20, 10**6), partial(_fail, "read"))
+    fault = Injection("auricle.data.loader.Dataset._example", range(20, 10**6), partial(_fail, "read"))
     drill.start(run := drill.new_run(), "--num_workers=0", prepare=fault).finish(3, "max_failed_share")
     drill.start(run).finish(says="Resuming")
     return "saved, exit 3, and carried on"

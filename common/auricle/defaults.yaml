@@ -7,6 +7,7 @@ output_folder: null  # [text] the run folder; null means results/<recipe>/<YAML'
 mode: train  # [train | prepare | evaluate | export | watch] prepare only scans the data and fetches models
 seed: 1  # [int] decides initialisation, data order, crops, masks and dropout
 init_from: null  # [model] weights to start from: a model folder or a hub name
+warm_start: null  # [text] a run, checkpoint or export: a new run takes those of its weights that fit
 accept_changes: False  # carry on although settings or data differ from those the run began with
 
 # Finding the data
@@ -46,10 +47,12 @@ schedule_steps: null  # [int >= 0] the length of the schedules; null means max_s
 lr: 5e-4  # [float >= 0] the peak learning rate
 warmup_share: 0.08  # [float >= 0, <= 1] the part of the schedule in which the rate rises
 hold_share: 0.0  # [float >= 0, <= 1] the part in which it then stays at its peak
-lr_decay: linear  # [linear | cosine | exponential | constant] how it falls after that
+lr_decay: linear  # [linear | cosine | exponential | late | constant] how it then falls; late is over the last fifth
 final_lr_share: 0.0  # [float >= 0, <= 1] where it ends, as a share of the peak
 weight_decay: 0.01  # [float >= 0] never applied to biases and norms
 max_grad_norm: null  # [float] clip the gradient of all parameters to this norm; null, 0 or less turns it off
+ema_decay: null  # [float >= 0, < 1] evaluate and export a moving average of the weights, with this decay per update
+ema_warm_up: True  # the decay starts low, so that a short run is not averaged with its random start
 
 # Hardware
 device: auto  # [text] auto, cpu, cuda or cuda:N
@@ -71,6 +74,7 @@ milestone_every: null  # [int >= 1] save at multiples of this step, and keep tho
 checkpoint: last  # [last | best | int >= 0] the checkpoint that is tested and exported; last skips unhealthy ones
 best_metric: loss  # the validation metric that decides which checkpoint is best
 best_is: lowest  # [lowest | highest]
+profile_steps: []  # a first and a last step, such as [10, 12], to write a profiler trace of
 tensorboard: False  # write TensorBoard events into the run folder
 wandb_project: null  # [text] log to this Weights & Biases project; nothing is sent without it
 wandb_entity: null  # [text] the team or user that owns the project

@@ -5,7 +5,6 @@ import os
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,11 +23,12 @@ from auricle.seeds import seed_globals
 from auricle.training import hardware
 from auricle.training.brain import StepBrain
 from auricle.training.changes import compare_hardware, compare_settings, take_model_settings
+from auricle.training.checkpoints import MissingCheckpoint
 from auricle.training.distributed import Ranks
 from auricle.training.preparation import Preparation, Prepare
 from auricle.training.run_folder import RunFolder
 from auricle.training.signals import StopRequest
-from auricle.training.watch import load_step, wait_for_checkpoint
+from auricle.training.watch import load_checkpoint, wait_for_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,8 @@ class Job:
             log.warning("There is nothing to validate on. Add recordings, or give --valid_csv.")
         brain = self.recipe.brain(hparams, self.stop)
         self.ranks.on_main(self._start_loggers)
-        brain.fit(datasets["train"], datasets.get("valid"), self.logger)
+        brain.logger = self.logger
+        brain.fit(datasets["train"], datasets.get("valid"))
 
         valid = self._load_chosen_checkpoint(brain)
         results = self._score(brain, datasets, valid)
@@ -161,7 +162,10 @@ class Job:
                 self._take_model_settings()
                 hparams = self._build(run.manifests, own.path)
                 brain, datasets = self.recipe.brain(hparams, self.stop), self.recipe.dataio_prepare(hparams)
-            if not load_step(brain, step):
+            try:
+                load_checkpoint(brain, step)
+            except MissingCheckpoint:
+                log.warning("Step %d is passed over: its checkpoint is damaged, or was pruned first.", step)
                 continue
             for split, stage in (("valid", Stage.VALID), ("test", Stage.TEST)):
                 if split in datasets and (split == "valid" or self.values["watch_test"]):
@@ -291,15 +295,9 @@ class Job:
 
     def _load_chosen_checkpoint(self, brain: StepBrain) -> dict[str, float] | None:
         """Returns its validation metrics, if it has any."""
-        for attempts_left in reversed(range(5)):
-            # Beside a training job, a checkpoint can be pruned while it is being read.
-            with suppress(*([FileNotFoundError] if attempts_left and self.ranks.count == 1 else [])):
-                checkpoint = self.ranks.on_main(lambda: brain.checkpointer.choose(self.values["checkpoint"]))
-                brain.checkpointer.load(checkpoint, only=brain.modules.keys())
-                break
-        if checkpoint.meta["step"] < brain.step and self.values["checkpoint"] == "last":
-            log.warning("The model collapsed after step %d, so that checkpoint is used.", checkpoint.meta["step"])
-        brain.step = checkpoint.meta["step"]
+        reached, checkpoint = brain.step, load_checkpoint(brain, self.values["checkpoint"])
+        if brain.step < reached and self.values["checkpoint"] == "last":
+            log.warning("The model collapsed after step %d, so that checkpoint is used.", brain.step)
         log.info("Using the checkpoint of step %d.", brain.step)
         return checkpoint.meta["valid"]
 
@@ -314,5 +312,5 @@ class Job:
 
     def _write_export(self, brain: StepBrain, folder: Path | None = None) -> None:
         brain.modules.eval()
-        with staged_folder(folder or self.run_folder.export) as staging:
+        with staged_folder(folder or self.run_folder.export) as staging, brain.averaged():
             brain.export(staging)

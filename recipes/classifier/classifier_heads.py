@@ -1,7 +1,6 @@
 """The classes of each head: the labels themselves, and what a taxonomy groups them into."""
 
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -16,8 +15,6 @@ from auricle.data.manifest import read_label
 from auricle.data.tables import Table, column_name
 from auricle.files import read_json, write_json
 from classifier_labels import LABEL_COLUMNS, class_name
-
-log = logging.getLogger("auricle")
 
 _RANKS, _RANK_WEIGHT = ("genus", "family", "order"), 0.001
 
@@ -51,7 +48,7 @@ def choose_heads(run_folder: str, mode: str, taxonomy: str | None, weights: dict
     """A run that has checkpoints keeps the classes it began with."""
     run = Path(run_folder)
     stored = [Head(**head) for head in read_json(run / "heads.json").get("heads", [])]
-    begun = bool(stored) and any(run.glob("save/CKPT+*"))
+    begun = bool(stored) and auricle.has_begun(run)
     if mode != "train":
         if not begun:
             raise auricle.InputError(f"{run} has no trained classifier. Give the output_folder of a training run.")
@@ -81,7 +78,7 @@ def _check_labels(labels: list[str], manifests: Path) -> None:
             f"All training clips have the same labels ({', '.join(labels[:5]) or 'none'}), so there is nothing to tell "
             "apart. Use a folder per class, or give a table of labels with --train_csv and --label_column."
         )
-    log.info("%d classes: %s", len(labels), "; ".join(labels[:30]))
+    auricle.log.info("%d classes: %s", len(labels), "; ".join(labels[:30]))
     spellings = Counter(label.casefold() for label in labels)
     trained = set().union(*labels_by_set(manifests, ["train"]).values())
     for doubt, names in {
@@ -90,7 +87,7 @@ def _check_labels(labels: list[str], manifests: Path) -> None:
         "hold a comma, and if they are lists need --label_separator=','": [label for label in labels if "," in label],
     }.items():
         if names:
-            log.warning("These classes %s: %s", doubt, "; ".join(names[:30]))
+            auricle.log.warning("These classes %s: %s", doubt, "; ".join(names[:30]))
 
 
 def _taxonomy_heads(path: Path, labels: list[str], weights: dict[str, Any] | None) -> list[Head]:

@@ -1,7 +1,6 @@
 """Where a clip's labels, group and fold come from: a table's row, Raven tables, or the name of its folder."""
 
 import json
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,8 +12,6 @@ from auricle.data.corpora import split_named_by
 from auricle.data.manifest import data_root, relative_name
 from auricle.data.tables import column_name, parse_number
 from classifier_raven import Selection, read_selections
-
-log = logging.getLogger("auricle")
 
 LABEL_KEYS = (
     *("label_column", "label_separator", "background_labels", "fold_column", "valid_fold", "test_fold"),
@@ -64,7 +61,7 @@ class Labeller:
                 elsewhere = {path: rows for path, rows in self.selections.items() if path not in paths}
                 clips += [auricle.Clip(path, source=rows[0].source) for path, rows in elsewhere.items()]
         origin = "Raven tables" if self.selections else f"the column {columns[0]}" if columns else "folder names"
-        log.info("The labels in %s come from %s.", self.root, origin)
+        auricle.log.info("The labels in %s come from %s.", self.root, origin)
         self._has_split_folders = any(all(self._folders(clip)) for clip in clips)
 
         labels = [self._labels(clip) for clip in clips]

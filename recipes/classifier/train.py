@@ -4,7 +4,6 @@
 python recipes/classifier/train.py hparams/classifier.yaml --data_folder=/my/labelled
 """
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,7 @@ from classifier_heads import labels_by_set, remember_heads
 from classifier_labels import LABEL_KEYS, class_name, labels_of
 from classifier_loss import masked_mean
 from classifier_metrics import Scored, per_class_table, score_head
-from classifier_prepare import data_sets, prepare
-
-log = logging.getLogger("auricle")
+from classifier_prepare import SET_KEYS, prepare
 
 
 class Classify(auricle.StepBrain):
@@ -80,10 +77,13 @@ class Classify(auricle.StepBrain):
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    heads, mel, read_window, sets = hparams["heads"], hparams["mel"], hparams["window_reader"], data_sets(hparams)
+    heads, mel, read_window = hparams["heads"], hparams["mel"], hparams["window_reader"]
+    sets = auricle.data_sets(hparams, SET_KEYS)
     known, found = set(heads[0].classes), labels_by_set(Path(hparams["manifest_folder"]))
     if unknown := set().union(*found.values()) - known:
-        log.warning("The model has no class for these labels, so they are not scored: %s", ", ".join(sorted(unknown)))
+        auricle.log.warning(
+            "The model has no class for these labels, so they are not scored: %s", ", ".join(sorted(unknown))
+        )
 
     def encode(labels: Any) -> np.ndarray:
         return np.concatenate([head.encode(labels) for head in heads])
@@ -91,7 +91,9 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
     # A set says nothing about classes that it does not annotate. A lone set annotates all.
     annotated = {}
     for each in sets:
-        listed = set(map(class_name, each.classes or ()))
+        if not isinstance(classes := each.hparams.get("classes") or [], list):
+            raise auricle.InputError(f"The classes of the data set '{each.name}' must be a list, such as [wren, owl].")
+        listed = set(map(class_name, classes))
         annotated[each.name] = encode(found[each.name] | listed if len(sets) > 1 or listed else known)
         if not annotated[each.name].any():
             raise auricle.InputError(f"The data set '{each.name}' has no labels. List the classes that it annotates.")

@@ -1,6 +1,5 @@
 """From a labelled folder or tables to manifests, without the clips that CTC could not learn from."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -10,8 +9,6 @@ from auricle.data.characters import TextRules, frames_needed
 from auricle.export.pretrained import read_model_file
 from auricle.export.wav2vec import SAMPLE_RATE
 from auricle.nn.wav2vec import count_frames
-
-log = logging.getLogger("auricle")
 
 _USUAL_CONVOLUTIONS = {"conv_kernel": (10, 3, 3, 3, 3, 2, 2), "conv_stride": (5, 2, 2, 2, 2, 2, 2)}
 
@@ -29,9 +26,9 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
         elif needed == 0:
             yield clip.rejected("no transcript", "nothing is left of it once punctuation is removed")
         elif clip.split == "train":
-            log.warning("%s is left out: its transcript is too long for its audio (%s).", clip.id, problem)
+            auricle.log.warning("%s is left out: its transcript is too long for its audio (%s).", clip.id, problem)
             yield clip.rejected("transcript too long", problem)
         else:
             # Leaving it out would flatter the error rates.
-            log.warning("%s is scored, but its transcript is too long for its audio (%s).", clip.id, problem)
+            auricle.log.warning("%s is scored, but its transcript is too long for its audio (%s).", clip.id, problem)
             yield clip

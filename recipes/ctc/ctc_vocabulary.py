@@ -1,7 +1,6 @@
 """Which characters the model writes: those of the source's own head, or those of the training text."""
 
 import json
-import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,6 @@ from auricle.data.characters import SPACE, UNKNOWN, TextRules, Vocabulary
 from auricle.data.manifest import read_label
 from auricle.export.pretrained import fetch_model, quiet_transformers, read_model_file
 from auricle.files import read_json, write_json
-
-log = logging.getLogger("auricle")
 
 _MOST_UNSEEN = 0.001  # a head that lacks a larger share of the text's characters does not fit it
 
@@ -29,7 +26,7 @@ def choose_alphabet(
 ) -> Alphabet:
     """A run that has checkpoints keeps the alphabet it began with, whatever data it is given later."""
     run = Path(run_folder)
-    if any(run.glob("save/CKPT+*")) and (stored := read_json(run / "vocabulary.json")):
+    if auricle.has_begun(run) and (stored := read_json(run / "vocabulary.json")):
         return Alphabet(
             Vocabulary(stored["tokens"], stored["blank"]), replace(rules, case=stored["case"]), stored["from_source"]
         )
@@ -44,11 +41,11 @@ def choose_alphabet(
             or keep_head is True
             or _fits(theirs, count_characters(run / "manifests/train.csv", their_rules))
         ):
-            log.info("Keeping the CTC head of %s, with its %d tokens.", init_from, len(theirs))
+            auricle.log.info("Keeping the CTC head of %s, with its %d tokens.", init_from, len(theirs))
             return Alphabet(theirs, their_rules, from_source=True)
     rules = replace(rules, case="lower") if rules.case == "auto" else rules
     ours = Vocabulary.of(count_characters(run / "manifests/train.csv", rules), rules.word_spaces)
-    log.info("A new CTC head, with %d tokens: %s", len(ours), " ".join(ours.tokens[:100]))
+    auricle.log.info("A new CTC head, with %d tokens: %s", len(ours), " ".join(ours.tokens[:100]))
     return Alphabet(ours, rules, from_source=False)
 
 
@@ -62,7 +59,7 @@ def report_unseen(alphabet: Alphabet, manifest: Path) -> None:
     counts = count_characters(manifest, alphabet.rules)
     if unseen := sorted(alphabet.vocabulary.unseen(counts), key=lambda character: -counts[character]):
         listed = ", ".join(f"{character!r} (U+{ord(character):04X}) x {counts[character]}" for character in unseen[:30])
-        log.warning("Unseen characters in the %s text, which the model cannot write: %s", manifest.stem, listed)
+        auricle.log.warning("Unseen characters in the %s text, which the model cannot write: %s", manifest.stem, listed)
 
 
 def count_characters(manifest: Path, rules: TextRules) -> Counter[str]:
@@ -104,5 +101,5 @@ def _fits(vocabulary: Vocabulary, counts: Counter[str]) -> bool:
     unseen = vocabulary.unseen(counts)
     fits = sum(counts[character] for character in unseen) <= _MOST_UNSEEN * counts.total()
     if not fits:
-        log.warning("The source's CTC head does not fit this text: it lacks %s", " ".join(sorted(unseen)[:30]))
+        auricle.log.warning("The source's CTC head does not fit this text: it lacks %s", " ".join(sorted(unseen)[:30]))
     return fits

@@ -1,13 +1,10 @@
 """Building transformers' `Wav2Vec2ForPreTraining`, new or from someone's weights."""
 
-import logging
 from typing import Any
 
 import auricle
 from auricle.export.pretrained import load_model, read_model_file
 from auricle.export.wav2vec import new_config
-
-log = logging.getLogger("auricle")
 
 _QUANTISER_SIZES = ("num_codevector_groups", "num_codevectors_per_group", "codevector_dim", "proj_codevector_dim")
 
@@ -27,7 +24,7 @@ def build_model(init_from: str | None, sizes: dict[str, Any], training: dict[str
     may_lack = ("quantizer", "project_", "masked_spec_embed")
     model, absent = load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training)
     if any("quantizer" in name for name in absent):
-        log.warning(
+        auricle.log.warning(
             "%s has no quantiser: it is a fine-tuned or bare encoder. The quantiser and its projections start from "
             "random weights, so the loss starts at chance. Prefer the pre-trained model it came from.",
             init_from,
@@ -35,7 +32,7 @@ def build_model(init_from: str | None, sizes: dict[str, Any], training: dict[str
         if any(getattr(model.config, key) != size for key, size in new_sizes.items()):
             model, _ = load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training, **new_sizes)
     elif absent:
-        log.warning("%s lacks %s, which start from random weights.", init_from, ", ".join(sorted(absent)))
+        auricle.log.warning("%s lacks %s, which start from random weights.", init_from, ", ".join(sorted(absent)))
 
     theirs = model.config.to_dict() | {"conv_dim": model.config.conv_dim[-1]}
     differences = [

@@ -28,7 +28,7 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 def cut(clip: auricle.Clip, seconds: float, shortest: float, share_below: float) -> Iterator[auricle.Clip]:
     """Pieces of `seconds`. A last piece under `share_below` and the one before it become two equal ones."""
     assert clip.stop is not None
-    rate = round((clip.stop - clip.start) / clip.duration)
+    rate = clip.rate
     bounds = [*range(clip.start, clip.stop, round(seconds * rate)), clip.stop]
     if len(bounds) == 2:
         yield clip

@@ -1,6 +1,5 @@
 """Is pre-training helping? Train a small CTC head on frozen features of labelled audio, and score it."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -15,8 +14,6 @@ from auricle.export.wav2vec import SAMPLE_RATE
 from auricle.nn.wav2vec import FastEncoder, count_frames
 from auricle.reporting.error_rates import error_rates
 from auricle.seeds import derive_rng, derive_seed, seed_globals
-
-log = logging.getLogger("auricle")
 
 PROBE_KEYS = ("probe_folder", "probe_every", "probe_layer", "probe_steps", "probe_minutes")
 _HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
@@ -57,7 +54,7 @@ class Probe:
                 "and some to score. Give a folder that the CTC recipe can read."
             )
         self.vocabulary = Vocabulary.of("".join(example.text for example in self.examples["train"]))
-        log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
+        auricle.log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
 
     def character_error_rate(self, model: Any, device: str, check_stop: Callable[[], None]) -> float:
         encoder, features = FastEncoder(model), {split: list[Tensor]() for split in self.examples}

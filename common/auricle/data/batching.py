@@ -17,7 +17,8 @@ class Batching:
 
     `equalise="crop"` cuts a bucket's clips to its shortest length, so no compute goes to padding. `"pad"`
     keeps them whole, for audio that must stay with its transcript. With `example_seconds`, every clip
-    counts as that long, for recipes that make windows of one size.
+    counts as that long, for recipes that make examples of one size, and the loop reports examples, not seconds.
+    With `longest_seconds`, no clip counts as longer, for recipes that hear only so much of it.
     """
 
     micro_batch_seconds: float
@@ -25,6 +26,7 @@ class Batching:
     sorting: str = "random"
     equalise: str = "pad"
     example_seconds: float | None = None
+    longest_seconds: float | None = None
 
 
 class MicroBatch(NamedTuple):
@@ -39,6 +41,8 @@ class Epochs:
     def __init__(self, durations: np.ndarray, batching: Batching, seed: int) -> None:
         if batching.example_seconds is not None:
             durations = np.full(len(durations), batching.example_seconds)
+        elif batching.longest_seconds is not None:
+            durations = np.minimum(durations, batching.longest_seconds)
         self.durations, self.batching, self.seed = durations, batching, seed
         sign = 1 if batching.equalise == "crop" else -1  # padding is cropping with the axis turned round
         edges = _bucket_edges(sign * durations, batching.length_buckets)

@@ -1,5 +1,6 @@
 """A stretch of one recording, on its way from a folder or table to a manifest, and from there to a batch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +34,23 @@ class Clip:
     def rejected(self, reason: str, detail: str) -> "Clip":
         """This clip, bound for `rejected.csv`."""
         return self if self.reason else replace(self, reason=reason, detail=detail)
+
+    @property
+    def rate(self) -> int:
+        """The file's own sample rate, once the clip is measured."""
+        assert self.stop is not None
+        return round((self.stop - self.start) / self.duration)
+
+    def part(self, start: int, stop: int) -> "Clip":
+        """These samples of its recording, with its labels."""
+        return replace(self, id=f"{self.id}@{start}", start=start, stop=stop, duration=(stop - start) / self.rate)
+
+    def windows(self, seconds: float, overlap: float = 0.0) -> Iterator["Clip"]:
+        """Equal parts that share `overlap` of their length. The last ends with the clip; a short clip gives one."""
+        assert self.stop is not None
+        size = min(round(seconds * self.rate), self.stop - self.start)
+        starts = range(self.start, self.stop - size, max(1, round(size * (1 - overlap))))
+        return (self.part(start, start + size) for start in [*starts, self.stop - size])
 
     def read(self, sample_rate: int) -> np.ndarray:
         """Its audio, as mono float32."""

@@ -59,9 +59,8 @@ class Dataset:
         for row in task.micro_batch.rows.tolist():
             clip = self.manifest[row]
             key = (*task.key, row) if task.training else ("evaluation", row)
-            seed_globals("example", *key)
             try:
-                example = self.example(clip, Draw(derive_rng(*key), task.micro_batch.clip_seconds, task.training))
+                example = self._example(clip, key, task)
             except AudioError as error:
                 loaded.failures.append(clip.rejected(error.reason, error.detail))
                 continue
@@ -71,17 +70,25 @@ class Dataset:
             loaded.batch = self.collate(examples)
         return loaded
 
+    def _example(self, clip: Clip, key: tuple[int | str, ...], task: Task) -> dict[str, Any]:
+        seed_globals("example", *key)
+        return self.example(clip, Draw(derive_rng(*key), task.micro_batch.clip_seconds, task.training))
+
 
 def _aligned(value: Any) -> Any:
     """A copy in torch's own memory. A lone clip is not stacked, and matrix products round by its address."""
     return torch.as_tensor(value).clone() if isinstance(value, np.ndarray | torch.Tensor) else value
 
 
-def load_datasets(hparams: Mapping[str, Any], example: Callable[[Clip, Draw], dict[str, Any]]) -> dict[str, Dataset]:
+def load_datasets(
+    hparams: Mapping[str, Any],
+    example: Callable[[Clip, Draw], dict[str, Any]],
+    collate: Callable[[list[dict[str, Any]]], Any] = PaddedBatch,
+) -> dict[str, Dataset]:
     """The run's splits that hold any clips, by name."""
     folder, root = Path(hparams["manifest_folder"]), data_root(hparams)
     manifests = {split: Manifest(folder / f"{split}.csv", root, hparams["channel"]) for split in SPLITS}
-    return {split: Dataset(manifest, example) for split, manifest in manifests.items() if len(manifest)}
+    return {split: Dataset(manifest, example, collate) for split, manifest in manifests.items() if len(manifest)}
 
 
 def augment(wave: np.ndarray, augmenter: Callable[..., Any] | None) -> np.ndarray:
@@ -101,7 +108,7 @@ def _shared(loaded: Any) -> Loaded | InputError:
     """Move a batch to shared memory now. If the queue fails at that, it drops the batch, and the run hangs."""
     try:
         for value in getattr(loaded.batch, "__dict__", {}).values():
-            for part in value if isinstance(value, tuple) else [value]:
+            for part in value if isinstance(value, tuple | list) else [value]:
                 if isinstance(part, torch.Tensor):
                     part.share_memory_()
     except RuntimeError as error:

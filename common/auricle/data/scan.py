@@ -2,8 +2,6 @@
 
 import itertools
 import multiprocessing
-import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -15,7 +13,7 @@ from auricle.data.clip import SPLITS, Clip
 from auricle.data.corpora import read_folder
 from auricle.data.listings import ListingReader
 from auricle.data.manifest import data_root, relative_name
-from auricle.data.splits import HoldOut
+from auricle.data.splits import assign_splits
 from auricle.errors import AudioError, InputError
 from auricle.processes import become_helper, usable_cores
 from auricle.progress import progress_bar
@@ -28,32 +26,19 @@ def scan(
     hparams: Mapping[str, Any],
     need_text: bool = False,
     annotate: Callable[[Iterator[Clip]], Iterable[Clip]] | None = None,
+    listing: Iterable[Clip] | None = None,
 ) -> Iterator[Clip]:
     """Every clip that the data settings name. Those that cannot be used come with a `reason`.
 
     `annotate` may change the clips' labels, groups and splits before they are measured. It finds all the
-    cells of a table's row in `labels`, and the labels it leaves become the manifest's columns.
+    cells of a table's row in `labels`, and the labels it leaves become the manifest's columns. A `listing`
+    takes the place of the search for clips, for a corpus that only the recipe can read.
     """
     root = data_root(hparams)
     reader = ListingReader(root, hparams["audio_column"], hparams["text_column"], keep_cells=annotate is not None)
-    listed = annotate(_listed(hparams, reader)) if annotate else _listed(hparams, reader)
-    hold_out = HoldOut(hparams["valid_share"], hparams["test_share"], hparams["max_held_out_hours"])
-    # Splitting needs the whole corpus, which waits on disk so that memory does not grow with it.
-    with tempfile.TemporaryFile() as spool:
-        chunks = 0
-        for chunk in _measured(listed, root, hparams["channel"], hparams["verify_audio"]):
-            chunk = [_filtered(clip, hparams, need_text) for clip in chunk]
-            for clip in chunk:
-                if not clip.reason:
-                    hold_out.count(clip, clip.group or relative_name(clip.path, root))
-            pickle.dump(chunk, spool)
-            chunks += 1
-        assign = hold_out.decide(for_training=hparams["mode"] != "evaluate")
-        spool.seek(0)
-        for _ in range(chunks):
-            for clip in pickle.load(spool):
-                clip.split = assign(clip, clip.group or relative_name(clip.path, root))
-                yield clip
+    listed = _listed(hparams, reader) if listing is None else iter(listing)
+    chunks = _measured(annotate(listed) if annotate else listed, root, hparams["channel"], hparams["verify_audio"])
+    yield from assign_splits(hparams, (_filtered(clip, hparams, need_text) for chunk in chunks for clip in chunk))
 
 
 def _listed(hparams: Mapping[str, Any], reader: ListingReader) -> Iterator[Clip]:

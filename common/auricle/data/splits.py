@@ -1,12 +1,38 @@
 """Holding recordings out for validation and test, where the data does not say which."""
 
+import itertools
+import pickle
+import tempfile
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from auricle.data.clip import Clip
+from auricle.data.manifest import data_root, relative_name
 from auricle.seeds import derive_seed
+
+
+def assign_splits(hparams: Mapping[str, Any], clips: Iterable[Clip]) -> Iterator[Clip]:
+    """The clips, each in a split. Those of one `group`, or with none of one file, stay together."""
+    root, clips = data_root(hparams), iter(clips)
+    hold_out = HoldOut(hparams["valid_share"], hparams["test_share"], hparams["max_held_out_hours"])
+    # Splitting needs the whole corpus, which waits on disk so that memory does not grow with it.
+    with tempfile.TemporaryFile() as spool:
+        chunks = 0
+        while chunk := list(itertools.islice(clips, 2000)):
+            for clip in chunk:
+                if not clip.reason:
+                    hold_out.count(clip, clip.group or relative_name(clip.path, root))
+            pickle.dump(chunk, spool)
+            chunks += 1
+        assign = hold_out.decide(for_training=hparams["mode"] != "evaluate")
+        spool.seek(0)
+        for _ in range(chunks):
+            for clip in pickle.load(spool):
+                clip.split = assign(clip, clip.group or relative_name(clip.path, root))
+                yield clip
 
 
 class HoldOut:

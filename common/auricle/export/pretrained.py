@@ -13,7 +13,7 @@ from auricle.errors import InputError
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
 
-def fetch_model(source: str) -> Path:
+def fetch_model(source: str, with_weights: bool = True) -> Path:
     """The folder that holds a model. A hub name is downloaded once, and after that needs no network."""
     if os.path.isdir(source):
         for folder in (Path(source), Path(source, "export")):
@@ -28,7 +28,7 @@ def fetch_model(source: str) -> Path:
 
     problem: object = "it has no weights for transformers"
     for cached_only in (True, False):
-        for weights in _WEIGHTS:
+        for weights in _WEIGHTS if with_weights else ("tokenizer.json",):
             try:
                 folder = Path(
                     snapshot_download(source, allow_patterns=["*.json", "*.txt", weights], local_files_only=cached_only)

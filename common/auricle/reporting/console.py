@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-_log = logging.getLogger("auricle")
+log = logging.getLogger("auricle")
 
 
 class _AboveProgressBar(logging.Handler):
@@ -23,14 +23,14 @@ class _AboveProgressBar(logging.Handler):
 
 
 def start_console(is_main: bool = True) -> None:
-    _log.handlers, _log.propagate = [_AboveProgressBar() if is_main else logging.NullHandler()], False
+    log.handlers, log.propagate = [_AboveProgressBar() if is_main else logging.NullHandler()], False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a transcript's characters
-    _log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk is reported once, not for each line
 
 
 def copy_console_to(path: Path) -> None:
     handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    _log.addHandler(handler)
+    log.addHandler(handler)

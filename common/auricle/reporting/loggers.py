@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from auricle.errors import InputError, import_extra
 from auricle.files import sync
 
@@ -34,6 +36,10 @@ class Logger:
     def log(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
         for part in self.parts:
             part.log(step, stage, metrics)
+
+    def log_image(self, step: int, name: str, pixels: np.ndarray) -> None:
+        for part in self.parts:
+            part.log_image(step, name, pixels)
 
     def sync(self) -> None:
         for part in self.parts:
@@ -97,6 +103,9 @@ class TensorBoard(Logger):
         for name, value in metrics.items():
             self.writer.add_scalar(f"{stage}/{name}", value, step)
 
+    def log_image(self, step: int, name: str, pixels: np.ndarray) -> None:
+        self.writer.add_image(name, np.atleast_3d(pixels), step, dataformats="HWC")
+
     def sync(self) -> None:
         self.writer.flush()
 
@@ -131,6 +140,9 @@ class WeightsAndBiases(Logger):
 
     def log(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
         self.run.log({"step": step, **{f"{stage}/{name}": value for name, value in metrics.items()}})
+
+    def log_image(self, step: int, name: str, pixels: np.ndarray) -> None:
+        self.run.log({"step": step, name: import_extra("wandb", "wandb").Image(pixels)})
 
     def close(self, exit_status: int) -> None:
         self.run.finish(exit_code=exit_status)

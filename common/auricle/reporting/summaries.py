@@ -21,9 +21,10 @@ def describe_parameters(modules: torch.nn.Module) -> str:
 
 def describe_data(summary: dict[str, Any], folder: Path) -> str:
     def row(name: str, entry: dict[str, Any]) -> str:
-        return f"  {name:<18}{entry['clips']:>10,} clips{entry['seconds'] / 3600:>12.3f} hours"
+        size = f"clips{entry['seconds'] / 3600:>12.3f} hours" if is_audio else "examples"
+        return f"  {name:<18}{entry['clips']:>10,} {size}"
 
-    rejected = summary["rejected"]
+    rejected, is_audio = summary["rejected"], any(entry["seconds"] for entry in summary["kept"].values())
     left_out = {key: sum(entry[key] for entry in rejected.values()) for key in ("clips", "seconds")}
     lines = ["Data kept and left out:", *(row(split, entry) for split, entry in summary["kept"].items())]
     lines.append(row("left out", left_out) + (f", listed in {folder / 'rejected.csv'}" if rejected else ""))

@@ -1,19 +1,24 @@
 """The class that a recipe subclasses: SpeechBrain's vocabulary, on Auricle's loop."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import speechbrain
 import torch
 from speechbrain import Stage
+from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle.data.loader import Dataset
+from auricle.reporting.exhibits import save_image, save_table
 from auricle.reporting.loggers import Logger
 from auricle.reporting.summaries import describe_parameters
 from auricle.training import hardware
+from auricle.training.averaging import WeightAverage
 from auricle.training.distributed import Ranks
 from auricle.training.evaluation import evaluate
 from auricle.training.loop import TrainingLoop
@@ -45,7 +50,12 @@ class StepBrain(speechbrain.Brain):
         self.precision = hardware.choose_precision(hparams["precision"], self.ranks.device)
         self.num_workers = hardware.choose_workers(hparams["num_workers"], self.ranks.device, self.ranks.count_on_node)
         self.checkpointer.add_recoverables(dict(self.modules))
+        self.logger = Logger()
         self.setup()
+        self.average: WeightAverage | None = None
+        if hparams["ema_decay"]:  # after `setup`, which may freeze weights
+            self.average = WeightAverage(self.modules, hparams["ema_decay"], hparams["ema_warm_up"])
+            self.checkpointer.add_recoverable("average", self.average, optional_load=True)
 
     def setup(self) -> None:
         """Called once, with the modules on their device and before any checkpoint is loaded."""
@@ -71,6 +81,15 @@ class StepBrain(speechbrain.Brain):
     def export(self, folder: Path) -> None:
         """Write the model for use elsewhere into an empty folder. Runs on the main rank only."""
 
+    def log_image(self, name: str, pixels: np.ndarray) -> None:
+        """Show a uint8 picture, grey or [height, width, 3], in the report and the trackers. For `summarise`."""
+        save_image(Path(self.hparams.results_folder), name, self.step, pixels)
+        self.logger.log_image(self.step, name, pixels)
+
+    def log_table(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Show the first 100 rows, each a dictionary of texts and numbers, in the report. For `summarise`."""
+        save_table(Path(self.hparams.results_folder), name, self.step, rows)
+
     def compiled(self, function: Callable) -> Callable:
         """`function`, through `torch.compile` if the run asks for it. Weights keep their names either way."""
         return torch.compile(function, dynamic=True) if self.hparams.compile else function
@@ -82,14 +101,26 @@ class StepBrain(speechbrain.Brain):
             raise TypeError("compute_objectives must return auricle.Loss(total, count), with a summed total.")
         return loss
 
-    def fit(self, train_set: Dataset, valid_set: Dataset | None = None, logger: Logger | None = None) -> None:
+    def fit(self, train_set: Dataset, valid_set: Dataset | None = None) -> None:
         """Train from the last checkpoint, or the start, to the end of the step counter."""
         log.info(describe_parameters(self.modules))
-        TrainingLoop(self, train_set, valid_set, logger or Logger()).run()
+        TrainingLoop(self, train_set, valid_set).run()
 
     def evaluate(self, dataset: Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """Score the present weights on a split, each example once."""
-        return evaluate(self, dataset, stage)
+        with self.averaged():
+            return evaluate(self, dataset, stage)
+
+    def averaged(self) -> AbstractContextManager[None]:
+        """The block in which evaluation and export run: with `ema_decay`, the modules have the averaged weights."""
+        return self.average.in_place() if self.average else nullcontext()
+
+    def load_weights(self, checkpoint: Checkpoint) -> None:
+        """The modules and their average, without the state of the loop."""
+        self.checkpointer.load(checkpoint, only=[*self.modules, *(["average"] if self.average else [])])
+        if self.average and "average" not in checkpoint.paramfiles:
+            self.average.restart()
+        self.step = checkpoint.meta["step"]
 
     def print_trainable_parameters(self) -> None:
         """`fit` prints the overview, once `setup` has frozen what it freezes."""

@@ -24,6 +24,10 @@ _CHECKSUMS = "SHA256SUMS"
 _NAME = re.compile(r"CKPT\+(\d+)\+(\d+)")  # the step, and a count of saves at that step
 
 
+class MissingCheckpoint(InputError):
+    """It is damaged, pruned, or was never saved."""
+
+
 class Checkpointer(speechbrain.Checkpointer):
     """Keeps the last `keep` checkpoints, the best, the last healthy one and the milestones.
 
@@ -117,7 +121,7 @@ class Checkpointer(speechbrain.Checkpointer):
                 f"with a lower lr, or take one anyway with --checkpoint={everything[-1].meta['step']}."
             )
         steps = sorted({each.meta["step"] for each in everything})
-        raise InputError(
+        raise MissingCheckpoint(
             f"checkpoint={which}: {self.checkpoints_dir} has no such whole checkpoint. It has steps {steps}."
         )
 

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,15 +17,17 @@ from auricle.data.batching import Epochs
 from auricle.data.loader import Dataset, Task
 from auricle.data.plan import Update, busiest_load, plan_updates
 from auricle.errors import GuardError, Interrupted
+from auricle.files import write_text
 from auricle.progress import progress_bar
-from auricle.reporting.loggers import Logger
 from auricle.seeds import seed_globals
 from auricle.training.feed import Feed
 from auricle.training.gradients import Gradients, make_optimizer
 from auricle.training.guards import LostData, ModelHarmed
 from auricle.training.monitor import Monitor
+from auricle.training.profiling import Profiler
 from auricle.training.run_folder import RunFolder
 from auricle.training.statistics import Totals
+from auricle.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +35,8 @@ log = logging.getLogger(__name__)
 class TrainingLoop:
     """Update, log, validate, save. Every rank takes the same path, and state changes only between updates."""
 
-    def __init__(self, brain: Any, train_set: Dataset, valid_set: Dataset | None, logger: Logger) -> None:
-        self.brain, self.valid_set, self.logger = brain, valid_set, logger
+    def __init__(self, brain: Any, train_set: Dataset, valid_set: Dataset | None) -> None:
+        self.brain, self.valid_set, self.logger = brain, valid_set, brain.logger
         self.hparams = hparams = brain.hparams
         self.ranks, self.counter, self.checkpointer = brain.ranks, hparams.step_counter, brain.checkpointer
         budget = hparams.accumulation.limit(hparams.batching.micro_batch_seconds)
@@ -43,6 +46,7 @@ class TrainingLoop:
         self.feed = Feed(train_set, self.ranks, brain.stop, hparams.max_failed_share, hparams.seed)
         self.feed.rejected_folder = Path(hparams.manifest_folder)
         self.monitor = Monitor(self.ranks, hparams.guards)
+        self.profiler = Profiler(hparams.profile_steps, Path(hparams.output_folder, "profile"), self.ranks.rank)
         brain.optimizer = make_optimizer(brain.opt_class, brain.modules)
         self.gradients = Gradients(
             brain.modules, brain.optimizer, self.ranks, hparams.max_grad_norm, brain.precision == "fp16"
@@ -85,6 +89,11 @@ class TrainingLoop:
                 group.update(settings)  # or an accepted change of weight decay would be undone
             self._saved = self.counter.step, self.monitor.validated_step
             log.info("Resuming from step %d (%s).", self.counter.step, checkpoint.path)
+        elif self.hparams.warm_start:
+            listing = warm_start(self.brain.modules, self.hparams.warm_start)
+            self.ranks.on_main(lambda: write_text(Path(self.hparams.output_folder, "warm_start.txt"), listing))
+        if self.brain.average and (checkpoint is None or "average" not in checkpoint.paramfiles):
+            self.brain.average.restart()
         self.counter.set_epoch_length(len(self.epochs))
         self.brain.step = self.counter.step
         self.logger.rewind(self.counter.step, self.monitor.validated_step)
@@ -94,12 +103,18 @@ class TrainingLoop:
         is_complete = self.hparams.accumulation.is_complete
         return plan_updates(self.epochs, is_complete, steps, self.counter.cursor, self.counter.max_epochs)
 
+    def _size(self, update: Update) -> tuple[float, str]:
+        if self.hparams.batching.example_seconds:
+            return sum(len(each.rows) for each in update.micro_batches), "examples"
+        return sum(each.seconds for each in update.micro_batches), "audio_seconds"
+
     def _describe(self, update: Update) -> None:
         count, ranks = len(update.micro_batches), self.ranks.count
+        size, unit = self._size(update)
         log.info(
-            "Training in %s on %d x %s. The next update has %.0f s of audio in %d micro-batches; an epoch has %d.",
+            "Training in %s on %d x %s. The next update has %.0f %s in %d micro-batches; an epoch has %d.",
             *(self.brain.precision, ranks, self.ranks.device.type),
-            *(sum(each.seconds for each in update.micro_batches), count, len(self.epochs)),
+            *(size, unit.replace("_", " "), count, len(self.epochs)),
         )
         if (load := busiest_load(update.micro_batches, ranks)) > 1.25:
             log.warning(
@@ -132,9 +147,11 @@ class TrainingLoop:
         with (
             self.feed.prefetching(self._plan(), self.brain.num_workers) as updates,
             progress_bar("train", counter.max_steps, "step", self.ranks.is_main, initial=counter.step) as self._bar,
+            closing(self.profiler),
         ):
             for update in updates:
-                scheduled = self._update(update)
+                with self.profiler.watching(update.step):
+                    scheduled = self._update(update)
                 counter.step, counter.cursor = update.step, update.after
                 if counter.max_epochs:
                     self._bar.total = min(
@@ -167,6 +184,8 @@ class TrainingLoop:
         outcome = self.gradients.apply(scheduled["lr"])
 
         if outcome.applied:
+            if brain.average:
+                brain.average.update()
             totals.add("grad_norm", outcome.grad_norm)
             self.monitor.on_device.merge(totals.sums)
             self.monitor.skipped_in_a_row = 0
@@ -174,8 +193,8 @@ class TrainingLoop:
             self._report_skip(update.step, clips)
         self.monitor.on_device.add("accumulation", len(update.micro_batches))
         self.monitor.on_device.add("skipped_share", not outcome.applied)
-        audio = sum(micro_batch.seconds for micro_batch in update.micro_batches)
-        self.monitor.time_update(audio, time.perf_counter() - started, self.feed.seconds_waited - waited_before)
+        seconds, waited = time.perf_counter() - started, self.feed.seconds_waited - waited_before
+        self.monitor.time_update(*self._size(update), seconds, waited)
         return scheduled
 
     def _report_skip(self, step: int, clips: list[tuple[torch.Tensor, list[str]]]) -> None:

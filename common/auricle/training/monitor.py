@@ -38,9 +38,9 @@ class Monitor:
         means, self.window = self.window.means(), Totals()
         return means
 
-    def time_update(self, audio_seconds: float, seconds: float, waited: float) -> None:
+    def time_update(self, size: float, unit: str, seconds: float, waited: float) -> None:
         if self.ranks.is_main:
-            self.on_device.add("audio_seconds_per_second", audio_seconds, seconds)
+            self.on_device.add(f"{unit}_per_second", size, seconds)
         self.on_device.add("data_wait_share", waited, seconds)
 
     def state_dict(self) -> dict[str, Any]:

@@ -22,6 +22,11 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
+def has_begun(run_folder: str | Path) -> bool:
+    """Whether a run has checkpoints, and so must keep the classes or vocabulary that it began with."""
+    return bool(checkpoint_folders(Path(run_folder, "save")))
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -54,7 +59,7 @@ class RunFolder:
             ) from None
 
     def has_checkpoints(self) -> bool:
-        return bool(checkpoint_folders(self.path / "save"))
+        return has_begun(self.path)
 
     def record(self) -> dict[str, Any]:
         """What the run was started with: `run.json`."""

@@ -19,14 +19,16 @@ class LearningRateSchedule:
     final_share: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.decay not in ("linear", "cosine", "exponential", "constant"):
-            raise ValueError(f"lr_decay must be linear, cosine, exponential or constant, not '{self.decay}'.")
+        if self.decay not in ("linear", "cosine", "exponential", "late", "constant"):
+            raise ValueError(f"lr_decay must be linear, cosine, exponential, late or constant, not '{self.decay}'.")
         if self.decay == "exponential" and self.final_share <= 0:
             raise ValueError("an exponential decay never reaches 0. Set final_lr_share above 0.")
 
     def __call__(self, step: int) -> float:
         warmup = round(self.warmup_share * self.steps)
         plateau_end = warmup + round(self.hold_share * self.steps)
+        if self.decay == "late":
+            plateau_end = max(plateau_end, round(0.8 * self.steps))
         step = min(step, self.steps)
         if step < warmup:
             return self.peak * step / warmup
@@ -35,7 +37,7 @@ class LearningRateSchedule:
         progress = (step - 1 - plateau_end) / (self.steps - plateau_end)
         if self.decay == "exponential":
             return self.peak * self.final_share**progress
-        left = 1 - progress if self.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
+        left = (1 + math.cos(math.pi * progress)) / 2 if self.decay == "cosine" else 1 - progress
         return self.peak * (self.final_share + (1 - self.final_share) * left)
 
 

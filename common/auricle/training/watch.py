@@ -5,8 +5,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from auricle.errors import InputError, Interrupted
-from auricle.training.checkpoints import checkpoint_steps
+from speechbrain.utils.checkpoints import Checkpoint
+
+from auricle.errors import Interrupted
+from auricle.training.checkpoints import MissingCheckpoint, checkpoint_steps
 from auricle.training.run_folder import RunFolder
 from auricle.training.signals import StopRequest
 
@@ -37,25 +39,15 @@ def wait_for_checkpoint(run: RunFolder, after: int, values: Mapping[str, Any], s
         stop.check()
 
 
-def load_step(brain: Any, step: int) -> bool:
-    """Load the modules of `step`. False, on all ranks, if its checkpoint is damaged or was pruned meanwhile."""
-
-    def load() -> bool:
+def load_checkpoint(brain: Any, which: str | int) -> Checkpoint:
+    """Load the weights that `last`, `best` or a step means. A training job may prune them while they are read."""
+    for _ in range(5):
+        checkpoint = brain.ranks.on_main(lambda: brain.checkpointer.choose(which))
+        pruned = False
         try:
-            checkpoint = brain.checkpointer.choose(step)
-        except InputError:
-            return False
-        brain.checkpointer.load(checkpoint, only=brain.modules.keys())
-        return True
-
-    loaded = False
-    for _ in range(2):  # a step can be saved again, which removes its first folder
-        try:
-            loaded = loaded or load()
+            brain.load_weights(checkpoint)
         except FileNotFoundError:
-            continue
-    if brain.ranks.any(not loaded)[0]:
-        log.warning("Step %d is passed over: its checkpoint is damaged, or was pruned before it could be read.", step)
-        return False
-    brain.step = step
-    return True
+            pruned = True
+        if not brain.ranks.any(pruned)[0]:
+            return checkpoint
+    raise MissingCheckpoint("Checkpoints are pruned faster than they can be read. Raise keep_checkpoints.")

@@ -1,0 +1,50 @@
+"""An exponential moving average of the trainable weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+class WeightAverage:
+    """With `warm_up`, the decay after n updates is at most (1 + n) / (10 + n), so a short run forgets its start."""
+
+    def __init__(self, modules: nn.Module, decay: float, warm_up: bool = True) -> None:
+        self.decay, self.warm_up = decay, warm_up
+        self.weights = {name: weight for name, weight in modules.named_parameters() if weight.requires_grad}
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin again from the present weights."""
+        self.updates, self.means = 0, {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    @torch.no_grad()
+    def update(self) -> None:
+        self.updates += 1
+        decay = min(self.decay, (1 + self.updates) / (10 + self.updates)) if self.warm_up else self.decay
+        torch._foreach_lerp_(list(self.means.values()), list(self.weights.values()), 1 - decay)
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """The modules have the averaged weights inside this block."""
+        self._exchange()
+        try:
+            yield
+        finally:
+            self._exchange()
+
+    @torch.no_grad()
+    def _exchange(self) -> None:
+        for name, weight in self.weights.items():
+            held = weight.clone()
+            weight.copy_(self.means[name])
+            self.means[name].copy_(held)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"updates": torch.tensor(self.updates), **self.means}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.updates = int(state["updates"])
+        for name, mean in self.means.items():
+            mean.copy_(state[name])

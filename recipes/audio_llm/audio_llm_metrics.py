@@ -1,0 +1,99 @@
+"""Task metrics, from generated answers."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import audio_llm_midi as midi
+from auricle.data.characters import TextRules
+from auricle.errors import import_extra
+from auricle.reporting.error_rates import error_rates
+
+Record = dict[str, Any]
+
+
+def score_answers(records: Sequence[Record], spelling: Callable[[str], str], piano_seconds: float) -> dict[str, float]:
+    """Each task's metrics over its own records. Texts are compared without case and punctuation."""
+
+    def texts(*tasks: str) -> tuple[list[list[str]], list[str]]:
+        chosen = [each for each in records if each["task"] in tasks]
+        references = [[_plain(spelling(text)) for text in each["references"]] for each in chosen]
+        return references, [_plain(spelling(each["answer"])) for each in chosen]
+
+    metrics = {}
+    if (exact := texts("tagging", "answering"))[0]:
+        metrics["accuracy"] = float(np.mean([guess in right for right, guess in zip(*exact, strict=True)]))
+    if (spoken := texts("recognition"))[0]:
+        metrics["wer"] = error_rates([right[0] for right in spoken[0]], spoken[1])["wer"]
+    if (captions := texts("captioning"))[0]:
+        metrics |= {"bleu": bleu(*captions), "cider": cider(*captions)}
+    if windows := [each for each in records if each["task"] == "piano"]:
+        metrics |= note_scores(_recordings(windows, piano_seconds))
+    return metrics
+
+
+def _plain(text: str) -> str:
+    return TextRules()(text) or text.strip()  # a label may be all punctuation
+
+
+def bleu(references: list[list[str]], guesses: list[str]) -> float:
+    """Corpus BLEU-4 without smoothing, as a fraction."""
+    columns = [[each[n] if n < len(each) else None for each in references] for n in range(max(map(len, references)))]
+    metric = import_extra("sacrebleu", "llm").BLEU(tokenize="none", smooth_method="none")
+    return metric.corpus_score(guesses, columns).score / 100
+
+
+def cider(references: list[list[str]], guesses: list[str]) -> float:
+    """CIDEr-D (Vedantam et al., 2015), on its usual scale of 0 to 10."""
+    clips_with = Counter(
+        gram for each in references for gram in {g for text in each for n in range(4) for g in _grams(text, n + 1)}
+    )
+
+    def similarity(guess: str, reference: str, n: int) -> float:
+        ours, theirs = (
+            {
+                gram: count * math.log(len(references) / max(1, clips_with[gram]))
+                for gram, count in _grams(text, n).items()
+            }
+            for text in (guess, reference)
+        )
+        shared = sum(min(ours[gram], theirs[gram]) * theirs[gram] for gram in ours if gram in theirs)
+        penalty = math.exp(-((len(guess.split()) - len(reference.split())) ** 2) / 72)
+        return penalty * shared / (math.hypot(*ours.values()) * math.hypot(*theirs.values()) or 1)
+
+    pairs = zip(guesses, references, strict=True)
+    return 10 * float(
+        np.mean([np.mean([similarity(guess, text, n + 1) for text in each for n in range(4)]) for guess, each in pairs])
+    )
+
+
+def _grams(text: str, n: int) -> Counter[tuple[str, ...]]:
+    words = text.split()
+    return Counter(tuple(words[start : start + n]) for start in range(len(words) - n + 1))
+
+
+def _recordings(windows: list[Record], seconds: float) -> list[tuple[list[midi.Note], list[midi.Note]]]:
+    """Per recording, the notes that begin in its scored windows, and those that the answers give when joined."""
+    right, said = defaultdict(set), defaultdict(list)
+    for each in windows:
+        notes, start = midi.notes_from_text(each["references"][0]), each["start"]
+        right[each["path"]] |= {
+            n for n in notes if 0 <= round((n.onset - start) * midi.TICKS) < round(seconds * midi.TICKS)
+        }
+        said[each["path"]].append((start, each["answer"].split()))
+    return [(sorted(right[path]), midi.from_tokens(said[path])) for path in right]
+
+
+def note_scores(recordings: Sequence[tuple[Sequence[midi.Note], Sequence[midi.Note]]]) -> dict[str, float]:
+    """F1 over all notes. Onsets must lie within 50 ms; for `note_f1`, offsets too, or within a fifth of the note."""
+    match = import_extra("mir_eval.transcription", "llm").match_notes
+    hits, notes = {"onset_f1": 0, "note_f1": 0}, sum(len(right) + len(said) for right, said in recordings)
+    for right, said in recordings:
+        for pitch in {note.pitch for note in right} & {note.pitch for note in said}:  # its memory is quadratic
+            ours, theirs = (np.array([note[:2] for note in each if note.pitch == pitch]) for each in (right, said))
+            for name, ratio in (("onset_f1", None), ("note_f1", 0.2)):
+                hits[name] += len(match(ours, np.ones(len(ours)), theirs, np.ones(len(theirs)), offset_ratio=ratio))
+    return {name: 2 * count / notes if notes else 1.0 for name, count in hits.items()}
