@@ -172,6 +172,6 @@ def largest_difference(first: Path, second: Path, batch_norm_statistics: bool = 
     import torch
 
     ours, theirs = last_weights(first), last_weights(second)
-    statistics = () if batch_norm_statistics else ("running_mean", "running_var", "num_batches_tracked")
-    names = [name for name in ours if not name.endswith(statistics)]
+    statistics = () if batch_norm_statistics else ("running_", "num_batches_tracked")
+    names = [name for name in ours if not name.rpartition(".")[2].startswith(statistics)]
     return float(torch.stack([(ours[name].double() - theirs[name].double()).abs().max() for name in names]).max())

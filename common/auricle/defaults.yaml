@@ -46,6 +46,7 @@ schedule_steps: null  # [int >= 0] the length of the schedules; null means max_s
 # Optimisation
 lr: 5e-4  # [float >= 0] the peak learning rate
 warmup_share: 0.08  # [float >= 0, <= 1] the part of the schedule in which the rate rises
+warmup_steps: null  # [int >= 0] or so many steps, whatever the length of the schedule
 hold_share: 0.0  # [float >= 0, <= 1] the part in which it then stays at its peak
 lr_decay: linear  # [linear | cosine | exponential | late | constant] how it then falls; late is over the last fifth
 final_lr_share: 0.0  # [float >= 0, <= 1] where it ends, as a share of the peak
@@ -114,6 +115,7 @@ lr_schedule: !new:auricle.LearningRateSchedule
   peak: !ref <lr>
   steps: !ref <schedule_steps>
   warmup_share: !ref <warmup_share>
+  warmup_steps: !ref <warmup_steps>
   hold_share: !ref <hold_share>
   decay: !ref <lr_decay>
   final_share: !ref <final_lr_share>

@@ -26,11 +26,13 @@ ENCODERS: dict[str, Any] = {
 _EMBEDDING_SIZE = 0.5  # of new token embeddings, which stand beside audio frames of about that size
 
 
-def build_encoder(kind: str, source: str | None, whisper_window_seconds: float, mel: dict[str, int]) -> Encoder:
+def build_encoder(
+    kind: str, source: str | None, layers: int | None, whisper_window_seconds: float, mel: dict[str, int]
+) -> Encoder:
     if kind == "whisper":
-        return Whisper.load(source_of(kind, source), whisper_window_seconds)
+        return Whisper.load(source_of(kind, source), whisper_window_seconds, layers)
     if kind == "wav2vec":
-        return Wav2Vec.load(source_of(kind, source))
+        return Wav2Vec.load(source_of(kind, source), layers)
     encoder = MelConvolutions(**mel) if kind == "mel" else ENCODERS[kind]()
     if source is not None:
         load_checkpoint(encoder, source)

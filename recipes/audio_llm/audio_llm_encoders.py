@@ -71,10 +71,12 @@ class Whisper(Encoder):
         self.mel = LogMel(self.sample_rate, 400, self.model.config.num_mel_bins, 0, 8000)
 
     @classmethod
-    def load(cls, source: str, window_seconds: float) -> "Whisper":
+    def load(cls, source: str, window_seconds: float, layers: int | None = None) -> "Whisper":
         from transformers import WhisperModel
 
-        return cls({}, window_seconds, load_model(WhisperModel, source)[0].encoder)
+        model = load_model(WhisperModel, source)[0].encoder
+        model.config.encoder_layers = _keep_first_layers(model, layers, ends_in_norm=True)
+        return cls({}, window_seconds, model)
 
     def config(self) -> dict[str, Any]:
         return {"whisper": model_config(self.model), "window_seconds": self.window_seconds}
@@ -106,11 +108,13 @@ class Wav2Vec(Encoder):
         self.normalises, self.width = normalises, self.model.config.hidden_size
 
     @classmethod
-    def load(cls, source: str) -> "Wav2Vec":
+    def load(cls, source: str, layers: int | None = None) -> "Wav2Vec":
         from transformers import Wav2Vec2Model
 
         off = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
-        return cls({}, expects_normalised_audio(source), load_model(Wav2Vec2Model, source, **off)[0])
+        model = load_model(Wav2Vec2Model, source, (), **off)[0]
+        model.config.num_hidden_layers = _keep_first_layers(model.encoder, layers, model.config.do_stable_layer_norm)
+        return cls({}, expects_normalised_audio(source), model)
 
     def config(self) -> dict[str, Any]:
         return {"wav2vec": model_config(self.model), "normalises": self.normalises}
@@ -144,6 +148,16 @@ class MelConvolutions(Encoder):
         for block in self.blocks:
             hidden = hidden + F.gelu(block(_neighbourhoods(hidden * real[:, ::2, None], 3, 1)))
         return [row[: (len(own) + 1) // 2] for row, own in zip(self.norm(hidden), levels, strict=True)]
+
+
+def _keep_first_layers(transformer: Any, layers: int | None, ends_in_norm: bool) -> int:
+    if layers is not None and layers != len(transformer.layers):
+        if layers > len(transformer.layers):
+            raise auricle.InputError(f"This encoder has {len(transformer.layers)} layers. Lower encoder_layers.")
+        transformer.layers = transformer.layers[:layers]
+        if ends_in_norm:
+            transformer.layer_norm.reset_parameters()  # its gains were made for the last layer
+    return len(transformer.layers)
 
 
 def _neighbourhoods(frames: Tensor, size: int, stride: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,8 +81,3 @@ class Examples:
             return {"audio": frames, "cache_key": None}
         wave = np.pad(clip.read(self.sample_rate), (before, 0))[:samples]
         return {"audio": np.pad(wave, (0, samples - len(wave))), "cache_key": key}
-
-
-def fixed_sample(dataset: auricle.Dataset, count: int) -> auricle.Dataset:
-    rows = derive_rng("sample").permutation(len(dataset.manifest))[:count]
-    return replace(dataset, manifest=dataset.manifest.select(np.sort(rows)))

@@ -14,7 +14,7 @@ from speechbrain import Stage
 
 import auricle
 from audio_llm_build import KIND, describe, whole_weights
-from audio_llm_examples import Examples, fixed_sample
+from audio_llm_examples import Examples
 from audio_llm_metrics import score_answers
 from audio_llm_prepare import SET_KEYS, prepare
 from auricle.data.manifest import read_label
@@ -73,7 +73,7 @@ class Answer(auricle.StepBrain):
 
     def fit(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None = None) -> None:
         if self.hparams.train_sample_size:
-            self.train_sample = fixed_sample(train_set, self.hparams.train_sample_size)
+            self.train_sample = train_set.sample(self.hparams.train_sample_size)
         super().fit(train_set, valid_set)
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:

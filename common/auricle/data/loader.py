@@ -3,7 +3,7 @@
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,6 +69,11 @@ class Dataset:
         if examples:
             loaded.batch = self.collate(examples)
         return loaded
+
+    def sample(self, count: int | None) -> "Dataset":
+        """So many of its rows, or with None all: the same ones in every run."""
+        rows = derive_rng("sample").permutation(len(self.manifest))[:count]
+        return replace(self, manifest=self.manifest.select(np.sort(rows)))
 
     def _example(self, clip: Clip, key: tuple[int | str, ...], task: Task) -> dict[str, Any]:
         seed_globals("example", *key)

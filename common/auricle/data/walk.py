@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from auricle.data.audio import has_audio_suffix
 from auricle.errors import InputError
@@ -46,17 +46,20 @@ def walk(root: str) -> Iterator[tuple[str, list[str]]]:
         yield folder, names
 
 
-def find_audio_files(files_or_folders: Iterable[str]) -> list[tuple[str, str]]:
+def find_audio_files(
+    files_or_folders: Iterable[str], is_wanted: Callable[[str], bool] = has_audio_suffix
+) -> list[tuple[str, str]]:
     """The files that a command line means, each with a name that no other has: its path within its folder."""
     found: dict[str, str] = {}
     for given in files_or_folders:
         if os.path.isdir(given):
             paths = (os.path.join(folder, name) for folder, names in walk(given) for name in names)
-            found |= {path: os.path.relpath(path, given) for path in paths if has_audio_suffix(path)}
+            found |= {path: os.path.relpath(path, given) for path in paths if is_wanted(path)}
         else:
             found.setdefault(given, os.path.basename(given))
     if not found:
-        raise InputError("No audio file was found there. Give audio files, or folders that hold some.")
+        what = "audio" if is_wanted is has_audio_suffix else "usable"
+        raise InputError(f"No {what} file was found there. Give {what} files, or folders that hold some.")
     if len(set(found.values())) < len(found):
         top = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in found])
         found = {path: os.path.relpath(path, top) for path in found}

@@ -22,14 +22,27 @@ def require_onnx() -> None:
         import_extra(module, "onnx")
 
 
-def to_onnx(module: torch.nn.Module, example: torch.Tensor, name: str, outputs: Sequence[str], free_batch: bool) -> Any:
+def to_onnx(
+    module: torch.nn.Module,
+    example: torch.Tensor,
+    name: str,
+    outputs: Sequence[str],
+    free_batch: bool,
+    opset: int | None = None,
+) -> Any:
     """`module` maps one tensor to a tuple of them. With `free_batch`, the example needs two rows or more."""
     if sum(tensor.nbytes for tensor in module.state_dict().values()) >= MAX_BYTES:
         raise InputError("The model is over 2 GiB, the most that one ONNX file holds. Choose a smaller one.")
     shapes = ({0: torch.export.Dim("batch")},) if free_batch else None
     with _quiet_exporter():
         program: Any = torch.onnx.export(
-            module, (example,), input_names=[name], output_names=list(outputs), dynamic_shapes=shapes, verbose=False
+            module,
+            (example,),
+            input_names=[name],
+            output_names=list(outputs),
+            dynamic_shapes=shapes,
+            opset_version=opset,
+            verbose=False,
         )
     model = program.model_proto
     graph = model.graph
@@ -52,14 +65,18 @@ def with_fp16_weights(model: Any, keep: str) -> Any:
     return halved
 
 
-def open_onnx(path: Path, threads: int = 0, device: str = "auto") -> Any:
+def open_onnx(path: Path, threads: int = 0, device: str = "auto", changed: Any = None) -> Any:
+    """A session of the model at `path`, or of a `changed` copy of it that is in memory."""
     runtime = import_extra("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle threads take cores from torch
     wanted = ("CPU",) if device == "cpu" else ("CUDA", "CPU")
     providers = [name for name in runtime.get_available_providers() if name.startswith(wanted)]
     try:
-        return runtime.InferenceSession(str(path), options, providers)
+        return runtime.InferenceSession(
+            str(path) if changed is None else changed.SerializeToString(), options, providers
+        )
     except Exception as error:  # onnxruntime's kinds have no common base
         raise InputError(f"{path} is not a model that onnxruntime can run ({error}). Export it again.") from None
 

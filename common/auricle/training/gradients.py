@@ -134,7 +134,7 @@ class Gradients:
         self._buffers = []
 
     def _share_buffers(self) -> None:
-        for module in self.modules.modules() if self.ranks.count > 1 and self._buffers else ():
-            if isinstance(module, nn.modules.batchnorm._NormBase) and module.running_mean is not None:
-                for statistic in (module.running_mean, module.running_var):
-                    self.ranks.sum(statistic).div_(self.ranks.count)  # type: ignore[arg-type]
+        """Running statistics, such as batch norm's, which are known by their names."""
+        for name, buffer in self.modules.named_buffers() if self.ranks.count > 1 and self._buffers else ():
+            if name.rpartition(".")[2].startswith("running_"):
+                self.ranks.sum(buffer).div_(self.ranks.count)

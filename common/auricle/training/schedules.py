@@ -17,6 +17,7 @@ class LearningRateSchedule:
     hold_share: float = 0.0
     decay: str = "linear"
     final_share: float = 0.0
+    warmup_steps: int | None = None  # in place of `warmup_share`
 
     def __post_init__(self) -> None:
         if self.decay not in ("linear", "cosine", "exponential", "late", "constant"):
@@ -25,7 +26,7 @@ class LearningRateSchedule:
             raise ValueError("an exponential decay never reaches 0. Set final_lr_share above 0.")
 
     def __call__(self, step: int) -> float:
-        warmup = round(self.warmup_share * self.steps)
+        warmup = round(self.warmup_share * self.steps) if self.warmup_steps is None else self.warmup_steps
         plateau_end = warmup + round(self.hold_share * self.steps)
         if self.decay == "late":
             plateau_end = max(plateau_end, round(0.8 * self.steps))

@@ -53,6 +53,7 @@ init_from: null  # an export of this recipe; it brings its own encoder, decoder 
 encoder: whisper  # [whisper | wav2vec | cnn14 | piano_crnn | mel] mel is a few small convolutions
 encoder_source: null  # [text] a folder or hub name, or a .pth for cnn14 and piano_crnn; null is openai/whisper-base, or from scratch
 freeze_encoder: auto  # [auto | bool] auto freezes one that is already trained
+encoder_layers: null  # [int >= 1] use only the first layers of whisper or wav2vec, which say more about voices and sounds
 whisper_window_seconds: 0.0  # [float >= 0, <= 30] pad clips to this with silence; 30 is Whisper's own way, and far slower
 mel_window: 512  # [int >= 256, <= 8192] the mel encoder's samples per spectrum,
 mel_bands: 64  # [int >= 1, <= 512] its bands,
@@ -111,6 +112,7 @@ model: !apply:audio_llm_build.build_model
   encoder: !name:audio_llm_build.build_encoder
     kind: !ref <encoder>
     source: !ref <encoder_source>
+    layers: !ref <encoder_layers>
     whisper_window_seconds: !ref <whisper_window_seconds>
     mel:
       window: !ref <mel_window>

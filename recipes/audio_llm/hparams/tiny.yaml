@@ -8,6 +8,8 @@ max_answer_tokens: 40
 train_sample_size: 64
 
 encoder_source: openai/whisper-tiny
+encoder_layers: 2
+whisper_window_seconds: 1.5  # a clip of one word is heard better with some silence after it
 frame_stack: 2
 audio_dropout: 0.3
 cache_encoder: True
@@ -21,7 +23,7 @@ max_steps: 1500
 update_seconds: 30.0
 micro_batch_seconds: 10.0
 length_buckets: 4
-lr: 1e-3
+lr: 2e-3
 warmup_share: 0.05
 lr_decay: linear
 weight_decay: 0.1

@@ -16,7 +16,7 @@ num_layers: 3
 num_heads: 4
 trim_vocabulary: True
 
-max_steps: 3000
+max_steps: 1500
 update_seconds: 16.0
 micro_batch_seconds: 16.0
 fixed_accumulation: 1
@@ -25,7 +25,8 @@ lr: 3e-3
 warmup_share: 0.03
 lr_decay: linear
 weight_decay: 0.05
-valid_every: 1000
+valid_every: 500
+checkpoint_every: 500
 max_eval_batches: null
 checkpoint: last
 

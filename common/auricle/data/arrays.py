@@ -1,0 +1,80 @@
+"""Examples that are rows of `.npy` and `.npz` files. In a manifest, `start` is the row and `array` the member."""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from auricle.data.clip import Clip
+from auricle.data.corpora import split_named_by
+from auricle.data.manifest import data_root, relative_name
+from auricle.data.walk import walk
+from auricle.errors import AudioError, InputError
+
+MAX_UNPACKED_BYTES = 2**32  # a .npz is read into memory, where a .npy is only mapped
+
+
+def has_array_suffix(name: str) -> bool:
+    return name.lower().endswith((".npy", ".npz"))
+
+
+def open_arrays(path: str) -> dict[str, np.ndarray]:
+    """A file's arrays by name. Of a `.npz`, those with the most axes: the others are taken for labels."""
+    try:
+        status = os.stat(path)
+        return _opened(path, status.st_size, status.st_mtime_ns)
+    except FileNotFoundError as error:
+        raise AudioError("missing", str(error.strerror)) from None
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise AudioError("not an array", str(error)[:200]) from None
+
+
+@lru_cache(maxsize=64)
+def _opened(path: str, *version: int) -> dict[str, np.ndarray]:
+    content = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(content, np.ndarray):
+        return {"": content}
+    with content:
+        if sum(member.file_size for member in content.zip.infolist()) > MAX_UNPACKED_BYTES:
+            raise AudioError("past the limits", "a .npz may hold 4 GiB; save it as .npy, which has no limit")
+        arrays = {name: content[name] for name in content.files}
+    return {name: array for name, array in arrays.items() if array.ndim == max(a.ndim for a in arrays.values())}
+
+
+def data_files(hparams: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> list[str]:
+    """The files in `data_folder` that are not audio, which no table can list."""
+    if not hparams["data_folder"] or any(hparams[f"{split}_csv"] for split in ("train", "valid", "test")):
+        raise InputError("Tables can only list audio. Give --data_folder, with train/ and test/ folders if you like.")
+    return [
+        os.path.join(folder, name) for folder, names in walk(data_root(hparams)) for name in names if is_wanted(name)
+    ]
+
+
+def split_of_file(path: str, member: str, hparams: Mapping[str, Any]) -> str:
+    """The split that its folders name, or a word of its own name or its member's, as in `x_test`."""
+    name = Path(relative_name(path, data_root(hparams)))
+    words = [word for word in re.split(r"[\W_\d]+", f"{name.stem} {member}".lower()) if word in _SPLIT_WORDS]
+    return split_named_by(*name.parts[:-1], *words) if hparams["use_split_folders"] else ""
+
+
+_SPLIT_WORDS = ("train", "training", "dev", "val", "valid", "validation", "test")
+
+
+def row_clips(path: str, member: str, rows: Iterable[int], split: str, root: str) -> Iterator[Clip]:
+    """Each row is held out, or not, on its own."""
+    for row in rows:
+        name = f"{relative_name(path, root)}:{member}" if member else relative_name(path, root)
+        yield Clip(path, f"{name}#{row}", split, 0.0, row, row + 1, {"array": member}, group=f"{name}#{row}")
+
+
+def read_row(clip: Clip, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    rows = arrays.get(clip.labels["array"], np.empty(0))
+    if clip.start >= len(rows):
+        raise AudioError("cut off", f"the file no longer has row {clip.start}")
+    return np.array(rows[clip.start])

@@ -1,0 +1,121 @@
+#!/usr/bin/env python3
+"""Train a diffusion model of spectrograms or images for likelihood (i-DODE, Zheng et al., 2023).
+
+python recipes/diffusion/train.py hparams/audio.yaml --data_folder=/my/audio
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from speechbrain import Stage
+
+import auricle
+from auricle.errors import import_extra
+from auricle.export.safetensors import save_export
+from diffusion_images import grid
+from diffusion_model import KIND
+from diffusion_ode import draw_samples
+from diffusion_prepare import prepare
+from diffusion_process import Process, from_levels, spread_times, to_bits_per_dimension
+
+
+class Diffuse(auricle.StepBrain):
+    free_keys = frozenset(
+        "bound_draws valid_ode_examples test_ode_examples ode_tolerance ode_max_evaluations ode_trace dequantisation "
+        "importance_samples ode_draws logged_samples logged_samples_tolerance".split()
+    )
+    data_keys = frozenset({"batch_size", "micro_batch_size", "test_last", "patch_overlap"})
+
+    def setup(self) -> None:
+        hparams, self.model = self.hparams, self.modules["model"]
+        import_extra("torchdiffeq", "diffusion")  # not only at the first validation
+        if hparams.second_order_weight and self.model.process.predicts_noise:
+            raise auricle.InputError("The second-order loss is for velocities. Use a model with prediction=velocity.")
+        if hparams.rotate and self.model.data.shape[1] != self.model.data.shape[2]:
+            raise auricle.InputError("Only square data can be rotated. Set rotate=False.")
+        self.model.unet.gradient_checkpointing = hparams.gradient_checkpointing
+        # A compiled graph has no second derivative.
+        network = self.model.unet if hparams.second_order_weight else self.compiled(self.model.unet)
+        self.process = Process(
+            network, self.model.process.schedule, self.model.config["prediction"], hparams.importance_sampling
+        )
+        self.solving = False
+
+    def compute_forward(self, batch: Any, stage: Stage) -> Any:
+        x = from_levels(batch.levels.data)
+        if stage == Stage.TRAIN:
+            times, augmented = spread_times(len(x), x.device), batch.augmented.to(x)
+            return self.process.terms(x, times, augmented, second_order=self.hparams.second_order_weight > 0)
+        with torch.autocast(x.device.type, enabled=False):
+            if self.solving:
+                return self.hparams.likelihood(self.model.process, x)
+            return self.model.process.bound(x, self.hparams.bound_draws, self.hparams.micro_batch_size)
+
+    def compute_objectives(self, predictions: Any, batch: Any, stage: Stage) -> auricle.Loss:
+        if self.solving:
+            bits, evaluations = to_bits_per_dimension(predictions[0], batch.levels.data), predictions[1]
+            return auricle.Loss(bits.sum(), len(batch), {"ode_evaluations": (evaluations, 1)}, bits.tolist())
+        terms = {name: to_bits_per_dimension(nats, batch.levels.data) for name, nats in predictions._asdict().items()}
+        second_order = terms.pop("second_order")
+        bound = torch.stack(list(terms.values())).sum(0)
+        stats = {f"{name}_bpd": bits.sum() for name, bits in terms.items()}
+        if stage != Stage.TRAIN:
+            return auricle.Loss(bound.sum(), len(batch), stats, bound.tolist())
+        if self.hparams.second_order_weight:
+            stats["second_order_loss"] = second_order.sum()
+        return auricle.Loss((bound + self.hparams.second_order_weight * second_order).sum(), len(batch), stats)
+
+    def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
+        """The variational bound, and then the far slower ODE, perhaps on fewer examples."""
+        metrics = super().evaluate(dataset, stage)
+        count = self.hparams.valid_ode_examples if stage == Stage.VALID else self.hparams.test_ode_examples
+        if count == 0:
+            return metrics
+        self.solving = True
+        try:
+            return super().evaluate(dataset.sample(count), stage) | metrics
+        finally:
+            self.solving = False
+
+    def summarise(self, stage: Stage, metrics: dict[str, float], bits: list[float]) -> dict[str, float]:
+        name = "ode" if self.solving else "variational"
+        error = float(np.std(bits, ddof=1) / math.sqrt(len(bits))) if len(bits) > 1 else math.nan
+        if stage == Stage.VALID and not self.solving and self.hparams.logged_samples:
+            shape = (self.hparams.logged_samples, *self.model.data.shape)
+            noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(self.device)
+            samples, _ = draw_samples(self.model.process, noise, self.hparams.logging_solver, self.stop.check)
+            self.log_image("samples", grid(samples.cpu().numpy()))
+        return metrics | {f"{name}_bpd": metrics["loss"], f"{name}_bpd_error": error, f"{name}_examples": len(bits)}
+
+    def export(self, folder: Path) -> None:
+        what = "log-mel patches" if self.model.data.spectrograms else "images"
+        card = (
+            f"# A diffusion model, trained with Auricle\n\nUpdates: {self.step}. It models 8-bit {what} of shape "
+            f"{list(self.model.data.shape)}. Use it with `sample.py` and `score.py` of the diffusion recipe."
+        )
+        save_export(folder, KIND, self.model.state_dict(), self.model.config, card)
+
+
+def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
+    data = hparams["model"].data
+
+    def example(clip: auricle.Clip, draw: auricle.Draw) -> dict[str, Any]:
+        levels = data.read(clip)
+        flipped, rotated = (draw.training and hparams[key] and draw.rng.random() < 0.5 for key in ("flip", "rotate"))
+        levels = np.rot90(
+            levels[..., ::-1] if flipped else levels, int(draw.rng.integers(1, 4)) if rotated else 0, (1, 2)
+        )
+        return {"levels": levels.copy(), "augmented": float(flipped or rotated)}
+
+    datasets = auricle.load_datasets(hparams, example)
+    for first in (dataset.manifest[0] for dataset in datasets.values()):
+        if bool(first.duration) != bool(data.spectrograms) or first.labels["shape"] != "x".join(map(str, data.shape)):
+            raise auricle.InputError(f"{first.path} is not the kind or shape of data that this model was trained on.")
+    return datasets
+
+
+if __name__ == "__main__":
+    auricle.main(Diffuse, prepare, dataio_prepare)

@@ -1,0 +1,147 @@
+#!/usr/bin/env python3
+"""Distil one block of an ONNX model into a cheaper one, and splice it back. It needs no labels.
+
+python recipes/rewrite/train.py hparams/rewrite.yaml --model=model.onnx --data_folder=/my/audio
+"""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from speechbrain import Stage
+
+import auricle
+from auricle.files import staged_folder, write_json, write_text
+from rewrite_augment import Teacher
+from rewrite_blocks import cut
+from rewrite_graph import Graph
+from rewrite_prepare import prepare
+from rewrite_report import compare, costs
+from rewrite_surgery import on_one_opset, opset_of, splice
+
+_OPSETS = range(18, 24)  # that torch writes
+
+
+class Distil(auricle.StepBrain):
+    # The models are compared by content.
+    free_keys = frozenset(
+        {"model", "unmodified_model", "checkpoint_at", "latency_runs", "latency_threads", "copied_files"}
+    )
+    data_keys = frozenset({"batch_size", "micro_batch_size", "window_overlap"})
+
+    def setup(self) -> None:
+        hparams = self.hparams
+        self.student, self.plan, self.recording = self.modules["student"], hparams.plan, hparams.recording
+        self.run_student, self._rewritten = self.compiled(self.student), dict[int, Graph]()
+        if not all(type(step) is int and 0 < step <= hparams.max_steps for step in hparams.checkpoint_at):
+            raise auricle.InputError(f"checkpoint_at must list steps from 1 to max_steps={hparams.max_steps}.")
+        if hparams.mode != "export":
+            folder = self.ranks.on_main(lambda: self.recording.make(vars(hparams), self.stop.check))
+            self.recording.open(folder, Path(hparams.manifest_folder))
+        if hparams.mode == "train":
+            self.ranks.on_main(self.plan.remember)
+            self.teacher, self.deviations = (
+                Teacher(self.plan),
+                torch.from_numpy(self.recording.deviations()).to(self.device),
+            )
+        self.float_steps = self.student.float_steps(hparams.schedule_steps)
+        if 0 < self.float_steps < hparams.schedule_steps:  # each of the two phases gets a whole schedule
+            first, second = (
+                replace(hparams.lr_schedule, steps=n)
+                for n in (self.float_steps, hparams.schedule_steps - self.float_steps)
+            )
+            hparams.lr_schedule = lambda step: first(step) if step <= first.steps else second(step - first.steps)
+
+    def on_step_start(self, step: int) -> None:
+        self.student.move_to(step, self.hparams.schedule_steps)
+        if self.student.int8 and step == self.float_steps + 1:
+            self.optimizer.state.clear()
+
+    def on_stage_start(self, stage: Stage, epoch: int | None = None) -> None:
+        self.student.move_to(self.step, self.hparams.schedule_steps)
+
+    def compute_forward(self, batch: Any, stage: Stage) -> tuple[torch.Tensor, torch.Tensor]:
+        inputs = [torch.stack(getattr(batch, name)) for name in ("student", "teacher") if hasattr(batch, name)]
+        if stage == Stage.TRAIN and self.hparams.augment:
+            inputs = self.hparams.augment(inputs, self.deviations)
+            return self.run_student(inputs[0]), self.teacher(inputs[-1])
+        return self.run_student(inputs[0]), torch.stack(batch.target)
+
+    def compute_objectives(
+        self, predictions: tuple[torch.Tensor, torch.Tensor], batch: Any, stage: Stage
+    ) -> auricle.Loss:
+        errors = (predictions[0].float() - predictions[1]).square().flatten(1).mean(1)
+        return auricle.Loss(errors.sum(), len(batch), records=batch.clip)
+
+    def validates_at(self, step: int) -> bool:
+        return super().validates_at(step) or step in self.hparams.checkpoint_at
+
+    def summarise(self, stage: Stage, metrics: dict[str, float], clips: list[auricle.Clip]) -> dict[str, float]:
+        """At the end and at `checkpoint_at`, the whole model is saved, and compared with the original."""
+        hparams, plan, split = self.hparams, self.plan, stage.name.lower()
+        is_saved = self.step in hparams.checkpoint_at or hparams.step_counter.finished or hparams.mode != "train"
+        if not is_saved:
+            return metrics
+
+        def batches() -> Any:
+            for first in range(0, len(clips), 16):
+                self.stop.check()
+                yield np.stack([self.recording.inputs.read(clip) for clip in clips[first : first + 16]])
+
+        errors = compare(plan.teacher, self.rewritten(), plan.block.output, batches())
+        example, ends = self.recording.inputs.read(clips[0]), (plan.block.input, plan.block.output)
+        before, after = costs(
+            [plan.source, self.rewritten()], ends, example, hparams.latency_runs, hparams.latency_threads
+        )
+        folder = Path(hparams.results_folder, "models", f"step-{self.step:08d}")
+        if stage == Stage.VALID or not folder.exists():
+            with staged_folder(folder) as staging:
+                self.export(staging)
+        write_json(folder / f"report_{split}.json", {"step": self.step, **errors, "before": before, "after": after})
+        self.log_table(
+            f"Before and after, step {self.step}",
+            ({"": key, "before": before[key], "after": after[key]} for key in before),
+        )
+        auricle.log.info("%s: %s", folder, ", ".join(f"{key} {before[key]:,} -> {after[key]:,}" for key in before))
+        return metrics | errors
+
+    def export(self, folder: Path) -> None:
+        source, block = self.plan.source.path, self.plan.block
+        (folder / "model.onnx").write_bytes(self.rewritten().model.SerializeToString())
+        for name in (Path(str(name)).name for name in self.hparams.copied_files):
+            if (source.parent / name).is_file() and name != "model.onnx":
+                shutil.copyfile(source.parent / name, folder / name)
+        card = (
+            f"# A model with one block rewritten by Auricle\n\nThe block from `{block.input}` to `{block.output}` of "
+            f"`{source.name}` is now: {self.plan.name}, {self.hparams.structure}{', int8' * self.student.quantiser.active}. "
+            f"Updates: {self.step}. Its inputs and outputs are those of the original.\n"
+        )
+        write_text(folder / "README.md", card)
+
+    def rewritten(self) -> Graph:
+        """The whole model with the student of this step in it."""
+        if self.step not in self._rewritten:
+            source, block = self.plan.source, self.plan.block
+            self.student.move_to(self.step, self.hparams.schedule_steps)
+            example = torch.rand(2, *source.shapes[block.input], generator=torch.Generator().manual_seed(0))
+            replacement = self.student.to_onnx(example, min(max(opset_of(source.model), _OPSETS[0]), _OPSETS[-1]))
+            graph, replacement = on_one_opset(source, replacement, lowest=13 if self.student.int8 else 1)
+            model = splice(graph, cut(graph, block.input, block.output), replacement)
+            self._rewritten = {self.step: Graph(source.path, source.shapes[source.input], model)}
+        return self._rewritten[self.step]
+
+
+def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
+    datasets = auricle.load_datasets(hparams, hparams["recording"].example, auricle.ListBatch)
+    if hparams["checkpoint_at"] and hparams["mode"] == "train" and "valid" not in datasets:
+        raise auricle.InputError(
+            "checkpoint_at saves models as it validates, and nothing is held out. Set valid_share."
+        )
+    return datasets
+
+
+if __name__ == "__main__":
+    auricle.main(Distil, prepare, dataio_prepare)
