@@ -10,7 +10,7 @@ import torch
 from speechbrain import Stage
 from speechbrain.dataio.batch import PaddedBatch
 
-from auricle.export.wav2vec import SAMPLE_RATE
+from auricle.export.wav2vec import WAV2VEC_RATE
 from auricle.hparams.command_line import parse_command_line
 from auricle.nn.wav2vec import count_frames
 from auricle.training import hardware
@@ -28,7 +28,7 @@ def make_step(name: str, overrides: list[str], clips: int, seconds: float, devic
 
     settings = parse_command_line(["hparams/pretrain.yaml", "--schedule_steps=1000", *overrides], RECIPE)
     masking, rng = settings.build("masking")["masking"], np.random.default_rng(0)
-    samples = round(seconds * SAMPLE_RATE)
+    samples = round(seconds * WAV2VEC_RATE)
     frames = count_frames(Wav2Vec2Config(), samples)
     examples = []
     for _ in range(clips):

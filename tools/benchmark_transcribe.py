@@ -13,7 +13,7 @@ from transformers import Wav2Vec2ForCTC, pipeline
 
 import auricle
 from auricle.export.pretrained import load_model
-from auricle.export.wav2vec import SAMPLE_RATE
+from auricle.export.wav2vec import WAV2VEC_RATE
 from auricle.inference import FrameReader, add_inference_options
 from auricle.nn import cpu
 from auricle.reporting.error_rates import error_rates
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="default: 2")
     options = parser.parse_args()
     paths = [path for path, _ in auricle.find_audio_files(options.audio)]
-    seconds = sum(len(auricle.read_audio(path, SAMPLE_RATE)) for path in paths) / SAMPLE_RATE
+    seconds = sum(len(auricle.read_audio(path, WAV2VEC_RATE)) for path in paths) / WAV2VEC_RATE
     texts: dict[str, list[str]] = {}
 
     def timed(name: str, transcribe: Callable[[], list[str]]) -> float:
@@ -40,9 +40,9 @@ def main() -> None:
     recognise = pipeline("automatic-speech-recognition", model=options.model)
 
     def theirs() -> list[str]:
-        return [recognise(auricle.read_audio(path, SAMPLE_RATE))["text"] for path in paths]
+        return [recognise(auricle.read_audio(path, WAV2VEC_RATE))["text"] for path in paths]
 
-    recognise(auricle.read_audio(paths[0], SAMPLE_RATE))
+    recognise(auricle.read_audio(paths[0], WAV2VEC_RATE))
     times = {"pipeline as installed": [timed("pipeline as installed", theirs)]}  # the allocator cannot be set back
     cpu.keep_freed_memory()
     model, vocabulary = (

@@ -4,7 +4,7 @@
 # Input and output
 data_folder: null  # [text] folder of audio, searched recursively
 output_folder: null  # [text] the run folder; null means results/<recipe>/<YAML's name>
-mode: train  # [train | prepare | evaluate | export | watch] prepare only scans the data and fetches models
+mode: train  # [train | prepare | check | evaluate | export | watch] check says what the run would cost; prepare only scans
 seed: 1  # [int] decides initialisation, data order, crops, masks and dropout
 init_from: null  # [model] weights to start from: a model folder or a hub name
 warm_start: null  # [text] a run, checkpoint or export: a new run takes those of its weights that fit
@@ -80,6 +80,9 @@ tensorboard: False  # write TensorBoard events into the run folder
 wandb_project: null  # [text] log to this Weights & Biases project; nothing is sent without it
 wandb_entity: null  # [text] the team or user that owns the project
 wandb_name: null  # [text] the run's name there
+
+# mode=check
+check_micro_batches: 6  # [int >= 1] how many are timed, besides the largest
 
 # mode=watch: a second process that scores each new checkpoint of a run, into its watch/ folder
 watch_export: False  # also export each checkpoint

@@ -38,7 +38,7 @@ def file_progress(files: int) -> Any:
     return progress_bar("Listening", files, "file", transient=True, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
 
 
-def advance(bar: Any, share: float) -> None:
+def advance_progress(bar: Any, share: float) -> None:
     """Rounded shares can add up to more than the total, which tqdm warns of."""
     bar.update(min(share, bar.total - bar.n))
 

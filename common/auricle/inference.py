@@ -11,8 +11,8 @@ import torch
 
 from auricle.data.audio import measure_audio, normalise, read_audio
 from auricle.errors import AudioError, InputError
-from auricle.export.wav2vec import SAMPLE_RATE, expects_normalised_audio
-from auricle.file_by_file import Faults, advance, file_progress
+from auricle.export.wav2vec import WAV2VEC_RATE, expects_normalised_audio
+from auricle.file_by_file import Faults, advance_progress, file_progress
 from auricle.nn.wav2vec import FastEncoder, count_frames
 from auricle.training import hardware
 
@@ -75,12 +75,12 @@ class FrameReader:
     def _windows(self, path: str) -> Iterator[_Window]:
         with self.faults.skipping(path):
             rate, file_samples = measure_audio(path, self.options.channel)
-            samples = round(file_samples * SAMPLE_RATE / rate)
+            samples = round(file_samples * WAV2VEC_RATE / rate)
             frames = count_frames(self.config, samples)
             if frames < 1:
                 raise AudioError("too short", "it does not fill one frame")
             size, context = (
-                int(s * SAMPLE_RATE / self.hop) for s in (self.options.window_seconds, self.options.context_seconds)
+                int(s * WAV2VEC_RATE / self.hop) for s in (self.options.window_seconds, self.options.context_seconds)
             )
             done = 0
             while done < frames:
@@ -104,11 +104,11 @@ class FrameReader:
                         outputs[index] = error
                 for index, frames in zip(waves, self._encode(list(waves.values())), strict=True):
                     outputs[index] = frames[ahead[index].keep]
-                    advance(self._bar, len(frames[ahead[index].keep]) / ahead[index].file_frames)
+                    advance_progress(self._bar, len(frames[ahead[index].keep]) / ahead[index].file_frames)
             yield from ((window, outputs.pop(index)) for index, window in enumerate(ahead))
 
     def _batches(self, windows: list[_Window]) -> Iterator[list[int]]:
-        budget = SAMPLE_RATE * (self.options.batch_seconds or (240 if self.device.type == "cuda" else 20))
+        budget = WAV2VEC_RATE * (self.options.batch_seconds or (240 if self.device.type == "cuda" else 20))
         lengths = [window.stop - window.start for window in windows]
         batch: list[int] = []
         for index in sorted(range(len(windows)), key=lambda index: -lengths[index]):
@@ -121,9 +121,9 @@ class FrameReader:
         yield batch
 
     def _wave(self, window: _Window) -> np.ndarray:
-        start, stop = (round(sample * window.rate / SAMPLE_RATE) for sample in (window.start, window.stop))
+        start, stop = (round(sample * window.rate / WAV2VEC_RATE) for sample in (window.start, window.stop))
         stop = window.file_samples if window.start // self.hop + window.keep.stop == window.file_frames else stop
-        wave = read_audio(window.path, SAMPLE_RATE, start, stop, self.options.channel)[: window.stop - window.start]
+        wave = read_audio(window.path, WAV2VEC_RATE, start, stop, self.options.channel)[: window.stop - window.start]
         wave = np.pad(wave, (0, window.stop - window.start - len(wave)))  # resampling can be a sample short
         return normalise(wave) if self.normalised else wave
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import time
-import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,10 +21,12 @@ from auricle.reporting.loggers import Logger, MetricsFile, finite_or_null, make_
 from auricle.seeds import seed_globals
 from auricle.training import hardware
 from auricle.training.brain import StepBrain
-from auricle.training.changes import compare_hardware, compare_settings, take_model_settings
+from auricle.training.changes import take_model_settings
 from auricle.training.checkpoints import MissingCheckpoint
 from auricle.training.distributed import Ranks
+from auricle.training.preflight import check_run, describe_check
 from auricle.training.preparation import Preparation, Prepare
+from auricle.training.restart import Restart, data_locations, what_decides_results
 from auricle.training.run_folder import RunFolder
 from auricle.training.signals import StopRequest
 from auricle.training.watch import load_checkpoint, wait_for_checkpoint
@@ -33,7 +34,6 @@ from auricle.training.watch import load_checkpoint, wait_for_checkpoint
 log = logging.getLogger(__name__)
 
 MakeDatasets = Callable[[dict[str, Any]], dict[str, Dataset]]
-_DECIDE_RESULTS = ("max_steps", "max_epochs", "checkpoint", "best_metric", "best_is", "max_eval_batches")
 
 
 class Recipe(NamedTuple):
@@ -48,6 +48,10 @@ class Job:
         self.run_folder = RunFolder(settings.values()["output_folder"])
         self._fix_schedule_length()
         self._leave_gpus_alone()
+        self.mode = settings.values()["mode"]
+        if self.mode == "check":
+            settings.set("mode", "train")  # which is what the recipe must rehearse
+        self.training: StepBrain | None = None
         settings.check()
         self.values = settings.values()
         self.stop = StopRequest(self.values["max_minutes"])
@@ -62,17 +66,20 @@ class Job:
         modes = {
             "train": self._train,
             "prepare": self._prepare,
+            "check": self._check,
             "evaluate": self._evaluate,
             "export": self._export,
             "watch": self._watch,
         }
-        modes[self.values["mode"]]()
+        modes[self.mode]()
 
     def end(self, status: str, reason: str, exit_status: int, alone: bool = False) -> None:
         """Record how the job ended. With `alone`, the other ranks may not know, so this one writes it."""
         if self.reports_to is not None and (self.ranks.is_main or alone):
             if not alone or self.reports_to.status().get("status") == "running":  # the first to fail knows why
                 self.reports_to.set_status(status, reason, exit_status)
+            if self.training is not None:
+                self.training.refresh_report()
         elif not self.ranks.is_main and exit_status:
             time.sleep(1)  # torchrun ends all ranks when one exits, and the main one is still writing
         self.logger.close(exit_status)
@@ -97,10 +104,27 @@ class Job:
             self.values = self.settings.values()
 
     def _prepare(self) -> None:
-        if not self._claim_and_prepare() and self.run_folder.has_checkpoints():
-            self.ranks.on_main(lambda: self.run_folder.set_status("interrupted", "Prepared, and not yet finished."))
-            self.reports_to = None
+        self._leave_unfinished(self._claim_and_prepare())
         log.info("The manifests are in %s.", self.run_folder.manifests)
+
+    def _check(self) -> None:
+        run = self.run_folder
+        self._leave_unfinished(self._claim_and_prepare())
+        hparams = self._build(run.manifests, run.path)
+        datasets = self.recipe.dataio_prepare(hparams)
+        with self.stop.at_once():
+            facts = check_run(self.recipe.brain(hparams, self.stop), datasets)
+        self.ranks.on_main(lambda: write_json(run.path / "check.json", facts))
+        log.info(describe_check(facts))
+        for warning in facts["warnings"]:
+            log.warning(warning)
+
+    def _leave_unfinished(self, had_finished: bool) -> None:
+        """A start that trains nothing must not make a begun run look finished, or a finished one failed."""
+        if self.run_folder.has_checkpoints():
+            self.reports_to = None
+            if not had_finished:
+                self.ranks.on_main(lambda: self.run_folder.set_status("interrupted", "Prepared, and not yet finished."))
 
     def _train(self) -> None:
         run = self.run_folder
@@ -115,15 +139,15 @@ class Job:
             log.warning("There is nothing to validate on. Add recordings, or give --valid_csv.")
         brain = self.recipe.brain(hparams, self.stop)
         self.ranks.on_main(self._start_loggers)
-        brain.logger = self.logger
+        brain.logger, self.training = self.logger, brain
         brain.fit(datasets["train"], datasets.get("valid"))
 
         valid = self._load_chosen_checkpoint(brain)
         results = self._score(brain, datasets, valid)
         self.ranks.on_main(lambda: write_json(run.results, results))
         self.ranks.on_main(lambda: self._write_export(brain))
-        self.ranks.on_main(lambda: run.update_record(finished=self._what_decides_results()))
-        log.info("Finished. The results are in %s, and the model in %s.", run.results, run.export)
+        self.ranks.on_main(lambda: run.update_record(finished=what_decides_results(self.values)))
+        log.info("Finished. The results are in %s, and the model in %s. See also report.html.", run.results, run.export)
 
     def _evaluate(self) -> None:
         """Scores a checkpoint, or with none the model of `init_from`. It writes nothing into a run's own files."""
@@ -191,58 +215,22 @@ class Job:
         return finished
 
     def _check_and_record(self) -> bool:
-        run, settings = self.run_folder, self.settings
+        run = self.run_folder
         run.lock()
-        record, begun = run.record(), run.has_checkpoints()
-        if record.get("saved") and not begun:
-            raise InputError(
-                f"{run.path} holds a run whose checkpoints are gone, and starting over would hide that. "
-                "Restore its save/ folder, choose another output_folder, or delete this one."
-            )
-        if not begun:
+        restart = Restart(run, self.settings, self.recipe.brain.free_keys)
+        if not restart.begun:
+            self._begin_reporting(run)
+        with self.stop.at_once():
+            preparation = Preparation(self.recipe.prepare, self.values, run.manifests)
+            preparation.refresh(restart.consent if restart.begun else None)
+            self._fetch_models()
+        if restart.has_finished():
+            return True
+        if restart.begun:
             self._begin_reporting(run)
         machine = {"device": self.ranks.device.type, "precision": self.precision}
         machine |= {"ranks": str(self.ranks.count), "num_threads": str(torch.get_num_threads())}
-        before = record if begun else {}
-        if self.values["mode"] == "prepare":
-            machine = before.get("hardware", {})
-        changes, accepted = compare_settings(
-            before.get("settings", {}),
-            settings.fingerprint(),
-            self.recipe.brain.free_keys,
-            self.values["schedule_steps"],
-        )
-
-        def consent(more: list[str]) -> None:
-            changes.extend(more)
-            if changes and not self.values["accept_changes"]:
-                listed = "".join(f"\n  {change}" for change in changes)
-                raise InputError(
-                    f"{run.path} holds a run that began with other settings or data:{listed}\nRestore them, "
-                    "choose another output_folder, or carry on with the changes by adding --accept_changes=True."
-                )
-
-        consent([])
-        with self.stop.at_once():
-            Preparation(self.recipe.prepare, self.values, run.manifests).refresh(consent if begun else None)
-            self._fetch_models()
-        is_whole = run.results.exists() and run.export.exists()
-        if record.get("finished") == self._what_decides_results() and is_whole and not changes:
-            return True
-        if begun:
-            self._begin_reporting(run)
-        accepted += [f"{change}. This is now another experiment." for change in changes]
-        for line in accepted + compare_hardware(before.get("hardware", {}), machine):
-            log.warning("Accepted a change of %s", line)
-        run.keep_copy_of(settings)
-        run.update_record(
-            id=before.get("id") or record.get("id") or uuid.uuid4().hex[:16],
-            settings=settings.fingerprint(),
-            schedule_steps=self.values["schedule_steps"],
-            hardware=machine,
-            data=self._data_locations(),
-            finished=None,
-        )
+        restart.write_down(machine if self.mode == "train" else None)
         return False
 
     def _prepare_evaluation(self) -> tuple[Path, Path]:
@@ -262,7 +250,7 @@ class Job:
             values, same_settings = self.values, own is not run and not stored.changed_settings()
             if same_settings and stored.is_current():
                 return own.path, run.manifests
-            if same_settings and run.record().get("data") == self._data_locations():
+            if same_settings and run.record().get("data") == data_locations(self.values):
                 values = values | {"mode": "prepare"}  # the run's data was edited: split it as the run did
             Preparation(self.recipe.prepare, values, own.manifests).refresh()
         return own.path, own.manifests
@@ -279,13 +267,6 @@ class Job:
         for key, option in self.settings.options.items():
             if "model" in option.rule.alternatives and self.values.get(key):
                 fetch_model(self.values[key])
-
-    def _data_locations(self) -> dict[str, str | None]:
-        keys = ("data_folder", "train_csv", "valid_csv", "test_csv")
-        return {key: self.values[key] and os.path.abspath(self.values[key]) for key in keys}
-
-    def _what_decides_results(self) -> dict[str, Any]:
-        return {key: self.values[key] for key in _DECIDE_RESULTS}
 
     def _build(self, manifests: Path, results: Path) -> dict[str, Any]:
         seed_globals(self.values["seed"])  # modules draw their first weights as they are built

@@ -18,9 +18,6 @@ import audio_llm_midi as midi
 import auricle
 from audio_llm_build import load_export
 from audio_llm_tokens import Tokens
-from auricle.data.audio import measure_audio
-from auricle.file_by_file import Faults, advance, file_progress
-from auricle.training.hardware import choose_device
 
 _SHORTEST = 0.1  # seconds; less at a recording's end gets no window of its own
 
@@ -52,7 +49,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def windows(path: str, seconds: float, sample_rate: int, channel: int | None) -> Iterator[Window]:
-    rate, length = measure_audio(path, channel)
+    rate, length = auricle.measure_audio(path, channel)
     size = round(seconds * rate)
     for start in range(0, max(1, length - round(_SHORTEST * rate) + 1), size):
         stop = min(start + size, length)
@@ -64,7 +61,7 @@ def windows(path: str, seconds: float, sample_rate: int, channel: int | None) ->
 @torch.no_grad()
 def main() -> None:
     options = parse_options()
-    files, device = dict(auricle.find_audio_files([options.audio])), choose_device(options.device)
+    files, device = dict(auricle.find_audio_files([options.audio])), auricle.choose_device(options.device)
     (model, config), tokens = load_export(options.model), Tokens.of_model(options.model)
     model.to(device).eval()
     known = {text.casefold(): task for text, task in config["questions"].items()}
@@ -80,7 +77,7 @@ def main() -> None:
         {"temperature": options.temperature, "top_k": options.top_k} if options.temperature else {}
     )
     torch.manual_seed(options.seed)
-    faults, rate = Faults(), model.encoder.sample_rate
+    faults, rate = auricle.Faults(), model.encoder.sample_rate
 
     def readable() -> Iterator[Window]:
         for path in files:
@@ -93,9 +90,9 @@ def main() -> None:
             waves = [np.pad(w.wave, (0, is_piano * max(0, round(seconds * rate) - len(w.wave)))) for w in batch]
             frames = model.encoder([torch.from_numpy(wave).to(device) for wave in waves])
             yield from zip(batch, model.generate(frames, [question] * len(batch), limit, **sampling), strict=True)
-            advance(bar, sum(window.share for window in batch))
+            auricle.advance_progress(bar, sum(window.share for window in batch))
 
-    with file_progress(len(files)) as bar:
+    with auricle.file_progress(len(files)) as bar:
         for path, group in itertools.groupby(answers(), lambda pair: pair[0].path):
             parts = [(window.start, ids) for window, ids in group]
             if unfinished := sum(ids[-1] != tokens.end for _, ids in parts):

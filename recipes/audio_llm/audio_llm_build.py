@@ -11,9 +11,6 @@ from audio_llm_encoders import Encoder, MelConvolutions, Wav2Vec, Whisper, model
 from audio_llm_model import AudioLLM, digest
 from audio_llm_panns import Cnn14, PianoCRNN, load_checkpoint
 from audio_llm_tokens import Tokens
-from auricle.errors import import_extra
-from auricle.export.pretrained import load_model
-from auricle.export.safetensors import load_export_weights, read_export_config
 
 KIND = "auricle_audio_llm"
 ENCODERS: dict[str, Any] = {
@@ -45,7 +42,7 @@ def build_decoder(
     from transformers import GenerationConfig, LlamaConfig, LlamaForCausalLM
 
     if source is not None:
-        decoder = load_model(LlamaForCausalLM, source)[0]
+        decoder = auricle.load_model(LlamaForCausalLM, source)[0]
         decoder.generation_config = GenerationConfig()  # its own may ask for sampling or penalties
     elif hidden_size % (2 * num_heads):
         raise auricle.InputError(f"hidden_size={hidden_size} must be an even multiple of num_heads={num_heads}.")
@@ -99,7 +96,7 @@ def build_model(
             raise auricle.InputError(f"train_decoder={train_decoder} needs a trained one. Give --decoder_source.")
         model.decoder.requires_grad_(False)
     if train_decoder == "lora":
-        peft = import_extra("peft", "llm")
+        peft = auricle.import_extra("peft", "llm")
         peft.inject_adapter_in_model(peft.LoraConfig(**lora), model.decoder)
     frozen = {"encoder": model.encoder_is_frozen, "decoder": train_decoder != "whole"}
     _leave_out_of_checkpoints(model, tuple(f"{part}." for part in frozen if frozen[part] and trained[part]))
@@ -116,11 +113,11 @@ def describe(model: AudioLLM) -> dict[str, Any]:
 def load_export(source: str) -> tuple[AudioLLM, dict[str, Any]]:
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = read_export_config(source, KIND)
+    config = auricle.read_export_config(source, KIND)
     encoder = ENCODERS[config["encoder"].pop("kind")](**config["encoder"])
     decoder = LlamaForCausalLM(LlamaConfig(**config["decoder"]))
     model = AudioLLM(encoder, decoder, config["frame_stack"], config["clock_seconds"])
-    load_export_weights(model, source)
+    auricle.load_export_weights(model, source)
     return model, config
 
 

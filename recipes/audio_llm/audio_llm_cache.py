@@ -11,7 +11,6 @@ from torch import Tensor
 
 import auricle
 from audio_llm_model import digest
-from auricle.files import staged_file
 
 
 class FrameCache:
@@ -39,7 +38,7 @@ class FrameCache:
             with torch.no_grad(), torch.autocast(audio.device.type, enabled=False):
                 audio = self.encoder([audio])[0].half()
             if key:
-                with staged_file(self._path(key)) as file:
+                with auricle.staged_file(self._path(key)) as file:
                     np.save(file, audio.cpu().numpy())
         return audio.float()
 

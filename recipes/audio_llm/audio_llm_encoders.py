@@ -12,9 +12,6 @@ from torch.utils.checkpoint import checkpoint
 from torchaudio.functional import melscale_fbanks
 
 import auricle
-from auricle.export.pretrained import fetch_model, load_model
-from auricle.export.wav2vec import expects_normalised_audio
-from auricle.nn.wav2vec import FastEncoder, count_frames
 
 USUAL_WHISPER = "openai/whisper-base"
 
@@ -74,7 +71,7 @@ class Whisper(Encoder):
     def load(cls, source: str, window_seconds: float, layers: int | None = None) -> "Whisper":
         from transformers import WhisperModel
 
-        model = load_model(WhisperModel, source)[0].encoder
+        model = auricle.load_model(WhisperModel, source)[0].encoder
         model.config.encoder_layers = _keep_first_layers(model, layers, ends_in_norm=True)
         return cls({}, window_seconds, model)
 
@@ -112,9 +109,9 @@ class Wav2Vec(Encoder):
         from transformers import Wav2Vec2Model
 
         off = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
-        model = load_model(Wav2Vec2Model, source, (), **off)[0]
+        model = auricle.load_model(Wav2Vec2Model, source, (), **off)[0]
         model.config.num_hidden_layers = _keep_first_layers(model.encoder, layers, model.config.do_stable_layer_norm)
-        return cls({}, expects_normalised_audio(source), model)
+        return cls({}, auricle.expects_normalised_audio(source), model)
 
     def config(self) -> dict[str, Any]:
         return {"wav2vec": model_config(self.model), "normalises": self.normalises}
@@ -122,9 +119,11 @@ class Wav2Vec(Encoder):
     def forward(self, waves: list[Tensor]) -> list[Tensor]:
         waves = [at_least(F.layer_norm(wave, wave.shape, eps=1e-7) if self.normalises else wave, 400) for wave in waves]
         lengths = torch.tensor([len(wave) for wave in waves], device=waves[0].device)
-        encoder = FastEncoder(self.model, gradient_checkpointing=self.gradient_checkpointing)
+        encoder = auricle.FastEncoder(self.model, gradient_checkpointing=self.gradient_checkpointing)
         frames = encoder(pad_sequence(waves, batch_first=True), lengths)
-        return [row[: count_frames(self.model.config, len(wave))] for row, wave in zip(frames, waves, strict=True)]
+        return [
+            row[: auricle.count_frames(self.model.config, len(wave))] for row, wave in zip(frames, waves, strict=True)
+        ]
 
 
 class MelConvolutions(Encoder):
@@ -193,7 +192,7 @@ def model_config(model: Any) -> dict[str, Any]:
 def fetch_encoder(hparams: Mapping[str, Any]) -> None:
     """So that `--mode=prepare` leaves nothing to download."""
     if hparams["encoder"] in ("whisper", "wav2vec") and not hparams["init_from"]:
-        fetch_model(source_of(hparams["encoder"], hparams["encoder_source"]))
+        auricle.fetch_model(source_of(hparams["encoder"], hparams["encoder_source"]))
 
 
 def source_of(kind: str, source: str | None) -> str:

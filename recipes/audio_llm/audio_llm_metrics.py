@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 import audio_llm_midi as midi
-from auricle.data.characters import TextRules
-from auricle.errors import import_extra
-from auricle.reporting.error_rates import error_rates
+import auricle
 
 Record = dict[str, Any]
 
@@ -27,7 +25,7 @@ def score_answers(records: Sequence[Record], spelling: Callable[[str], str], pia
     if (exact := texts("tagging", "answering"))[0]:
         metrics["accuracy"] = float(np.mean([guess in right for right, guess in zip(*exact, strict=True)]))
     if (spoken := texts("recognition"))[0]:
-        metrics["wer"] = error_rates([right[0] for right in spoken[0]], spoken[1])["wer"]
+        metrics["wer"] = auricle.error_rates([right[0] for right in spoken[0]], spoken[1])["wer"]
     if (captions := texts("captioning"))[0]:
         metrics |= {"bleu": bleu(*captions), "cider": cider(*captions)}
     if windows := [each for each in records if each["task"] == "piano"]:
@@ -36,13 +34,13 @@ def score_answers(records: Sequence[Record], spelling: Callable[[str], str], pia
 
 
 def _plain(text: str) -> str:
-    return TextRules()(text) or text.strip()  # a label may be all punctuation
+    return auricle.TextRules()(text) or text.strip()  # a label may be all punctuation
 
 
 def bleu(references: list[list[str]], guesses: list[str]) -> float:
     """Corpus BLEU-4 without smoothing, as a fraction."""
     columns = [[each[n] if n < len(each) else None for each in references] for n in range(max(map(len, references)))]
-    metric = import_extra("sacrebleu", "llm").BLEU(tokenize="none", smooth_method="none")
+    metric = auricle.import_extra("sacrebleu", "llm").BLEU(tokenize="none", smooth_method="none")
     return metric.corpus_score(guesses, columns).score / 100
 
 
@@ -89,7 +87,7 @@ def _recordings(windows: list[Record], seconds: float) -> list[tuple[list[midi.N
 
 def note_scores(recordings: Sequence[tuple[Sequence[midi.Note], Sequence[midi.Note]]]) -> dict[str, float]:
     """F1 over all notes. Onsets must lie within 50 ms; for `note_f1`, offsets too, or within a fifth of the note."""
-    match = import_extra("mir_eval.transcription", "llm").match_notes
+    match = auricle.import_extra("mir_eval.transcription", "llm").match_notes
     hits, notes = {"onset_f1": 0, "note_f1": 0}, sum(len(right) + len(said) for right, said in recordings)
     for right, said in recordings:
         for pitch in {note.pitch for note in right} & {note.pitch for note in said}:  # its memory is quadratic

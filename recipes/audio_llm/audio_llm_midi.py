@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 import auricle
-from auricle.errors import import_extra
-from auricle.files import staged_file
 
 TICKS = 100  # a second
 MAX_SECONDS = 60
@@ -34,7 +32,7 @@ class Note(NamedTuple):
 
 def read_notes(path: str | Path) -> list[Note]:
     """A note that is released under the sustain pedal lasts until the pedal is lifted, or its key is struck again."""
-    pretty_midi = import_extra("pretty_midi", "llm")
+    pretty_midi = auricle.import_extra("pretty_midi", "llm")
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over the limit of {MAX_BYTES:,} bytes")
@@ -65,11 +63,11 @@ def read_notes(path: str | Path) -> list[Note]:
 
 
 def write_notes(notes: Iterable[Note], path: Path) -> None:
-    pretty_midi = import_extra("pretty_midi", "llm")
+    pretty_midi = auricle.import_extra("pretty_midi", "llm")
     midi, piano = pretty_midi.PrettyMIDI(resolution=500), pretty_midi.Instrument(0)
     piano.notes = [pretty_midi.Note(max(1, note.velocity), note.pitch, note.onset, note.offset) for note in notes]
     midi.instruments.append(piano)
-    with staged_file(path) as file:
+    with auricle.staged_file(path) as file:
         midi.write(file)
 
 

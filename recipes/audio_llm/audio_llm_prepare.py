@@ -16,10 +16,6 @@ import auricle
 from audio_llm_corpora import CORPORA, recognise_layout
 from audio_llm_encoders import fetch_encoder
 from audio_llm_tokens import Tokens, whole_tokens
-from auricle.data.corpora import split_named_by
-from auricle.data.manifest import data_root
-from auricle.data.tables import column_name
-from auricle.progress import progress_bar
 
 SET_KEYS = ("layout", "task", "questions", "audio_column", "question_column", "answer_column")
 TASKS = ("recognition", "tagging", "captioning", "piano", "answering")
@@ -32,7 +28,7 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     fetch_encoder(hparams)
     tokens, sets = whole_tokens(hparams), auricle.data_sets(hparams, SET_KEYS)
     for each in sets:
-        clips = progress_bar("Reading answers", None, " clips", transient=True, iterable=_scan(each))
+        clips = auricle.progress_bar("Reading answers", None, " clips", transient=True, iterable=_scan(each))
         examples = (part for clip in clips for part in _examples(clip, tokens, each.hparams))
         names: Counter[str] = Counter()
         for clip in _with_all_references(examples):
@@ -44,7 +40,7 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 
 def _scan(data_set: Any) -> Iterator[auricle.Clip]:
     hparams = data_set.hparams
-    root, layout, task = Path(data_root(hparams)), hparams["layout"], hparams["task"]
+    root, layout, task = Path(auricle.data_root(hparams)), hparams["layout"], hparams["task"]
     if layout not in ("auto", "table", *CORPORA) or task not in ("auto", *TASKS):
         raise auricle.InputError(
             f"The data set '{data_set.name}': layout must be auto, table or one of {', '.join(CORPORA)}, "
@@ -61,7 +57,7 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
             if clip.reason == "listed twice":  # with another question or caption
                 clip.reason = clip.detail = ""
             if not clip.reason:
-                named = split_named_by(clip.labels.get("split", "")) if clip.split in ("", "train") else ""
+                named = auricle.split_named_by(clip.labels.get("split", "")) if clip.split in ("", "train") else ""
                 clip.split = data_set.split or named or clip.split
                 clip = _asked(clip, corpus.task if corpus and task == "auto" else task, hparams)
             yield clip
@@ -71,7 +67,7 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
 
 def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle.Clip:
     """The clip with its task, questions and answer in place of its table's cells."""
-    cells, chosen = clip.labels, hparams["answer_column"] and column_name(hparams["answer_column"])
+    cells, chosen = clip.labels, hparams["answer_column"] and auricle.column_name(hparams["answer_column"])
     beside = (os.path.splitext(clip.path)[0] + suffix for suffix in (".mid", ".midi", ".MID"))
     if "midi" not in cells and task in ("auto", "piano") and (found := next(filter(os.path.isfile, beside), None)):
         cells["midi"] = found
@@ -87,7 +83,11 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle
     task = cells.get("task", "").lower() or (_ANSWER_COLUMNS.get(str(column), "answering") if task == "auto" else task)
     if task not in TASKS:
         return clip.rejected("no such task", f"'{task}' is not one of {', '.join(TASKS)}")
-    own = [text.strip() for text in cells.get(column_name(hparams["question_column"]), "").split("|") if text.strip()]
+    own = [
+        text.strip()
+        for text in cells.get(auricle.column_name(hparams["question_column"]), "").split("|")
+        if text.strip()
+    ]
     questions = own or hparams["questions"] or hparams.get(f"{task}_questions")
     if not questions:
         return clip.rejected("no question", "give its table a question column, or set questions or task")
@@ -131,7 +131,7 @@ def _examples(clip: auricle.Clip, tokens: Tokens, hparams: Mapping[str, Any]) ->
 
 
 def _locate(name: str, clip: auricle.Clip, hparams: Mapping[str, Any]) -> Path:
-    folders = (os.path.dirname(clip.source.rpartition(", ")[0]), data_root(hparams), os.path.dirname(clip.path))
+    folders = (os.path.dirname(clip.source.rpartition(", ")[0]), auricle.data_root(hparams), os.path.dirname(clip.path))
     paths = [Path(folder, name.replace("\\", "/")) for folder in folders]
     return next((path for path in paths if path.is_file()), paths[1])
 

@@ -11,9 +11,6 @@ from tokenizers import Tokenizer
 
 import audio_llm_midi as midi
 import auricle
-from auricle.data.manifest import read_label
-from auricle.export.pretrained import fetch_model, read_model_file
-from auricle.files import read_json, write_text
 
 FILE = "tokenizer.json"
 _CLS, _SEP, _UNKNOWN = "[CLS]", "[SEP]", "[UNK]"
@@ -35,7 +32,7 @@ class Tokens:
     @classmethod
     def of_model(cls, source: str) -> "Tokens":
         """The tokenizer of a decoder, or of an export of this recipe."""
-        config = read_model_file(source, "config.json")
+        config = auricle.read_model_file(source, "config.json")
         config = config.get("decoder", config)
         ends = config.get("eos_token_id")
         end = ends[0] if isinstance(ends, list) else ends
@@ -62,7 +59,7 @@ class Tokens:
         return self.tokenizer.normalizer.normalize_str(text) if self.is_word_piece else text
 
     def save(self, folder: Path) -> None:
-        write_text(folder / FILE, self.tokenizer.to_str())
+        auricle.write_text(folder / FILE, self.tokenizer.to_str())
 
     def with_pieces(self, pieces: Iterable[str]) -> "Tokens":
         """A WordPiece tokenizer with this vocabulary. No text is ever cut into a MIDI token: `=` splits words."""
@@ -96,10 +93,10 @@ def choose_tokens(run_folder: str, trim: bool, piano_seconds: float, settings: d
     tokens, run = whole_tokens(settings), Path(run_folder)
     if not trim or settings["init_from"] or settings["decoder_source"]:
         return tokens
-    if auricle.has_begun(run) and (stored := read_json(run / FILE)):
+    if auricle.has_begun(run) and (stored := auricle.read_json(run / FILE)):
         return Tokens(json.dumps(stored))
     manifest = run / "manifests/train.csv"
-    rows = zip(*(read_label(manifest, column) for column in ("task", "questions", "answers")), strict=True)
+    rows = zip(*(auricle.read_label(manifest, column) for column in ("task", "questions", "answers")), strict=True)
     cells = {
         cell for (_, task), (_, asked), (_, said) in rows for cell in ([asked] if task == "piano" else [asked, said])
     }
@@ -117,7 +114,7 @@ def choose_tokens(run_folder: str, trim: bool, piano_seconds: float, settings: d
 
 
 def _description(source: str) -> str:
-    path = fetch_model(source, with_weights=False) / FILE
+    path = auricle.fetch_model(source, with_weights=False) / FILE
     if not path.is_file():
         raise auricle.InputError(f"{source} has no {FILE}. Load its tokenizer with transformers, and save it there.")
     return path.read_text(encoding="utf-8")

@@ -17,10 +17,6 @@ from audio_llm_build import KIND, describe, whole_weights
 from audio_llm_examples import Examples
 from audio_llm_metrics import score_answers
 from audio_llm_prepare import SET_KEYS, prepare
-from auricle.data.manifest import read_label
-from auricle.errors import import_extra
-from auricle.export.safetensors import save_export
-from auricle.files import write_text
 
 
 class Answer(auricle.StepBrain):
@@ -34,7 +30,7 @@ class Answer(auricle.StepBrain):
         self.scoring = ""
         self.check_lengths()
         for package in ("sacrebleu", "mir_eval"):  # not only at the first validation
-            import_extra(package, "llm")
+            auricle.import_extra(package, "llm")
         self.model.compiled = self.compiled(self.model.decoder.model.forward)
         if hparams.gradient_checkpointing:
             self.model.encoder.gradient_checkpointing = True
@@ -92,7 +88,7 @@ class Answer(auricle.StepBrain):
             metrics |= {f"{name}/{key}".lstrip("/").lower(): value for key, value in scores.items()}
         rows = [{key: each[key] for key in ("id", "question", "references", "answer")} for each in records]
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-        write_text(Path(self.hparams.results_folder, f"answers_{self.scoring}.jsonl"), lines)
+        auricle.write_text(Path(self.hparams.results_folder, f"answers_{self.scoring}.jsonl"), lines)
         if self.scoring != "train":
             sample = rows[:: max(1, len(rows) // 20)]
             self.log_table(f"Answers ({self.scoring})", (row | {"references": row["references"][0]} for row in sample))
@@ -100,7 +96,9 @@ class Answer(auricle.StepBrain):
 
     def export(self, folder: Path) -> None:
         manifest, questions = Path(self.hparams.manifest_folder, "train.csv"), dict[str, str]()
-        for (_, task), (_, asked) in zip(read_label(manifest, "task"), read_label(manifest, "questions"), strict=True):
+        for (_, task), (_, asked) in zip(
+            auricle.read_label(manifest, "task"), auricle.read_label(manifest, "questions"), strict=True
+        ):
             questions |= dict.fromkeys(json.loads(asked), task) if len(questions) < 100 or task == "piano" else {}
         limits = {key: getattr(self.hparams, key) for key in ("clip_seconds", "piano_seconds", "max_answer_tokens")}
         card = (
@@ -108,7 +106,7 @@ class Answer(auricle.StepBrain):
             f"{', '.join(sorted(set(questions.values())))}. Use it with `ask.py` of the audio_llm recipe. "
             "`config.json` lists questions that it was trained on."
         )
-        save_export(
+        auricle.save_export(
             folder, KIND, whole_weights(self.model), describe(self.model) | limits | {"questions": questions}, card
         )
         self.tokens.save(folder)

@@ -7,9 +7,6 @@ import torch
 from torch import Tensor, nn
 
 import auricle
-from auricle.export.pretrained import load_model
-from auricle.export.wav2vec import expects_normalised_audio
-from auricle.nn.wav2vec import FastEncoder
 
 #: Width and depth factors of B0 to B7 (Tan and Le, 2019).
 _EFFICIENTNETS = [(1.0, 1.0), (1.0, 1.1), (1.1, 1.2), (1.2, 1.4), (1.4, 1.8), (1.6, 2.2), (1.8, 2.6), (2.0, 3.1)]
@@ -69,13 +66,13 @@ class Wav2Vec(nn.Module):
         super().__init__()
         from transformers import Wav2Vec2Model
 
-        self.model: Any = load_model(Wav2Vec2Model, source, may_lack=("masked_spec_embed",), layerdrop=0.0)[0]
+        self.model: Any = auricle.load_model(Wav2Vec2Model, source, may_lack=("masked_spec_embed",), layerdrop=0.0)[0]
         if (layer or 0) > self.model.config.num_hidden_layers:
             raise auricle.InputError(f"wav2vec_layer: {source} has layers 0 to {self.model.config.num_hidden_layers}.")
         self.model.requires_grad_(not frozen).feature_extractor.requires_grad_(False)
-        self.encoder = FastEncoder(self.model, gradient_checkpointing=gradient_checkpointing)
+        self.encoder = auricle.FastEncoder(self.model, gradient_checkpointing=gradient_checkpointing)
         self.width, self.layer, self.frozen = self.model.config.hidden_size, layer, frozen
-        self.normalises = expects_normalised_audio(source)
+        self.normalises = auricle.expects_normalised_audio(source)
 
     def train(self, mode: bool = True) -> "Wav2Vec":
         return super().train(mode and not self.frozen)

@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 
 import auricle
-from auricle.export.onnx import save_checked, to_onnx, with_fp16_weights
-from auricle.files import write_json
 from classifier_frontend import set_peak
 from classifier_model import Classifier
 
@@ -48,18 +46,22 @@ def export_classifier(model: Classifier, hparams: Any, step: int, folder: Path) 
     outputs, batch_size = chosen_outputs(hparams), hparams.export_batch_size
     deployed = _Deployed(copy.deepcopy(model).cpu(), hparams.eval_peak, list(outputs.values())).eval()
     samples = round(hparams.window_seconds * hparams.sample_rate)
-    proto = to_onnx(deployed, _test_sounds(batch_size or 2, samples), "waveform", list(outputs), batch_size is None)
+    proto = auricle.to_onnx(
+        deployed, _test_sounds(batch_size or 2, samples), "waveform", list(outputs), batch_size is None
+    )
 
     sounds = _test_sounds(batch_size or 3, samples)  # another count than was traced
     expected = dict(zip(outputs, deployed(sounds), strict=True))
-    save_checked(proto, folder / "model.onnx", sounds, expected, _TOLERANCE)
+    auricle.save_checked_onnx(proto, folder / "model.onnx", sounds, expected, _TOLERANCE)
     if hparams.export_fp16:
         tolerance = _FP16_TOLERANCE * max(float(values.abs().max()) for values in expected.values())
-        save_checked(with_fp16_weights(proto, keep=".mel."), folder / "model.fp16.onnx", sounds, expected, tolerance)
+        auricle.save_checked_onnx(
+            auricle.with_fp16_weights(proto, keep=".mel."), folder / "model.fp16.onnx", sounds, expected, tolerance
+        )
 
     classes = {head.name: list(head.classes) for head in hparams.heads if f"{head.name}_logits" in outputs}
     facts = {"format_version": FORMAT_VERSION, "step": step, "sample_rate": hparams.sample_rate, "samples": samples}
-    write_json(folder / "model.json", facts | {"outputs": list(outputs), "classes": classes})
+    auricle.write_json(folder / "model.json", facts | {"outputs": list(outputs), "classes": classes})
     (folder / "README.md").write_text(
         f"# A sound classifier, trained with Auricle\n\nBackbone: {hparams.backbone}. Updates: {step}. `model.onnx` "
         f"takes `waveform`, float32 of [{batch_size or 'clips'}, {samples}]: mono audio at {hparams.sample_rate} Hz, "

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple, TextIO
 
-from auricle.reporting.spreadsheet import as_text
+import auricle
 
 CSV_HEADER = "Start (s),End (s),Label,Confidence,File\r\n"
 _RAVEN_COLUMNS = (
@@ -29,7 +29,7 @@ class Recording(NamedTuple):
 
 def write_csv(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
     csv.writer(file).writerows(
-        (f"{start:.3f}", f"{end:.3f}", as_text(label), f"{confidence:.4f}", as_text(recording.path))
+        (f"{start:.3f}", f"{end:.3f}", auricle.to_cell(label), f"{confidence:.4f}", auricle.to_cell(recording.path))
         for start, end, label, confidence in detections
     )
 
@@ -38,7 +38,11 @@ def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detecti
     """A recording with no detection gets one `nocall` row, which shows that it was listened to."""
 
     def write(number: int, detection: Detection) -> None:
-        start, end, label = f"{detection.start:.3f}", f"{detection.end:.3f}", as_text(_one_cell(detection.label))
+        start, end, label = (
+            f"{detection.start:.3f}",
+            f"{detection.end:.3f}",
+            auricle.to_cell(_one_cell(detection.label)),
+        )
         place = (number, "Spectrogram 1", 1, start, end, 0, round(recording.highest_hz))
         path = _one_cell(os.path.abspath(recording.path))
         print(*place, label, label, f"{detection.confidence:.4f}", path, start, sep="\t", file=file)
@@ -53,7 +57,7 @@ def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detecti
 
 def write_audacity(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
     for start, end, label, confidence in detections:
-        print(f"{start:.3f}\t{end:.3f}\t{as_text(_one_cell(label))}\t{confidence:.4f}", file=file)
+        print(f"{start:.3f}\t{end:.3f}\t{auricle.to_cell(_one_cell(label))}\t{confidence:.4f}", file=file)
 
 
 def _one_cell(text: str) -> str:

@@ -11,9 +11,6 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data.manifest import read_label
-from auricle.data.tables import Table, column_name
-from auricle.files import read_json, write_json
 from classifier_labels import LABEL_COLUMNS, class_name
 
 _RANKS, _RANK_WEIGHT = ("genus", "family", "order"), 0.001
@@ -39,7 +36,9 @@ class Head:
 def labels_by_set(manifests: Path, splits: Iterable[str] = ("train", "valid", "test")) -> dict[str, set[str]]:
     found: dict[str, set[str]] = defaultdict(set)
     for path in (manifests / f"{split}.csv" for split in splits):
-        for (_, name), (_, labels) in zip(read_label(path, "set"), read_label(path, "label"), strict=True):
+        for (_, name), (_, labels) in zip(
+            auricle.read_label(path, "set"), auricle.read_label(path, "label"), strict=True
+        ):
             found[name].update(json.loads(labels))
     return found
 
@@ -47,7 +46,7 @@ def labels_by_set(manifests: Path, splits: Iterable[str] = ("train", "valid", "t
 def choose_heads(run_folder: str, mode: str, taxonomy: str | None, weights: dict[str, Any] | None) -> list[Head]:
     """A run that has checkpoints keeps the classes it began with."""
     run = Path(run_folder)
-    stored = [Head(**head) for head in read_json(run / "heads.json").get("heads", [])]
+    stored = [Head(**head) for head in auricle.read_json(run / "heads.json").get("heads", [])]
     begun = bool(stored) and auricle.has_begun(run)
     if mode != "train":
         if not begun:
@@ -69,11 +68,11 @@ def choose_heads(run_folder: str, mode: str, taxonomy: str | None, weights: dict
 
 
 def remember_heads(heads: list[Head], run_folder: str) -> None:
-    write_json(Path(run_folder, "heads.json"), {"heads": [asdict(head) for head in heads]})
+    auricle.write_json(Path(run_folder, "heads.json"), {"heads": [asdict(head) for head in heads]})
 
 
 def _check_labels(labels: list[str], manifests: Path) -> None:
-    if len({cell for _, cell in read_label(manifests / "train.csv", "label")}) < 2:
+    if len({cell for _, cell in auricle.read_label(manifests / "train.csv", "label")}) < 2:
         raise auricle.InputError(
             f"All training clips have the same labels ({', '.join(labels[:5]) or 'none'}), so there is nothing to tell "
             "apart. Use a folder per class, or give a table of labels with --train_csv and --label_column."
@@ -95,8 +94,8 @@ def _taxonomy_heads(path: Path, labels: list[str], weights: dict[str, Any] | Non
         type(w) in (int, float) and w >= 0 for w in (weights or {}).values()
     ):
         raise auricle.InputError("head_weights must give each column a weight of 0 or more, such as {genus: 0.1}.")
-    weights = {column_name(name): weight for name, weight in (weights or {}).items()}
-    table = Table(path, {*LABEL_COLUMNS, *_RANKS, *weights})
+    weights = {auricle.column_name(name): weight for name, weight in (weights or {}).items()}
+    table = auricle.Table(path, {*LABEL_COLUMNS, *_RANKS, *weights})
     rows, columns = list(table), [name for name in table.columns if name]
     wanted = set(labels)
     key = max(columns, key=lambda name: len({class_name(cells[name]) for _, cells in rows} & wanted))

@@ -8,10 +8,6 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data.audio import measure_audio
-from auricle.export.onnx import open_onnx
-from auricle.file_by_file import advance
-from auricle.files import read_json
 from classifier_export import FORMAT_VERSION
 
 
@@ -22,14 +18,14 @@ class Exported:
             (each for each in (given, given / "model.onnx", given / "export/model.onnx") if each.is_file()), None
         )
         try:
-            self.facts = read_json(path.with_name("model.json")) if path else {}
+            self.facts = auricle.read_json(path.with_name("model.json")) if path else {}
         except ValueError:
             self.facts = {}
         if path is None or "classes" not in self.facts:
             raise auricle.InputError(f"{given} has no model.onnx with its model.json. Give a classifier's export/.")
         if self.facts["format_version"] > FORMAT_VERSION:
             raise auricle.InputError(f"{given} was written by a newer Auricle. Upgrade Auricle.")
-        self.session = open_onnx(path)
+        self.session = auricle.open_onnx(path)
         self.sample_rate, self.samples = self.facts["sample_rate"], self.facts["samples"]
         self.seconds = self.samples / self.sample_rate
         count = self.session.get_inputs()[0].shape[0]
@@ -45,7 +41,7 @@ class Windows:
 
     def __init__(self, path: str, model: Exported, overlap: float, channel: int | None) -> None:
         self.path, self.model, self.channel = path, model, channel
-        self.rate, self.length = measure_audio(path, channel)
+        self.rate, self.length = auricle.measure_audio(path, channel)
         self.seconds, self.hop = self.length / self.rate, round((model.seconds - overlap) * model.sample_rate)
         beyond_first = self.seconds * model.sample_rate - model.samples
         self.count = 1 + max(0, math.ceil((beyond_first - 0.01 * model.samples) / self.hop))  # no window for a sliver
@@ -64,4 +60,4 @@ class Windows:
                 starts / model.sample_rate,
                 model(output, np.stack([wave[at : at + model.samples] for at in starts - starts[0]])),
             )
-            advance(bar, len(starts) / self.count)
+            auricle.advance_progress(bar, len(starts) / self.count)

@@ -16,8 +16,6 @@ import numpy as np
 from scipy.special import expit
 
 import auricle
-from auricle.file_by_file import Faults, file_progress, write_array
-from auricle.files import staged_file
 from classifier_formats import CSV_HEADER, Detection, Recording, write_audacity, write_csv, write_raven
 from classifier_windows import Exported, Windows
 
@@ -66,13 +64,13 @@ def main() -> None:
         raise auricle.InputError(
             f"--overlap must be from 0 to {0.99 * model.seconds:g} s: windows last {model.seconds:g} s."
         )
-    faults, bar = Faults(), file_progress(len(files))
+    faults, bar = auricle.Faults(), auricle.file_progress(len(files))
 
     def write(path: str, file: BinaryIO) -> None:
         windows = Windows(path, model, options.overlap, options.channel)
         batches = windows.outputs(output, options.batch_size, bar)
         if options.format == "embeddings":
-            write_array(file, windows.count, (embeddings for _, embeddings in batches))
+            auricle.write_array(file, windows.count, (embeddings for _, embeddings in batches))
             return
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         recording = Recording(path, windows.seconds, min(windows.rate, model.sample_rate) / 2)
@@ -82,7 +80,7 @@ def main() -> None:
 
     with bar:
         if options.format == "csv":
-            with staged_file(options.output_folder / "detections.csv") as table:
+            with auricle.staged_file(options.output_folder / "detections.csv") as table:
                 table.write(CSV_HEADER.encode("utf-8-sig"))  # without the mark, Excel garbles accents
                 for path in files:
                     with faults.skipping(path), tempfile.TemporaryFile() as rows:  # a bad file leaves no rows
@@ -93,7 +91,7 @@ def main() -> None:
             for path, name in files.items():
                 with (
                     faults.skipping(path),
-                    staged_file(options.output_folder / (name + SUFFIXES[options.format])) as file,
+                    auricle.staged_file(options.output_folder / (name + SUFFIXES[options.format])) as file,
                 ):
                     write(path, file)
     print(f"Wrote the results of {len(files) - len(faults.paths)} files to {options.output_folder}.")

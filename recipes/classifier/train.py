@@ -12,8 +12,6 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.export.onnx import require_onnx
-from auricle.files import write_text
 from classifier_augment import join_neighbours
 from classifier_export import EXPORT_KEYS, chosen_outputs, export_classifier
 from classifier_frontend import set_peak
@@ -32,7 +30,7 @@ class Classify(auricle.StepBrain):
         self.model, self.heads = self.compiled(self.modules["model"]), self.hparams.heads
         self.sizes = [len(head.classes) for head in self.heads]
         if self.hparams.mode != "evaluate":  # what would spoil the export must show now
-            require_onnx()
+            auricle.require_onnx()
             chosen_outputs(self.hparams)
         if self.hparams.mode == "train":
             self.ranks.on_main(lambda: remember_heads(self.heads, self.hparams.output_folder))
@@ -69,7 +67,14 @@ class Classify(auricle.StepBrain):
                 found["loss"] = float(loss)
                 metrics |= {f"{name}/{head.name}_{key}".lstrip("/").lower(): value for key, value in found.items()}
                 table += [(name, head.name, *row) for row in zip(head.classes, per_class, strict=True)]
-        write_text(Path(self.hparams.results_folder, f"classes_{stage.name.lower()}.csv"), per_class_table(table))
+        auricle.write_text(
+            Path(self.hparams.results_folder, f"classes_{stage.name.lower()}.csv"), per_class_table(table)
+        )
+        weakest = sorted(
+            (row for row in table if not row[0] and row[3].positives), key=lambda row: row[3].average_precision
+        )
+        shown = ({"head": head, "class": label, **scores._asdict()} for _, head, label, scores in weakest)
+        self.log_table(f"Classes, weakest first ({stage.name.lower()})", shown)
         return metrics
 
     def export(self, folder: Path) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from auricle.export.pretrained import load_model
-from auricle.export.wav2vec import new_config
+import auricle
 from ctc_vocabulary import Alphabet
 
 
@@ -19,10 +18,10 @@ def build_model(init_from: str | None, alphabet: Alphabet, sizes: dict[str, Any]
     # Any mask probability above 0 makes transformers create the mask embedding. Our masks do not read it.
     config = training | {"pad_token_id": vocabulary.blank, "mask_time_prob": 0.05}
     if init_from is None:
-        model = Wav2Vec2ForCTC(new_config(sizes, vocab_size=len(vocabulary), **config))
+        model = Wav2Vec2ForCTC(auricle.wav2vec_config(sizes, vocab_size=len(vocabulary), **config))
     else:
         may_lack = ("masked_spec_embed",) if alphabet.from_source else ("masked_spec_embed", "lm_head")
-        model, _ = load_model(Wav2Vec2ForCTC, init_from, may_lack, **config)
+        model, _ = auricle.load_model(Wav2Vec2ForCTC, init_from, may_lack, **config)
     if not alphabet.from_source:
         model.lm_head = torch.nn.Linear(model.config.hidden_size, len(vocabulary))
         model.config.vocab_size = len(vocabulary)

@@ -5,21 +5,17 @@ from types import SimpleNamespace
 from typing import Any
 
 import auricle
-from auricle.data.characters import TextRules, frames_needed
-from auricle.export.pretrained import read_model_file
-from auricle.export.wav2vec import SAMPLE_RATE
-from auricle.nn.wav2vec import count_frames
 
 _USUAL_CONVOLUTIONS = {"conv_kernel": (10, 3, 3, 3, 3, 2, 2), "conv_stride": (5, 2, 2, 2, 2, 2, 2)}
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    rules = TextRules(hparams["unicode_form"], "lower", hparams["keep_punctuation"], hparams["word_spaces"])
-    source = read_model_file(hparams["init_from"], "config.json") if hparams["init_from"] else {}
+    rules = auricle.TextRules(hparams["unicode_form"], "lower", hparams["keep_punctuation"], hparams["word_spaces"])
+    source = auricle.read_model_file(hparams["init_from"], "config.json") if hparams["init_from"] else {}
     convolutions = SimpleNamespace(**_USUAL_CONVOLUTIONS | source)
     for clip in auricle.scan(hparams, need_text=True):
-        needed = frames_needed(rules(clip.labels.get("wrd", "")))
-        frames = count_frames(convolutions, int(clip.duration * SAMPLE_RATE))
+        needed = auricle.frames_needed(rules(clip.labels.get("wrd", "")))
+        frames = auricle.count_frames(convolutions, int(clip.duration * auricle.WAV2VEC_RATE))
         problem = f"it needs {needed} frames, and the audio gives {frames}"
         if clip.reason or 0 < needed <= frames:
             yield clip

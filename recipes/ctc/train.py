@@ -13,12 +13,6 @@ import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
-from auricle.data.characters import frames_needed
-from auricle.export.wav2vec import SAMPLE_RATE, normalises, save_wav2vec
-from auricle.files import write_text
-from auricle.nn.functional import dropout
-from auricle.nn.wav2vec import FastEncoder, count_frames
-from auricle.reporting.error_rates import describe_alignments, error_rates
 from ctc_prepare import prepare
 from ctc_vocabulary import remember_alphabet, report_unseen, save_tokenizer
 
@@ -27,7 +21,7 @@ class Recognise(auricle.StepBrain):
     def setup(self) -> None:
         hparams = self.hparams
         self.model, self.vocabulary = self.modules["model"], hparams.alphabet.vocabulary
-        self.encoder = FastEncoder(self.model.wav2vec2, self.compiled, hparams.gradient_checkpointing)
+        self.encoder = auricle.FastEncoder(self.model.wav2vec2, self.compiled, hparams.gradient_checkpointing)
         freeze = hparams.init_from is not None if hparams.freeze_convolutions == "auto" else hparams.freeze_convolutions
         self.model.wav2vec2.feature_extractor.requires_grad_(not freeze)
         # A new head's first gradients are noise, which a trained encoder is shielded from.
@@ -49,10 +43,10 @@ class Recognise(auricle.StepBrain):
                 hidden = torch.where(batch.time_mask.data[..., None], embedding, hidden)
                 hidden = hidden * ~batch.channel_mask.data[:, None]
             hidden = self.encoder.transform(hidden, self.encoder.valid_frames(hidden, lengths))
-        return self.model.lm_head(dropout(hidden, self.hparams.head_dropout if training else 0.0)).float()
+        return self.model.lm_head(auricle.dropout(hidden, self.hparams.head_dropout if training else 0.0)).float()
 
     def compute_objectives(self, logits: torch.Tensor, batch: Any, stage: Stage) -> auricle.Loss:
-        frames, blank = count_frames(self.model.config, batch.samples), self.vocabulary.blank
+        frames, blank = auricle.count_frames(self.model.config, batch.samples), self.vocabulary.blank
         total = F.ctc_loss(
             logits.log_softmax(-1).transpose(0, 1),
             batch.tokens.data,
@@ -73,11 +67,16 @@ class Recognise(auricle.StepBrain):
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         names, references, guesses = zip(*records, strict=True)
-        alignments = describe_alignments(names, references, guesses, by_words=self.hparams.word_spaces)
-        write_text(Path(self.hparams.results_folder, f"alignment_{stage.name.lower()}.txt"), alignments)
+        rows, split = (
+            auricle.worst_first(names, references, guesses, by_words=self.hparams.word_spaces),
+            stage.name.lower(),
+        )
+        alignments = [f"{row['clip']}: {row['errors']} errors\n{row.pop('alignment')}\n" for row in rows]
+        auricle.write_text(Path(self.hparams.results_folder, f"alignment_{split}.txt"), "\n".join(alignments))
+        self.log_table(f"Worst transcripts ({split})", rows[:20])
         if self.hparams.word_spaces:
-            return metrics | error_rates(references, guesses)
-        rates = error_rates(*([" ".join(text) for text in texts] for texts in (references, guesses)))
+            return metrics | auricle.error_rates(references, guesses)
+        rates = auricle.error_rates(*([" ".join(text) for text in texts] for texts in (references, guesses)))
         return metrics | rates | {"cer": rates["wer"]}  # each character counts as a word
 
     def export(self, folder: Path) -> None:
@@ -87,12 +86,12 @@ class Recognise(auricle.StepBrain):
             f"updates, from {origin}. Use it with "
             '`transformers.pipeline("automatic-speech-recognition", model=FOLDER)`.'
         )
-        save_wav2vec(self.model, folder, normalises(vars(self.hparams)), card)
+        auricle.save_wav2vec(self.model, folder, auricle.normalises(vars(self.hparams)), card)
         save_tokenizer(self.vocabulary, folder)
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    config, alphabet, normalise = hparams["model"].config, hparams["alphabet"], normalises(hparams)
+    config, alphabet, normalise = hparams["model"].config, hparams["alphabet"], auricle.normalises(hparams)
     if not hparams["speeds"] or not all(isinstance(s, int | float) and 0.5 <= s <= 2 for s in hparams["speeds"]):
         raise auricle.InputError("speeds must list factors from 0.5 to 2, such as [0.9, 1.0, 1.1].")
 
@@ -100,20 +99,22 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
         text = alphabet.rules(clip.labels["wrd"])
         tokens = alphabet.vocabulary.encode(text)
         # Audio that is resampled to a lower rate, and heard at the usual one, is faster.
-        wave = clip.read(round(SAMPLE_RATE / (draw.rng.choice(hparams["speeds"]) if draw.training else 1)))
+        wave = clip.read(round(auricle.WAV2VEC_RATE / (draw.rng.choice(hparams["speeds"]) if draw.training else 1)))
         wave = auricle.augment(wave, hparams["augment"] if draw.training else None)
-        if draw.training and count_frames(config, len(wave)) < frames_needed(tokens):
-            wave = clip.read(SAMPLE_RATE)
+        if draw.training and auricle.count_frames(config, len(wave)) < auricle.frames_needed(tokens):
+            wave = clip.read(auricle.WAV2VEC_RATE)
         # Pad to the bucket's length: each new shape costs the kernels more set-up than the padding does work.
-        size = max(len(wave), round(draw.seconds * SAMPLE_RATE / min(hparams["speeds"])) + 1 if draw.training else 0)
-        time_mask = hparams["time_masking"](count_frames(config, len(wave)), draw.rng)
+        size = max(
+            len(wave), round(draw.seconds * auricle.WAV2VEC_RATE / min(hparams["speeds"])) + 1 if draw.training else 0
+        )
+        time_mask = hparams["time_masking"](auricle.count_frames(config, len(wave)), draw.rng)
         return {
             "sig": np.pad(auricle.normalise(wave) if normalise else wave, (0, size - len(wave))),
             "samples": len(wave),
             "text": text,
             "tokens": torch.tensor(tokens, dtype=torch.long),
             "token_count": len(tokens),
-            "time_mask": np.pad(time_mask, (0, count_frames(config, size) - len(time_mask))),
+            "time_mask": np.pad(time_mask, (0, auricle.count_frames(config, size) - len(time_mask))),
             "channel_mask": hparams["channel_masking"](config.hidden_size, draw.rng),
         }
 

@@ -10,10 +10,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 import auricle
-from auricle.export.pretrained import load_model
-from auricle.export.wav2vec import SAMPLE_RATE
-from auricle.files import write_text
-from auricle.inference import FrameReader, add_inference_options
 from ctc_decoding import decode_stream, make_decoder
 from ctc_formats import TimedWord, format_transcript
 from ctc_vocabulary import read_vocabulary
@@ -23,7 +19,7 @@ SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt"}
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_inference_options(parser)
+    auricle.add_inference_options(parser)
     parser.add_argument("--format", choices=SUFFIXES, default="text", help="jsonl has word times (default: text)")
     parser.add_argument("--output_folder", type=Path, help="write a file per recording there (default: print)")
     parser.add_argument("--beam_size", type=int, help="use beam search (default: greedy, or 50 beams with --lm)")
@@ -45,19 +41,19 @@ def main() -> None:
 
     from transformers import Wav2Vec2ForCTC
 
-    model, _ = load_model(Wav2Vec2ForCTC, options.model, may_lack=("masked_spec_embed",))
-    reader = FrameReader(model.wav2vec2, options, head=model.lm_head)
+    model, _ = auricle.load_model(Wav2Vec2ForCTC, options.model, may_lack=("masked_spec_embed",))
+    reader = auricle.FrameReader(model.wav2vec2, options, head=model.lm_head)
     for path, _, blocks in reader.read(list(files)):
         with reader.faults.skipping(path):
             words = [
-                TimedWord(text, start * reader.hop / SAMPLE_RATE, stop * reader.hop / SAMPLE_RATE)
+                TimedWord(text, start * reader.hop / auricle.WAV2VEC_RATE, stop * reader.hop / auricle.WAV2VEC_RATE)
                 for text, start, stop in decode_stream(blocks, decode, vocabulary)
             ]
             transcript = format_transcript(options.format, path, words, vocabulary.separator)
             if options.output_folder is None:
                 tqdm.write(f"{path}\t{transcript}" if options.format == "text" else transcript, end="")
             else:
-                write_text(options.output_folder / (files[path] + SUFFIXES[options.format]), transcript)
+                auricle.write_text(options.output_folder / (files[path] + SUFFIXES[options.format]), transcript)
     reader.faults.raise_if_any()
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import auricle
-from auricle.data.arrays import MAX_UNPACKED_BYTES, has_array_suffix, open_arrays, read_row
 
 MAX_SIDE = 256  # attention is quadratic in the pixels
+_MAX_IDX_BYTES = 2**32
 _PICTURE = re.compile(r".*\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)", re.IGNORECASE)
 _IDX = re.compile(r".*idx3-ubyte(\.gz)?")
 _CIFAR = re.compile(r"(data_batch_\d|test_batch)\.bin")
@@ -26,13 +26,13 @@ def is_picture(path: str) -> bool:
 
 def holds_images(path: str) -> bool:
     name = os.path.basename(path)
-    return is_picture(name) or has_array_suffix(name) or bool(_IDX.fullmatch(name) or _CIFAR.fullmatch(name))
+    return is_picture(name) or auricle.has_array_suffix(name) or bool(_IDX.fullmatch(name) or _CIFAR.fullmatch(name))
 
 
 def open_images(path: str) -> dict[str, np.ndarray]:
     """The arrays of a file that holds many images, each [images, channels, height, width]."""
-    if has_array_suffix(path):
-        return {name: _channels_first(array) for name, array in open_arrays(path).items()}
+    if auricle.has_array_suffix(path):
+        return {name: _channels_first(array) for name, array in auricle.open_arrays(path).items()}
     try:
         return {"": _open_binary(path, os.stat(path).st_mtime_ns)}
     except (OSError, ValueError, EOFError, zlib.error) as error:
@@ -46,7 +46,7 @@ def _open_binary(path: str, version: int) -> np.ndarray:
     with open(path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # browsers unpack, and keep .gz
         magic, count, height, width = np.frombuffer(file.read(16), ">u4").tolist()
-        if magic != 0x803 or count * height * width > MAX_UNPACKED_BYTES:
+        if magic != 0x803 or count * height * width > _MAX_IDX_BYTES:
             raise ValueError("it is not an IDX file of 8-bit images, or is over 4 GiB")
         return np.frombuffer(file.read(count * height * width), np.uint8).reshape(count, 1, height, width)
 
@@ -65,7 +65,7 @@ def read_image(clip: auricle.Clip, shape: tuple[int, ...]) -> np.ndarray:
     """A picture file is scaled, and cropped about its centre, to `shape`. A row of an array must have that shape."""
     if is_picture(clip.path):
         return _read_picture(clip.path, shape)
-    levels = read_row(clip, open_images(clip.path))
+    levels = auricle.read_row(clip, open_images(clip.path))
     if levels.shape != shape:
         raise auricle.AudioError("another shape", f"it is {list(levels.shape)}, and the model's is {list(shape)}")
     if levels.min() < 0 or levels.max() > 255:

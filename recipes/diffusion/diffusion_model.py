@@ -8,8 +8,6 @@ import numpy as np
 from torch import nn
 
 import auricle
-from auricle.data.manifest import Manifest
-from auricle.export.safetensors import load_export_weights, read_export_config
 from diffusion_images import read_image
 from diffusion_process import Process
 from diffusion_schedules import SCHEDULES
@@ -53,8 +51,8 @@ class Diffusion(nn.Module):
 
 
 def load_export(source: str, dropout: float = 0.0) -> Diffusion:
-    model = Diffusion(read_export_config(source, KIND), dropout)
-    load_export_weights(model, source)
+    model = Diffusion(auricle.read_export_config(source, KIND), dropout)
+    auricle.load_export_weights(model, source)
     return model
 
 
@@ -64,7 +62,7 @@ def build_model(
     """The data's shape is that of the run's manifests. An export brings all its own settings but the dropout."""
     if init_from:
         return load_export(init_from, dropout)
-    example = Manifest(Path(run_folder, "manifests/train.csv"), "")[0]
+    example = auricle.Manifest(Path(run_folder, "manifests/train.csv"), "")[0]
     data = {
         "shape": [int(size) for size in example.labels["shape"].split("x")],
         "spectrograms": asdict(Spectrograms(*spectrogram)) if example.duration else None,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from auricle.errors import GuardError, import_extra
+import auricle
 from diffusion_process import LEVEL_WIDTH, Process, rademacher, total
 from diffusion_schedules import GAMMA_0, GAMMA_1
 
@@ -42,7 +42,7 @@ class Solver:
                 raise AssertionError(f"it needs over {self.max_evaluations} evaluations")
             return function(gamma, now)
 
-        odeint = import_extra("torchdiffeq", "diffusion").odeint
+        odeint = auricle.import_extra("torchdiffeq", "diffusion").odeint
         try:
             with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 path = odeint(
@@ -52,7 +52,7 @@ class Solver:
             if not all(part.isfinite().all() for part in ends):
                 raise AssertionError("its result is not finite")
         except AssertionError as error:  # which is how torchdiffeq says it too
-            raise GuardError(
+            raise auricle.GuardError(
                 f"The ODE solver failed: {str(error)[:100]}. Loosen its tolerance, allow it more evaluations, or train "
                 "for longer. Checkpoints are whole."
             ) from None

@@ -6,11 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import auricle
-from auricle.data.arrays import data_files, row_clips, split_of_file
-from auricle.data.audio import has_audio_suffix
-from auricle.data.manifest import data_root, relative_name
-from auricle.export.safetensors import read_export_config
-from auricle.progress import progress_bar
 from diffusion_images import MAX_SIDE, holds_images, is_picture, open_images, read_image
 from diffusion_model import KIND, SPECTROGRAM_KEYS, DataFormat
 from diffusion_spectrograms import Spectrograms
@@ -26,12 +21,12 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 
 def _data_format(hparams: Mapping[str, Any]) -> DataFormat:
     if hparams["init_from"]:
-        return DataFormat.of(read_export_config(hparams["init_from"], KIND))
+        return DataFormat.of(auricle.read_export_config(hparams["init_from"], KIND))
     kind, has_tables = hparams["data_kind"], any(hparams[f"{split}_csv"] for split in ("train", "valid", "test"))
-    if kind == "audio" or (kind == "auto" and (has_tables or data_files(hparams, has_audio_suffix))):
+    if kind == "audio" or (kind == "auto" and (has_tables or auricle.data_files(hparams, auricle.has_audio_suffix))):
         spectrograms = Spectrograms(*(hparams[key] for key in SPECTROGRAM_KEYS))
         return DataFormat(spectrograms.shape, spectrograms)
-    for path in data_files(hparams, lambda name: holds_images(name) and not is_picture(name)):
+    for path in auricle.data_files(hparams, lambda name: holds_images(name) and not is_picture(name)):
         try:
             shape = next(iter(open_images(path).values())).shape[1:]
         except (auricle.AudioError, StopIteration):
@@ -51,15 +46,15 @@ def _patches(hparams: Mapping[str, Any], spectrograms: Spectrograms) -> Iterator
 
 
 def _images(hparams: Mapping[str, Any], shape: tuple[int, ...]) -> Iterator[auricle.Clip]:
-    paths, root = data_files(hparams, holds_images), data_root(hparams)
+    paths, root = auricle.data_files(hparams, holds_images), auricle.data_root(hparams)
     names = [os.path.basename(path) for path in paths]
     clips = []
-    for path, name in zip(progress_bar("Scanning", len(paths), " files", iterable=paths), names, strict=True):
+    for path, name in zip(auricle.progress_bar("Scanning", len(paths), " files", iterable=paths), names, strict=True):
         # MNIST's test file is all there is to train on, if it is alone.
         is_mnist_test = name.startswith("t10k-") and any(other.startswith("train-") for other in names)
         if not name.endswith("-ubyte.gz") or not os.path.isfile(path[:-3]):  # else its unpacked copy is read
             for clip in image_clips(path, shape, root):
-                split = split_of_file(path, clip.labels.get("array", ""), hparams)
+                split = auricle.split_of_file(path, clip.labels.get("array", ""), hparams)
                 clips.append(replace(clip, split="test" if is_mnist_test else split))
     if last := hparams["test_last"]:
         for clip in [clip for clip in clips if not clip.reason and clip.split in ("", "train")][-last:]:
@@ -69,7 +64,7 @@ def _images(hparams: Mapping[str, Any], shape: tuple[int, ...]) -> Iterator[auri
 
 def image_clips(path: str, shape: tuple[int, ...], root: str) -> Iterator[auricle.Clip]:
     """One for each image in a file, or one that is rejected."""
-    whole = auricle.Clip(path, relative_name(path, root), stop=1)
+    whole = auricle.Clip(path, auricle.relative_name(path, root), stop=1)
     try:
         if is_picture(path):
             read_image(whole, shape)
@@ -78,6 +73,6 @@ def image_clips(path: str, shape: tuple[int, ...], root: str) -> Iterator[auricl
         for member, images in open_images(path).items():
             if images.shape[1:] != shape:
                 raise auricle.AudioError("another shape", f"{list(images.shape[1:])} is not {list(shape)}")
-            yield from row_clips(path, member, range(len(images)), "", root)
+            yield from auricle.row_clips(path, member, range(len(images)), "", root)
     except auricle.AudioError as error:
         yield whole.rejected(error.reason, error.detail)

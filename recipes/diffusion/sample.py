@@ -13,10 +13,6 @@ import soundfile
 import torch
 
 import auricle
-from auricle.files import staged_file
-from auricle.progress import progress_bar
-from auricle.reporting.exhibits import write_png
-from auricle.training.hardware import choose_device
 from diffusion_images import grid
 from diffusion_model import load_export
 from diffusion_ode import Solver, draw_samples
@@ -39,11 +35,14 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    device, folder = choose_device(options.device), options.output_folder
+    device, folder = auricle.choose_device(options.device), options.output_folder
     model = load_export(options.model).to(device).eval()
     (channels, *sides), spectrograms, evaluations = model.data.shape, model.data.spectrograms, []
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as scratch, progress_bar("Sampling", options.count, "sample") as bar:
+    with (
+        tempfile.TemporaryFile(dir=folder) as scratch,
+        auricle.progress_bar("Sampling", options.count, "sample") as bar,
+    ):
         samples = np.memmap(scratch, np.uint8, "w+", shape=(options.count, *sides, channels))
         for first in range(0, options.count, options.batch_size):
             numbers = range(first, min(first + options.batch_size, options.count))
@@ -57,15 +56,15 @@ def main() -> None:
             for number, levels in zip(numbers, solved[0].cpu().numpy(), strict=True):
                 samples[number] = levels.transpose(1, 2, 0)
                 if spectrograms:
-                    with staged_file(folder / f"sample_{number:05d}.wav") as file:
+                    with auricle.staged_file(folder / f"sample_{number:05d}.wav") as file:
                         soundfile.write(
                             file, spectrograms.to_wave(levels), spectrograms.sample_rate, "FLOAT", format="WAV"
                         )
             evaluations.append(solved[1])
             bar.update(len(numbers))
-        with staged_file(folder / "samples.npz") as file:
+        with auricle.staged_file(folder / "samples.npz") as file:
             np.savez(file, samples=samples)
-        write_png(folder / "samples.png", grid(samples[:100].transpose(0, 3, 1, 2)))
+        auricle.write_png(folder / "samples.png", grid(samples[:100].transpose(0, 3, 1, 2)))
     print(f"Wrote {options.count} samples to {folder}. A solve took {np.mean(evaluations):.0f} evaluations.")
 
 

@@ -16,11 +16,6 @@ import numpy as np
 import torch
 
 import auricle
-from auricle.data.audio import has_audio_suffix, measure_audio
-from auricle.file_by_file import Faults, advance, file_progress
-from auricle.files import write_text
-from auricle.reporting.spreadsheet import as_text
-from auricle.training.hardware import choose_device
 from diffusion_images import holds_images
 from diffusion_model import Diffusion, load_export
 from diffusion_ode import Likelihood, Solver
@@ -48,7 +43,7 @@ def parse_options() -> argparse.Namespace:
 
 def examples_of(path: str, model: Diffusion, channel: int | None) -> list[auricle.Clip]:
     if model.data.spectrograms:
-        rate, length = measure_audio(path, channel)
+        rate, length = auricle.measure_audio(path, channel)
         return list(
             model.data.spectrograms.patches(auricle.Clip(path, "", "", length / rate, 0, length, channel=channel))
         )
@@ -71,26 +66,32 @@ def score(clips: list[auricle.Clip], model: Diffusion, options: argparse.Namespa
             )
         else:
             nats = torch.stack(model.process.bound(x, options.draws, options.batch_size)[:3]).sum(0)
-        advance(bar, len(batch) / len(clips))
+        auricle.advance_progress(bar, len(batch) / len(clips))
         yield from to_bits_per_dimension(nats, x).tolist()
 
 
 def main() -> None:
     options = parse_options()
-    model, faults, rows = load_export(options.model).to(choose_device(options.device)).eval(), Faults(), []
-    files = dict(auricle.find_audio_files(options.files, has_audio_suffix if model.data.spectrograms else holds_images))
-    with file_progress(len(files)) as bar:
+    model, faults, rows = (
+        load_export(options.model).to(auricle.choose_device(options.device)).eval(),
+        auricle.Faults(),
+        [],
+    )
+    files = dict(
+        auricle.find_audio_files(options.files, auricle.has_audio_suffix if model.data.spectrograms else holds_images)
+    )
+    with auricle.file_progress(len(files)) as bar:
         for path in files:
             with faults.skipping(path):
                 clips = examples_of(path, model, options.channel)
                 bits = np.array(list(score(clips, model, options, bar)))
                 highest = clips[bits.argmax()]
                 place = round(highest.start / highest.rate, 3) if highest.duration else highest.start
-                rows.append((as_text(path), round(bits.mean(), 4), len(bits), round(bits.max(), 4), place))
+                rows.append((auricle.to_cell(path), round(bits.mean(), 4), len(bits), round(bits.max(), 4), place))
     table = io.StringIO()
     header = ("file", "bits_per_dimension", "examples", "highest", "highest_at")
     csv.writer(table).writerows([header, *sorted(rows, key=lambda row: -row[1])])
-    write_text(options.output, "\ufeff" + table.getvalue())  # without the mark, Excel garbles accents
+    auricle.write_text(options.output, "\ufeff" + table.getvalue())  # without the mark, Excel garbles accents
     print(f"Wrote the scores of {len(rows)} files to {options.output}.")
     faults.raise_if_any()
 

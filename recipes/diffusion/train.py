@@ -13,8 +13,6 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.errors import import_extra
-from auricle.export.safetensors import save_export
 from diffusion_images import grid
 from diffusion_model import KIND
 from diffusion_ode import draw_samples
@@ -31,7 +29,7 @@ class Diffuse(auricle.StepBrain):
 
     def setup(self) -> None:
         hparams, self.model = self.hparams, self.modules["model"]
-        import_extra("torchdiffeq", "diffusion")  # not only at the first validation
+        auricle.import_extra("torchdiffeq", "diffusion")  # not only at the first validation
         if hparams.second_order_weight and self.model.process.predicts_noise:
             raise auricle.InputError("The second-order loss is for velocities. Use a model with prediction=velocity.")
         if hparams.rotate and self.model.data.shape[1] != self.model.data.shape[2]:
@@ -96,7 +94,7 @@ class Diffuse(auricle.StepBrain):
             f"# A diffusion model, trained with Auricle\n\nUpdates: {self.step}. It models 8-bit {what} of shape "
             f"{list(self.model.data.shape)}. Use it with `sample.py` and `score.py` of the diffusion recipe."
         )
-        save_export(folder, KIND, self.model.state_dict(), self.model.config, card)
+        auricle.save_export(folder, KIND, self.model.state_dict(), self.model.config, card)
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:

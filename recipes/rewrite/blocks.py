@@ -21,9 +21,7 @@ def main() -> None:
     graph = Graph(find_model(options.model), [int(size) for size in re.findall(r"\d+", options.input_shape)])
     whole = range(len(graph.nodes))
     print(describe(graph, list_blocks(graph)))
-    print(
-        f"\nIn all: {graph.parameters(whole):,} parameters, and {graph.operations(whole):,} multiply-accumulates an example."
-    )
+    print(f"\nIn all: {graph.parameters(whole):,} parameters, {graph.operations(whole):,} multiply-accumulates.")
     print("Neighbouring blocks can be replaced as one: name the first's input_tensor and the last's output_tensor.")
 
 

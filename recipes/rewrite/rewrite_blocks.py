@@ -20,10 +20,6 @@ class Block(NamedTuple):
     nodes: tuple[int, ...]
 
 
-class BadCut(auricle.InputError):
-    pass
-
-
 def list_blocks(graph: Graph) -> list[Block]:
     """Each layer with its norm, activation and pooling, and each residual block, costliest first."""
     starts = [[index] for index, node in enumerate(graph.nodes) if node.op_type in WEIGHT_INPUT]
@@ -48,7 +44,7 @@ def cut(graph: Graph, start: str, end: str) -> Block:
     for key, name in (("input_tensor", start), ("output_tensor", end)):
         if not _can_cut(graph, name):
             close = difflib.get_close_matches(name, [each for each in graph.shapes if _can_cut(graph, each)], 3)
-            raise BadCut(
+            raise auricle.InputError(
                 f"{key}: {graph.path} has no float or quantised tensor '{name}' with a row per example."
                 f"{f' Did you mean {_quoted(close)}?' if close else ''} Its costliest blocks are:\n"
                 f"{describe(graph, list_blocks(graph)[:10])}"
@@ -65,7 +61,7 @@ def cut(graph: Graph, start: str, end: str) -> Block:
     if problem:
         ends = [block.output for block in _blocks_from(graph, start, graph.consumers[start])][:8]
         choices = f"From '{start}', output_tensor can be {_quoted(ends)}." if ends else ""
-        raise BadCut(
+        raise auricle.InputError(
             f"{graph.path} cannot be cut from '{start}' to '{end}': {problem}. {choices} Its costliest blocks are:\n"
             f"{describe(graph, list_blocks(graph)[:10])}"
         )

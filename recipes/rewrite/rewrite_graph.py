@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import auricle
-from auricle.errors import import_extra
-from auricle.export.onnx import MAX_BYTES, open_onnx
-from auricle.processes import usable_cores
 
-onnx: Any = import_extra("onnx", "onnx")
+onnx: Any = auricle.import_extra("onnx", "onnx")
 
+MAX_BYTES = 2**31  # of one protobuf file
 #: Which input of each multiplying operator is its weight.
 WEIGHT_INPUT = dict.fromkeys(("Conv", "ConvTranspose", "ConvInteger", "Gemm", "MatMul", "MatMulInteger"), 1)
 WEIGHT_INPUT |= dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), 3)
@@ -82,7 +80,7 @@ class Runner:
         probe.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs) if name not in declared
         )
-        self.path, self.session = path, open_onnx(path, threads or usable_cores(), "cpu", probe)
+        self.path, self.session = path, auricle.open_onnx(path, threads or auricle.usable_cores(), "cpu", probe)
         self.input = self.session.get_inputs()[0]
         self.fixed_batch_size = size if isinstance(size := self.input.shape[0], int) and size > 0 else None
 

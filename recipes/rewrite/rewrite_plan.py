@@ -8,8 +8,6 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import auricle
-from auricle.export.onnx import require_onnx
-from auricle.files import read_json, sha256, write_json
 from rewrite_blocks import Block, cut, describe, list_blocks
 from rewrite_graph import Graph, find_model
 from rewrite_replacements import Convolution, DoesNotFit
@@ -31,7 +29,7 @@ class Plan:
         replacements: dict[str, Any],
         run_folder: str,
     ) -> None:
-        require_onnx()
+        auricle.require_onnx()
         self.name, self.factory, self.run = replacement, replacements[replacement], Path(run_folder)
         if self.factory is None:
             raise auricle.InputError("replacement=custom needs custom_replacement, such as !name:my_blocks.Small.")
@@ -39,7 +37,7 @@ class Plan:
         self.teacher = (
             Graph(find_model(unmodified_model, "unmodified_model"), input_shape) if unmodified_model else self.source
         )
-        self.digests = [sha256(graph.path) for graph in (self.source, self.teacher)]
+        self.digests = [auricle.sha256(graph.path) for graph in (self.source, self.teacher)]
         self._check_files()
         if bool(input_tensor) != bool(output_tensor):
             raise auricle.InputError("Name both input_tensor and output_tensor, or neither. blocks.py lists them.")
@@ -64,7 +62,7 @@ class Plan:
         return self._build(self.block)
 
     def remember(self) -> None:
-        write_json(self.run / "source.json", {"sha256": self.digests})
+        auricle.write_json(self.run / "source.json", {"sha256": self.digests})
 
     def _check_files(self) -> None:
         for graph in (self.source, self.teacher):
@@ -72,7 +70,7 @@ class Plan:
                 raise auricle.InputError(f"This run would overwrite {graph.path}. Choose another output_folder.")
         if (
             auricle.has_begun(self.run)
-            and read_json(self.run / "source.json").get("sha256", self.digests) != self.digests
+            and auricle.read_json(self.run / "source.json").get("sha256", self.digests) != self.digests
         ):
             raise auricle.InputError(
                 f"{self.run} holds a run that began with another model or unmodified_model. Give those files, or "

@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data.arrays import data_files, has_array_suffix, open_arrays, read_row, row_clips, split_of_file
-from auricle.data.audio import has_audio_suffix
-from auricle.data.manifest import data_root
-from auricle.files import read_json
 from rewrite_graph import Graph, find_model
 
 
@@ -18,7 +14,7 @@ class Inputs:
     def __init__(self, graph: Graph, sample_rate: int | None) -> None:
         self.shape, self.dtype = graph.shapes[graph.input], graph.dtypes[graph.input]
         try:
-            self.sample_rate = sample_rate or read_json(graph.path.with_name("model.json")).get("sample_rate")
+            self.sample_rate = sample_rate or auricle.read_json(graph.path.with_name("model.json")).get("sample_rate")
         except (ValueError, AttributeError):  # another program's file of that name
             self.sample_rate = None
         self.samples = math.prod(self.shape)
@@ -28,14 +24,16 @@ class Inputs:
         if clip.duration:
             wave = clip.read(self.sample_rate)[: self.samples]
             return np.pad(wave, (0, self.samples - len(wave))).reshape(self.shape)
-        example = read_row(clip, self.arrays(clip.path)).astype(self.dtype)
+        example = auricle.read_row(clip, self.arrays(clip.path)).astype(self.dtype)
         if not np.isfinite(example).all():
             raise auricle.AudioError("not finite", f"row {clip.start} holds NaN or infinity")
         return example
 
     def arrays(self, path: str) -> dict[str, np.ndarray]:
         """Each with a row per example, also where the file holds just one."""
-        arrays = {name: each[None] if each.shape == self.shape else each for name, each in open_arrays(path).items()}
+        arrays = {
+            name: each[None] if each.shape == self.shape else each for name, each in auricle.open_arrays(path).items()
+        }
         for each in arrays.values():
             if each.shape[1:] != self.shape or each.dtype.kind not in "fiu":
                 raise auricle.AudioError(
@@ -47,8 +45,8 @@ class Inputs:
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     inputs = Inputs(Graph(find_model(hparams["model"]), hparams["input_shape"]), hparams["sample_rate"])
     has_tables = any(hparams[f"{split}_csv"] for split in ("train", "valid", "test"))
-    has_audio = has_tables or (inputs.takes_audio and data_files(hparams, has_audio_suffix))
-    if not has_audio and (paths := data_files(hparams, has_array_suffix)):
+    has_audio = has_tables or (inputs.takes_audio and auricle.data_files(hparams, auricle.has_audio_suffix))
+    if not has_audio and (paths := auricle.data_files(hparams, auricle.has_array_suffix)):
         yield from auricle.assign_splits(hparams, (clip for path in paths for clip in _rows(path, inputs, hparams)))
         return
     if not inputs.takes_audio or not inputs.sample_rate:
@@ -64,8 +62,8 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 def _rows(path: str, inputs: Inputs, hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     try:
         for member, rows in inputs.arrays(path).items():
-            yield from row_clips(
-                path, member, range(len(rows)), split_of_file(path, member, hparams), data_root(hparams)
+            yield from auricle.row_clips(
+                path, member, range(len(rows)), auricle.split_of_file(path, member, hparams), auricle.data_root(hparams)
             )
     except auricle.AudioError as error:
         yield auricle.Clip(path).rejected(error.reason, error.detail)

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from auricle.errors import GuardError
-from auricle.export.onnx import to_onnx
+import auricle
 from rewrite_graph import WEIGHT_INPUT, onnx
 from rewrite_int8 import ExportedLayer, ExportedQuantiser, Quantiser, per_channel, weight_codes
 from rewrite_structure import Structure, straight_through
@@ -112,10 +111,10 @@ class Student(nn.Module):
                     if folds:
                         setattr(parent, next_name, nn.Identity())
         last = ExportedQuantiser(frozen.quantiser) if frozen.quantiser.active else nn.Identity()
-        model = to_onnx(nn.Sequential(frozen.body, last).eval(), example, "input", ["output"], True, opset)
+        model = auricle.to_onnx(nn.Sequential(frozen.body, last).eval(), example, "input", ["output"], True, opset)
         for structure in self.structures[:1]:
             if not all(map(structure.holds_for, structured_weights(model))):
-                raise GuardError(
+                raise auricle.GuardError(
                     "The exported weights lack the structure. Does the replacement use weights outside its layers?"
                 )
         return model

@@ -14,7 +14,6 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.files import staged_folder, write_json, write_text
 from rewrite_augment import Teacher
 from rewrite_blocks import cut
 from rewrite_graph import Graph
@@ -98,9 +97,11 @@ class Distil(auricle.StepBrain):
         )
         folder = Path(hparams.results_folder, "models", f"step-{self.step:08d}")
         if stage == Stage.VALID or not folder.exists():
-            with staged_folder(folder) as staging:
+            with auricle.staged_folder(folder) as staging:
                 self.export(staging)
-        write_json(folder / f"report_{split}.json", {"step": self.step, **errors, "before": before, "after": after})
+        auricle.write_json(
+            folder / f"report_{split}.json", {"step": self.step, **errors, "before": before, "after": after}
+        )
         self.log_table(
             f"Before and after, step {self.step}",
             ({"": key, "before": before[key], "after": after[key]} for key in before),
@@ -114,12 +115,13 @@ class Distil(auricle.StepBrain):
         for name in (Path(str(name)).name for name in self.hparams.copied_files):
             if (source.parent / name).is_file() and name != "model.onnx":
                 shutil.copyfile(source.parent / name, folder / name)
+        kind = f"{self.plan.name}, {self.hparams.structure}" + ", int8" * self.student.quantiser.active
         card = (
             f"# A model with one block rewritten by Auricle\n\nThe block from `{block.input}` to `{block.output}` of "
-            f"`{source.name}` is now: {self.plan.name}, {self.hparams.structure}{', int8' * self.student.quantiser.active}. "
+            f"`{source.name}` is now: {kind}. "
             f"Updates: {self.step}. Its inputs and outputs are those of the original.\n"
         )
-        write_text(folder / "README.md", card)
+        auricle.write_text(folder / "README.md", card)
 
     def rewritten(self) -> Graph:
         """The whole model with the student of this step in it."""

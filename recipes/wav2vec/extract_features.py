@@ -10,15 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import auricle
-from auricle.export.pretrained import load_model
-from auricle.file_by_file import write_array
-from auricle.files import staged_file
-from auricle.inference import FrameReader, add_inference_options
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_inference_options(parser)
+    auricle.add_inference_options(parser)
     parser.add_argument("--output_folder", type=Path, default=Path("features"), help="default: features")
     parser.add_argument("--layer", type=int, help="0 is the Transformer's input, -1 its output (the default)")
     parser.add_argument("--mean", action="store_true", help="write one vector per file: the mean of its frames")
@@ -27,20 +23,20 @@ def main() -> None:
 
     from transformers import Wav2Vec2Model
 
-    model, _ = load_model(Wav2Vec2Model, options.model, may_lack=("masked_spec_embed",))
+    model, _ = auricle.load_model(Wav2Vec2Model, options.model, may_lack=("masked_spec_embed",))
     depth = model.config.num_hidden_layers
     layer = depth if options.layer is None else options.layer
     if not -depth - 1 <= layer <= depth:
         raise auricle.InputError(f"--layer={layer}: this model has layers 0 to {depth}.")
 
-    reader = FrameReader(model, options, layer=layer % (depth + 1))
+    reader = auricle.FrameReader(model, options, layer=layer % (depth + 1))
     for path, frame_count, blocks in reader.read(list(files)):
-        with reader.faults.skipping(path), staged_file(options.output_folder / f"{files[path]}.npy") as file:
+        with reader.faults.skipping(path), auricle.staged_file(options.output_folder / f"{files[path]}.npy") as file:
             if options.mean:
                 total = sum(block.sum(axis=0, dtype=np.float64) for block in blocks)
                 np.save(file, np.float32(total / frame_count))
             else:
-                write_array(file, frame_count, blocks)
+                auricle.write_array(file, frame_count, blocks)
     print(f"Wrote the features of {len(files) - len(reader.faults.paths)} files to {options.output_folder}.")
     reader.faults.raise_if_any()
 

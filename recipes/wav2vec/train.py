@@ -11,8 +11,6 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.export.wav2vec import SAMPLE_RATE, normalises, save_wav2vec
-from auricle.nn.wav2vec import FastEncoder, count_frames
 from wav2vec_loss import Predictions, predict, score
 from wav2vec_masking import MIN_FRAMES
 from wav2vec_prepare import prepare
@@ -25,7 +23,7 @@ class Pretrain(auricle.StepBrain):
 
     def setup(self) -> None:
         self.model = self.modules["model"]
-        self.encoder = FastEncoder(self.model.wav2vec2, self.compiled, self.hparams.gradient_checkpointing)
+        self.encoder = auricle.FastEncoder(self.model.wav2vec2, self.compiled, self.hparams.gradient_checkpointing)
         self.score = self.compiled(score)
         # A tensor, or torch.compile would compile again for each value.
         self.temperature = torch.ones((), device=self.device)
@@ -33,7 +31,7 @@ class Pretrain(auricle.StepBrain):
             self.ranks.on_main(self.load_probe)
 
     def load_probe(self) -> None:
-        self.probe = Probe(vars(self.hparams), self.model.config, normalises(vars(self.hparams)))
+        self.probe = Probe(vars(self.hparams), self.model.config, auricle.normalises(vars(self.hparams)))
 
     def on_step_start(self, step: int) -> dict[str, float]:
         temperature = self.hparams.gumbel_temperature(step)
@@ -69,27 +67,31 @@ class Pretrain(auricle.StepBrain):
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         if stage == Stage.VALID and self.probes_at(self.step):
             metrics["probe_cer"] = self.probe.character_error_rate(self.model.wav2vec2, self.device, self.stop.check)
+        config = self.model.config
+        codes = config.num_codevector_groups * config.num_codevectors_per_group
+        use = {"codes": codes, "perplexity": metrics["perplexity"], "share in use": metrics["perplexity"] / codes}
+        self.log_table(f"Codebook use ({stage.name.lower()})", [use])
         return metrics
 
     def export(self, folder: Path) -> None:
         origin = f"continued from `{self.hparams.init_from}`" if self.hparams.init_from else "from random weights"
         card = (
             f"# wav2vec 2.0, pre-trained with Auricle\n\nTrained for {self.step} updates, {origin}. It takes mono "
-            f"audio at {SAMPLE_RATE} Hz and gives 50 frames a second. It has no head for any task: fine-tune it, or "
-            "load it with `AutoModel` and `AutoFeatureExtractor` to get features."
+            f"audio at {auricle.WAV2VEC_RATE} Hz and gives 50 frames a second. It has no head for any task: "
+            "fine-tune it, or load it with `AutoModel` and `AutoFeatureExtractor` to get features."
         )
-        save_wav2vec(self.model, folder, normalises(vars(self.hparams)), card)
+        auricle.save_wav2vec(self.model, folder, auricle.normalises(vars(self.hparams)), card)
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    config, normalise = hparams["model"].config, normalises(hparams)
-    if count_frames(config, round(hparams["min_duration"] * SAMPLE_RATE)) < MIN_FRAMES:
+    config, normalise = hparams["model"].config, auricle.normalises(hparams)
+    if auricle.count_frames(config, round(hparams["min_duration"] * auricle.WAV2VEC_RATE)) < MIN_FRAMES:
         raise auricle.InputError(f"A clip needs {MIN_FRAMES} frames to be masked. Raise min_duration to 0.1 or more.")
 
     def example(clip: auricle.Clip, draw: auricle.Draw) -> dict[str, Any]:
-        wave = auricle.augment(clip.read(SAMPLE_RATE), hparams["augment"] if draw.training else None)
-        wave = auricle.crop(wave, round(draw.seconds * SAMPLE_RATE), draw.rng)
-        masked, distractors = hparams["masking"](count_frames(config, len(wave)), draw.rng)
+        wave = auricle.augment(clip.read(auricle.WAV2VEC_RATE), hparams["augment"] if draw.training else None)
+        wave = auricle.crop(wave, round(draw.seconds * auricle.WAV2VEC_RATE), draw.rng)
+        masked, distractors = hparams["masking"](auricle.count_frames(config, len(wave)), draw.rng)
         return {"sig": auricle.normalise(wave) if normalise else wave, "masked": masked, "distractors": distractors}
 
     datasets = auricle.load_datasets(hparams, example)

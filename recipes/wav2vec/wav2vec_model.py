@@ -3,8 +3,6 @@
 from typing import Any
 
 import auricle
-from auricle.export.pretrained import load_model, read_model_file
-from auricle.export.wav2vec import new_config
 
 _QUANTISER_SIZES = ("num_codevector_groups", "num_codevectors_per_group", "codevector_dim", "proj_codevector_dim")
 
@@ -14,15 +12,15 @@ def build_model(init_from: str | None, sizes: dict[str, Any], training: dict[str
     from transformers import Wav2Vec2ForPreTraining
 
     if init_from is None:
-        return Wav2Vec2ForPreTraining(new_config(sizes, **training))
+        return Wav2Vec2ForPreTraining(auricle.wav2vec_config(sizes, **training))
 
     sizes = {key: value for key, value in sizes.items() if value is not None}
     # Any probability above 0 makes transformers create the mask embedding. Our own masking does not read it.
-    stored = read_model_file(init_from, "config.json")
+    stored = auricle.read_model_file(init_from, "config.json")
     training = {**training, "mask_time_prob": stored.get("mask_time_prob") or 0.05}
     new_sizes = {key: sizes[key] for key in _QUANTISER_SIZES if key in sizes}
     may_lack = ("quantizer", "project_", "masked_spec_embed")
-    model, absent = load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training)
+    model, absent = auricle.load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training)
     if any("quantizer" in name for name in absent):
         auricle.log.warning(
             "%s has no quantiser: it is a fine-tuned or bare encoder. The quantiser and its projections start from "
@@ -30,7 +28,7 @@ def build_model(init_from: str | None, sizes: dict[str, Any], training: dict[str
             init_from,
         )
         if any(getattr(model.config, key) != size for key, size in new_sizes.items()):
-            model, _ = load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training, **new_sizes)
+            model, _ = auricle.load_model(Wav2Vec2ForPreTraining, init_from, may_lack, **training, **new_sizes)
     elif absent:
         auricle.log.warning("%s lacks %s, which start from random weights.", init_from, ", ".join(sorted(absent)))
 

@@ -9,11 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import auricle
-from auricle.data.characters import TextRules, Vocabulary, frames_needed
-from auricle.export.wav2vec import SAMPLE_RATE
-from auricle.nn.wav2vec import FastEncoder, count_frames
-from auricle.reporting.error_rates import error_rates
-from auricle.seeds import derive_rng, derive_seed, seed_globals
 
 PROBE_KEYS = ("probe_folder", "probe_every", "probe_layer", "probe_steps", "probe_minutes")
 _HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
@@ -34,16 +29,20 @@ class Probe:
         labelled = {"data_folder": hparams["probe_folder"], "train_csv": None, "valid_csv": None, "test_csv": None}
         limits = {"mode": "train", "valid_share": 0.2, "test_share": 0.0, "max_duration": 40.0, "use_listings": True}
         clips = [clip for clip in auricle.scan(hparams | labelled | limits, need_text=True) if not clip.reason]
-        clips.sort(key=lambda clip: derive_seed("probe", clip.id))
+        clips.sort(key=lambda clip: auricle.derive_seed("probe", clip.id))
 
-        rules = TextRules()
+        rules = auricle.TextRules()
         self.examples: dict[str, list[Example]] = {"train": [], "valid": []}
         seconds_left = {"train": 60 * hparams["probe_minutes"], "valid": 15 * hparams["probe_minutes"], "test": 0}
         for clip in clips:
             text = rules(clip.labels["wrd"]) if seconds_left[clip.split] > 0 else ""
-            if 0 < frames_needed(text) < count_frames(config, int(clip.duration * SAMPLE_RATE)):
+            if (
+                0
+                < auricle.frames_needed(text)
+                < auricle.count_frames(config, int(clip.duration * auricle.WAV2VEC_RATE))
+            ):
                 with suppress(auricle.AudioError):
-                    wave = clip.read(SAMPLE_RATE)
+                    wave = clip.read(auricle.WAV2VEC_RATE)
                     self.examples[clip.split].append(
                         Example(torch.from_numpy(auricle.normalise(wave) if normalise else wave), text)
                     )
@@ -53,18 +52,18 @@ class Probe:
                 f"probe_folder {hparams['probe_folder']} needs clips of up to 40 s with transcripts, some to train on "
                 "and some to score. Give a folder that the CTC recipe can read."
             )
-        self.vocabulary = Vocabulary.of("".join(example.text for example in self.examples["train"]))
+        self.vocabulary = auricle.Vocabulary.of("".join(example.text for example in self.examples["train"]))
         auricle.log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
 
     def character_error_rate(self, model: Any, device: str, check_stop: Callable[[], None]) -> float:
-        encoder, features = FastEncoder(model), {split: list[Tensor]() for split in self.examples}
+        encoder, features = auricle.FastEncoder(model), {split: list[Tensor]() for split in self.examples}
         for split, examples in self.examples.items():
             for example in examples:
                 check_stop()
                 frames = encoder(example.wave[None].to(device), layer=self.layer)[0]
                 features[split].append(F.layer_norm(frames, frames.shape[1:]))
 
-        seed_globals("probe")
+        auricle.seed_globals("probe")
         head = nn.Sequential(
             nn.Conv1d(model.config.hidden_size, _HEAD_WIDTH, _HEAD_KERNEL, padding="same"),
             nn.GELU(),
@@ -72,12 +71,12 @@ class Probe:
         ).to(device)
         auricle.fit_head(head, self._losses(head, features["train"], check_stop), self.steps, lr=3e-3)
         guesses = [self.vocabulary.decode(head(frames.T).argmax(0).tolist()) for frames in features["valid"]]
-        return error_rates([example.text for example in self.examples["valid"]], guesses)["cer"]
+        return auricle.error_rates([example.text for example in self.examples["valid"]], guesses)["cer"]
 
     def _losses(self, head: nn.Module, features: list[Tensor], check_stop: Callable[[], None]) -> Callable[[], Tensor]:
         targets = [torch.tensor(self.vocabulary.encode(example.text)) for example in self.examples["train"]]
         clips = max(2, _FRAMES_PER_STEP * len(features) // sum(map(len, features)))
-        rng = derive_rng("probe")
+        rng = auricle.derive_rng("probe")
 
         def next_loss() -> Tensor:
             check_stop()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-BLANK, UNKNOWN, SPACE = "<pad>", "<unk>", "|"  # as transformers names them
+BLANK_TOKEN, UNKNOWN_TOKEN, SPACE_TOKEN = "<pad>", "<unk>", "|"  # as transformers names them
 # Armenian writes its question and stress marks inside words.
 _PLAINER = str.maketrans("\u2019\u2018", "''", "\u055b\u055c\u055e")
 _INSIDE_WORDS = "'\u00b7\u05f3\u05f4"  # the apostrophe, Catalan's middle dot, and Hebrew's geresh and gershayim
@@ -24,7 +24,7 @@ class TextRules:
     word_spaces: bool = True
 
     def __call__(self, text: str) -> str:
-        text = unicodedata.normalize(self.unicode_form, text).replace(SPACE, " ")
+        text = unicodedata.normalize(self.unicode_form, text).replace(SPACE_TOKEN, " ")
         text = "".join(c for c in text.replace("\u200b", " ") if c in _JOINERS or unicodedata.category(c) != "Cf")
         if self.case == "lower":
             text = text.replace("\u0130", "i").lower()  # Python would keep Turkish's dot as a mark of its own
@@ -50,22 +50,24 @@ class Vocabulary:
     def __init__(self, tokens: Sequence[str], blank: int = 0) -> None:
         self.tokens, self.blank = list(tokens), blank
         self.ids = {token: index for index, token in enumerate(tokens)}
-        self.space = self.ids.get(SPACE)
+        self.space = self.ids.get(SPACE_TOKEN)
         self.separator = "" if self.space is None else " "
 
     @classmethod
     def of(cls, characters: Iterable[str], word_spaces: bool = True) -> "Vocabulary":
-        return cls([BLANK, UNKNOWN, *([SPACE] if word_spaces else []), *sorted(set(characters) - {" "})])
+        return cls(
+            [BLANK_TOKEN, UNKNOWN_TOKEN, *([SPACE_TOKEN] if word_spaces else []), *sorted(set(characters) - {" "})]
+        )
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def unseen(self, characters: Iterable[str]) -> set[str]:
-        return {character for character in characters if character.replace(" ", SPACE) not in self.ids}
+        return {character for character in characters if character.replace(" ", SPACE_TOKEN) not in self.ids}
 
     def encode(self, text: str) -> list[int]:
         """Unseen characters become the unknown token, or are dropped if there is none."""
-        ids = (self.ids.get(character, self.ids.get(UNKNOWN)) for character in text.replace(" ", SPACE))
+        ids = (self.ids.get(character, self.ids.get(UNKNOWN_TOKEN)) for character in text.replace(" ", SPACE_TOKEN))
         return [index for index in ids if index is not None]
 
     def words(self, best_per_frame: Iterable[int]) -> list[Word]:

@@ -81,7 +81,7 @@ def open_onnx(path: Path, threads: int = 0, device: str = "auto", changed: Any =
         raise InputError(f"{path} is not a model that onnxruntime can run ({error}). Export it again.") from None
 
 
-def save_checked(
+def save_checked_onnx(
     model: Any, path: Path, example: torch.Tensor, expected: Mapping[str, torch.Tensor], tolerance: float
 ) -> None:
     """Write the file, and raise unless onnxruntime gives the `expected` outputs for `example`."""

@@ -9,15 +9,15 @@ from typing import Any
 from auricle.errors import InputError
 from auricle.export.pretrained import quiet_transformers, read_model_file
 
-SAMPLE_RATE = 16000
+WAV2VEC_RATE = 16000
 
 
 def expects_normalised_audio(source: str) -> bool:
     """What a model's feature extractor says. Without one, transformers' default."""
     extractor = read_model_file(source, "preprocessor_config.json")
     extractor = extractor or read_model_file(source, "processor_config.json").get("feature_extractor", {})
-    if extractor.get("sampling_rate", SAMPLE_RATE) != SAMPLE_RATE:
-        raise InputError(f"{source} expects {extractor['sampling_rate']} Hz audio. Choose a {SAMPLE_RATE} Hz model.")
+    if extractor.get("sampling_rate", WAV2VEC_RATE) != WAV2VEC_RATE:
+        raise InputError(f"{source} expects {extractor['sampling_rate']} Hz audio. Choose a {WAV2VEC_RATE} Hz model.")
     return bool(extractor.get("do_normalize", True))
 
 
@@ -28,7 +28,7 @@ def normalises(hparams: Mapping[str, Any]) -> bool:
     return hparams["normalise"]
 
 
-def new_config(sizes: Mapping[str, Any], **more: Any) -> Any:
+def wav2vec_config(sizes: Mapping[str, Any], **more: Any) -> Any:
     """A `Wav2Vec2Config`, where `conv_dim` is one width for all convolutions and None means the default."""
     from transformers import Wav2Vec2Config
 
@@ -52,7 +52,7 @@ def save_wav2vec(model: Any, folder: Path, normalised: bool, card: str) -> None:
     # transformers' group norm cannot leave padding out, so those models are meant to get no mask.
     wants_mask = model.config.feat_extract_norm == "layer"
     extractor = Wav2Vec2FeatureExtractor(
-        sampling_rate=SAMPLE_RATE, do_normalize=normalised, return_attention_mask=wants_mask
+        sampling_rate=WAV2VEC_RATE, do_normalize=normalised, return_attention_mask=wants_mask
     )
     with quiet_transformers():
         try:

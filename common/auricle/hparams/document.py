@@ -92,6 +92,11 @@ def read_options(path: Path, recipe_hparams: Path) -> dict[str, Option]:
     return options
 
 
+def base_file(path: Path, recipe_hparams: Path) -> Path:
+    """The file at the end of the chain of `extends:`."""
+    return _chain(path, recipe_hparams, ())[0][0]
+
+
 _Entries = dict[str, tuple[Node, str, int]]
 
 

@@ -20,7 +20,18 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from auricle.errors import InputError
 from auricle.files import sha256
-from auricle.hparams.document import STANDARD_TAG, Option, compose, descend, is_code, node_of, plain_value, read_options
+from auricle.hparams.document import (
+    LIBRARY_DEFAULTS,
+    STANDARD_TAG,
+    Option,
+    base_file,
+    compose,
+    descend,
+    is_code,
+    node_of,
+    plain_value,
+    read_options,
+)
 
 _REFERENCE = re.compile(r"<([^<>.\[]+)([^<>]*)>")
 _CALLS = ("!new:", "!name:", "!apply:")
@@ -113,6 +124,21 @@ class Settings:
                     described[key] += f" ({sha256(file)[:12]})"
         return described
 
+    def changed_from_defaults(self) -> dict[str, dict[str, str]]:
+        """What the command line and the files that extend the recipe's base YAML have changed."""
+        base = Settings(base_file(self.path, self.recipe_folder / "hparams"), self.recipe_folder)
+        before, now = base.fingerprint(), self.fingerprint()
+        touched = (
+            key
+            for key, option in self.options.items()
+            if key in self.overridden or option.set_in not in (base.path, LIBRARY_DEFAULTS)
+        )
+        return {
+            key: {"default": _written(before.get(key, "")), "this run": _written(now[key])}
+            for key in touched
+            if before.get(key, "") != now[key] and key != "mode"
+        }
+
     def _value(self, key: str, asked_by: tuple[str, ...] = ()) -> Any:
         option = self.options[key]
         if key in asked_by:
@@ -156,6 +182,10 @@ class Settings:
     def _nearest(key: str, known: Iterable[str], cutoff: float = 0.6) -> str:
         matches = difflib.get_close_matches(key.lower(), list(known), n=1, cutoff=cutoff)
         return f" Did you mean {matches[0]}?" if matches else ""
+
+
+def _written(value: Any) -> str:
+    return "null" if value is None else str(value)
 
 
 def _references(node: Node) -> set[str]:

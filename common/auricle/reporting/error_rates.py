@@ -1,6 +1,7 @@
 """Word and character error rates over a whole corpus: all errors over all words, not a mean of rates."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jiwer
 
@@ -15,10 +16,10 @@ def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[st
     }
 
 
-def describe_alignments(
+def worst_first(
     names: Sequence[str], references: Sequence[str], hypotheses: Sequence[str], by_words: bool
-) -> str:
-    """Each reference above its hypothesis, with the errors marked. The clips with the most errors come first."""
+) -> list[dict[str, Any]]:
+    """A row for each clip, the most errors first. Its `alignment` has the two texts above each other."""
     process = jiwer.process_words if by_words else jiwer.process_characters
     entries = []
     for name, reference, hypothesis in zip(names, references, hypotheses, strict=True):
@@ -26,5 +27,7 @@ def describe_alignments(
         errors = result.substitutions + result.deletions + result.insertions
         lines = jiwer.visualize_alignment(result, show_measures=False, skip_correct=False).strip("\n").splitlines()
         rows = "\n".join(line.rstrip() for line in lines[1:] if line.strip())
-        entries.append((-errors, name, f"{name}: {errors} errors\n{rows}\n"))
-    return "\n".join(entry for *_, entry in sorted(entries))
+        entries.append(
+            {"clip": name, "errors": errors, "reference": reference, "hypothesis": hypothesis, "alignment": rows}
+        )
+    return sorted(entries, key=lambda entry: (-entry["errors"], entry["clip"]))

@@ -3,10 +3,10 @@
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
-def as_text(cell: str) -> str:
+def to_cell(cell: str) -> str:
     return f"'{cell}" if cell.lstrip("'").startswith(_STARTS_A_FORMULA) else cell
 
 
-def from_text(cell: str) -> str:
-    """Undo `as_text`."""
+def from_cell(cell: str) -> str:
+    """Undo `to_cell`."""
     return cell.removeprefix("'") if cell.lstrip("'").startswith(_STARTS_A_FORMULA) else cell

@@ -16,6 +16,7 @@ from speechbrain.utils.checkpoints import Checkpoint
 from auricle.data.loader import Dataset
 from auricle.reporting.exhibits import save_image, save_table
 from auricle.reporting.loggers import Logger
+from auricle.reporting.report import write_report
 from auricle.reporting.summaries import describe_parameters
 from auricle.training import hardware
 from auricle.training.averaging import WeightAverage
@@ -121,6 +122,12 @@ class StepBrain(speechbrain.Brain):
         if self.average and "average" not in checkpoint.paramfiles:
             self.average.restart()
         self.step = checkpoint.meta["step"]
+
+    def refresh_report(self) -> None:
+        hparams = self.hparams
+        alarms = {guard.verdict: guard.complaint() for guard in hparams.guards if guard.wrong_since is not None}
+        if self.ranks.is_main:
+            write_report(Path(hparams.output_folder), alarms, hparams.best_metric, hparams.best_is)
 
     def print_trainable_parameters(self) -> None:
         """`fit` prints the overview, once `setup` has frozen what it freezes."""

@@ -193,7 +193,7 @@ def _place(path: Path) -> tuple[int, int]:
 
 def _save_state(part: Any, path: Path) -> None:
     state = part.state_dict()
-    if not all(tensor.isfinite().all() for tensor in _tensors(state)):
+    if not all(tensor.isfinite().all() for tensor in tensors_in(state)):
         raise GuardError(
             f"'{path.stem}' holds NaN or infinity, so it was not saved. Earlier checkpoints are whole. Lower lr."
         )
@@ -205,12 +205,12 @@ def _load_state(part: Any, path: Path, end_of_epoch: bool) -> None:
     part.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
 
 
-def _tensors(state: Any) -> Iterator[torch.Tensor]:
+def tensors_in(state: Any) -> Iterator[torch.Tensor]:
     if isinstance(state, torch.Tensor):
         yield state
     elif isinstance(state, dict):
         for value in state.values():
-            yield from _tensors(value)
+            yield from tensors_in(value)
 
 
 def _checksums(folder: Path) -> str:

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from auricle.errors import GuardError
 
@@ -22,14 +23,21 @@ class LostData(GuardError):
 class Guard:
     """Watches the training metrics, and acts once they have looked wrong for `patience` steps."""
 
+    verdict: ClassVar[str] = "stalled"  # or "collapsed": the report's word for a run that looks wrong to it
+
     patience: int
     wrong_since: int | None = field(default=None, init=False)
+    _acted_at: int = field(default=0, init=False)
 
     def looks_wrong(self, metrics: Mapping[str, float]) -> bool:
         raise NotImplementedError
 
     def act(self, step: int, metrics: Mapping[str, float]) -> None:
         raise NotImplementedError
+
+    def complaint(self) -> str:
+        """For the report."""
+        return f"The metrics have looked wrong to {type(self).__name__} since step {self.wrong_since}."
 
     def is_healthy(self, metrics: Mapping[str, float]) -> bool:
         """Whether a checkpoint with these metrics may be tested, exported or called best."""
@@ -41,14 +49,16 @@ class Guard:
             self.wrong_since = None
             return
         self.wrong_since = first_step if self.wrong_since is None else self.wrong_since
-        if step - self.wrong_since + 1 >= self.patience:
+        if step - max(self.wrong_since - 1, self._acted_at) >= self.patience:
             self.act(step, metrics)
-            self.wrong_since = None
+            self._acted_at = step
 
 
 @dataclass
 class CollapseGuard(Guard):
     """Stops the run when a quantiser is down to about one code per group. The loss rewards that."""
+
+    verdict = "collapsed"
 
     groups: int = 2
     codes_per_group: float = 1.5
@@ -58,6 +68,9 @@ class CollapseGuard(Guard):
 
     def is_healthy(self, metrics: Mapping[str, float]) -> bool:
         return not self.looks_wrong(metrics)
+
+    def complaint(self) -> str:
+        return f"Nearly all frames have shared one code since step {self.wrong_since}. The low loss is no success."
 
     def act(self, step: int, metrics: Mapping[str, float]) -> None:
         raise ModelHarmed(
@@ -77,6 +90,9 @@ class StallGuard(Guard):
 
     def looks_wrong(self, metrics: Mapping[str, float]) -> bool:
         return metrics.get(self.metric, float("-inf")) > 0.99 * self.chance
+
+    def complaint(self) -> str:
+        return f"{self.metric} has been at chance ({self.chance:.3f}) since step {self.wrong_since}. {self.advice}"
 
     def act(self, step: int, metrics: Mapping[str, float]) -> None:
         log.warning(

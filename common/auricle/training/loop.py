@@ -14,7 +14,7 @@ import torch
 from speechbrain import Stage
 
 from auricle.data.batching import Epochs
-from auricle.data.loader import Dataset, Task
+from auricle.data.loader import Dataset
 from auricle.data.plan import Update, busiest_load, plan_updates
 from auricle.errors import GuardError, Interrupted
 from auricle.files import write_text
@@ -25,6 +25,7 @@ from auricle.training.gradients import Gradients, make_optimizer
 from auricle.training.guards import LostData, ModelHarmed
 from auricle.training.monitor import Monitor
 from auricle.training.profiling import Profiler
+from auricle.training.rehearsal import try_largest_micro_batch
 from auricle.training.run_folder import RunFolder
 from auricle.training.statistics import Totals
 from auricle.training.warm_start import warm_start
@@ -66,7 +67,7 @@ class TrainingLoop:
             self.brain.on_stage_start(Stage.TRAIN, self.counter.cursor.epoch + 1)
             if not self.counter.finished:
                 self._describe(next(self._plan()))
-                self._try_largest_micro_batch()
+                try_largest_micro_batch(self.brain, self.epochs, self.feed.dataset, self.gradients)
                 self.gradients.connect()
             self._validate_and_save()  # a stop may have come between an update and its validation
             self._train()
@@ -122,25 +123,6 @@ class TrainingLoop:
                 "micro_batch_seconds, or set fixed_accumulation to a multiple of %d.",
                 *(load, ranks),
             )
-
-    def _try_largest_micro_batch(self) -> None:
-        """So that memory runs out in the first minute, if it ever will."""
-        log.info("Trying the largest micro-batch first. If the job is killed here, make micro-batches smaller.")
-        self.brain.modules.train()
-        self.brain.step = 0
-        self.gradients.start()
-        self.brain.on_step_start(0)
-        # Earlier micro-batches' gradients, Adam's moments and DDP's buckets.
-        copies = 1 + 2 * (not self.brain.optimizer.state) + (self.ranks.count > 1)
-        trainable = [parameter for parameter in self.brain.modules.parameters() if parameter.requires_grad]
-        memory_to_come = [torch.empty_like(parameter) for parameter in copies * trainable]
-        for micro_batch in self.epochs.largest():
-            batch = self.feed.dataset[Task(micro_batch, ("trial",), training=True)].batch
-            if batch is not None:
-                self.brain.compute_loss(batch.to(self.ranks.device), Stage.TRAIN).total.backward()
-        del memory_to_come
-        self.brain.step = self.counter.step
-        self.gradients.abandon()
 
     def _train(self) -> None:
         counter = self.counter
@@ -234,6 +216,8 @@ class TrainingLoop:
             due |= self.ranks.any(time.monotonic() - self._saved_at >= 60 * hparams.checkpoint_minutes)[0]
         if due:
             self._save()
+        if due or wanted:
+            self.brain.refresh_report()
 
     def _save(self, observe: bool = True) -> None:
         step, monitor, started = self.counter.step, self.monitor, time.monotonic()

@@ -64,7 +64,7 @@ alphabet: !apply:ctc_vocabulary.choose_alphabet
   mode: !ref <mode>
   init_from: !ref <init_from>
   keep_head: !ref <keep_head>
-  rules: !new:auricle.data.characters.TextRules
+  rules: !new:auricle.TextRules
     unicode_form: !ref <unicode_form>
     case: !ref <case>
     keep_punctuation: !ref <keep_punctuation>

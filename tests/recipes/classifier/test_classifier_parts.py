@@ -5,7 +5,7 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from auricle import Clip, Draw
-from auricle.reporting.spreadsheet import as_text, from_text
+from auricle.reporting.spreadsheet import from_cell, to_cell
 from classifier_augment import Augmentation, WindowReader, join_neighbours
 from classifier_frontend import PCEN, MelSpectrogram
 from classifier_loss import focal
@@ -92,4 +92,4 @@ def test_focal_loss():
 
 @pytest.mark.parametrize("text", ["=1+1", "@a", "-x", "'=1", "'tis", "dog", ""])
 def test_spreadsheet_cells_stay_text_and_read_back(text):
-    assert not as_text(text).startswith(("=", "@", "-")) and from_text(as_text(text)) == text
+    assert not to_cell(text).startswith(("=", "@", "-")) and from_cell(to_cell(text)) == text

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from auricle import read_audio
 from auricle.errors import GuardError
-from auricle.export.onnx import save_checked, to_onnx
+from auricle.export.onnx import save_checked_onnx, to_onnx
 from drill_faults import FAULTS, Drill
 from drill_processes import Started, last_weights, read_metrics
 from support import CLASSIFIER, noise, results, rows, train
@@ -145,7 +145,7 @@ def test_an_export_that_differs_is_refused(tmp_path):
     example = torch.ones(2, 3)
     model = to_onnx(torch.nn.Tanh().eval(), example, "x", ["y"], free_batch=True)
     with pytest.raises(GuardError, match=r"differs from PyTorch's by 0\.002"):
-        save_checked(model, tmp_path / "m.onnx", example, {"y": example.tanh() + 2e-3}, 1e-3)
+        save_checked_onnx(model, tmp_path / "m.onnx", example, {"y": example.tanh() + 2e-3}, 1e-3)
 
 
 @pytest.mark.parametrize(("fault", "ranks"), [("SIGTERM mid-accumulation", 1), ("full disk (a file size limit)", 2)])
