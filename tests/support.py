@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import torch
 
 from auricle.data.scan import scan
 from auricle.hparams.command_line import parse_command_line
@@ -14,8 +15,10 @@ from drill_processes import Started
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_corpus"
-WAV2VEC, CTC, CLASSIFIER = (ROOT / "recipes" / name for name in ("wav2vec", "ctc", "classifier"))
-QUICK = ["--max_steps=4", "--update_seconds=4", "--num_threads=1", "--precision=fp32", "--device=cpu"]
+NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite")
+WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE = (ROOT / "recipes" / name for name in NAMES)
+MACHINE = ["--num_threads=1", "--precision=fp32", "--device=cpu"]
+QUICK = ["--max_steps=4", "--update_seconds=4", *MACHINE]
 
 
 def noise(seconds, rate=16000, seed=0):
@@ -41,6 +44,71 @@ def scanned(*options):
 def train(run, *options, recipe=WAV2VEC, yaml="hparams/tiny.yaml", data=SAMPLES / "valid", **how):
     data_option = [f"--data_folder={data}"] if data else []
     return Started([recipe / "train.py", yaml, f"--output_folder={run}", *data_option, *QUICK, *options], **how)
+
+
+def start(recipe, run, *options, yaml="hparams/tiny.yaml", **how):
+    return Started([recipe / "train.py", yaml, f"--output_folder={run}", *MACHINE, *options], **how)
+
+
+def write_onnx(path, nodes, weights, shape, outputs=("y",), opset=17):
+    """A model from `x`, of `shape`. Each node is (operator, inputs, output, attributes)."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    graph = helper.make_graph(
+        [helper.make_node(kind, inputs.split(), [output], **more) for kind, inputs, output, more in nodes],
+        "test",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [shape[0], None]) for name in outputs],
+        [numpy_helper.from_array(values, name) for name, values in weights.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    helper.set_model_props(model, {"classes": "a, b"})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def small_cnn(folder, batch="n", opset=17):
+    """A CNN with a residual block, whose flattening reads the shape of an inner tensor, and inputs for it."""
+    rng, same = np.random.default_rng(0), {"pads": [1, 1, 1, 1]}
+    sizes = {"w1": (8, 3, 3, 3), "w2": (8, 8, 3, 3), "w3": (8, 8, 3, 3), "w4": (24, 8, 3, 3), "w5": (384, 5)}
+    weights = {
+        name: (rng.normal(size=size) * (0.05 if name == "w5" else 0.15)).astype("f") for name, size in sizes.items()
+    }
+    nodes = [
+        *[("Conv", "x w1", "c1", same), ("Relu", "c1", "a", {}), ("Conv", "a w2", "c2", same), ("Relu", "c2", "b", {})],
+        *[("Conv", "b w3", "c3", same), ("Add", "c3 a", "sum", {}), ("Relu", "sum", "c", {})],
+        *[("Conv", "c w4", "c4", same), ("Shape", "c4", "shape", {}), ("Gather", "shape first", "rows", {})],
+        *[("Relu", "c4", "r4", {}), ("MaxPool", "r4", "d", {"kernel_shape": [2, 2], "strides": [2, 2]})],
+        *[("Concat", "rows rest", "flat", {"axis": 0}), ("Reshape", "d flat", "e", {}), ("MatMul", "e w5", "y", {})],
+    ]
+    (folder / "data").mkdir(parents=True)
+    np.save(folder / "data/inputs.npy", rng.normal(size=(60, 3, 8, 8)).astype("f"))
+    weights |= {"first": np.array([0]), "rest": np.array([-1])}
+    return write_onnx(folder / "model/model.onnx", nodes, weights, [batch, 3, 8, 8], opset=opset)
+
+
+class TwoLayers(torch.nn.Module):
+    """A user's own replacement for a block."""
+
+    def __init__(self, before, after):
+        super().__init__()
+        self.conv, self.linear = torch.nn.Conv2d(before[0], after[0], 3, 2, 1), torch.nn.Linear(after[2], after[2])
+
+    def forward(self, values):
+        return self.linear(self.conv(values).tanh())
+
+
+def piano_piece(path, notes, pedal=(), seconds=3.0):
+    """Noise, with a MIDI file of these notes beside it."""
+    import pretty_midi
+
+    midi, piano = pretty_midi.PrettyMIDI(resolution=1000), pretty_midi.Instrument(0)
+    piano.notes = [pretty_midi.Note(velocity, pitch, onset, offset) for onset, offset, pitch, velocity in notes]
+    piano.control_changes = [pretty_midi.ControlChange(64, value, time) for time, value in pedal]
+    midi.instruments.append(piano)
+    midi.write(str(write_audio(path, seconds).with_suffix(".mid")))
+    return path.with_suffix(".mid")
 
 
 # Injected actions live here, because a started process cannot import a test module.

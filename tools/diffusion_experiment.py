@@ -16,7 +16,16 @@ from pathlib import Path
 import numpy as np
 
 RECIPE = Path(__file__).resolve().parent.parent / "recipes/diffusion"
-MNIST = ["--test_last=1000", "--valid_share=0.01", "--max_steps=3500", "--valid_every=1750", "--test_ode_examples=null"]
+MNIST = [
+    "--test_last=1000",
+    "--valid_share=0.01",
+    "--max_steps=3500",
+    "--valid_every=700",
+    "--test_ode_examples=null",
+    "--fold=4",
+    "--channels=96",
+    "--high_noise_share=0.35",
+]
 
 
 def histogram_bits(run: Path, data_folder: Path) -> float:

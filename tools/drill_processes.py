@@ -24,6 +24,7 @@ _FORK = multiprocessing.get_context("forkserver")
 _FORK.set_forkserver_preload(
     [
         *("auricle", "pandas", "torch._dynamo", "transformers.models.wav2vec2.modeling_wav2vec2"),
+        *("transformers.models.llama.modeling_llama", "mir_eval", "sacrebleu", "onnxruntime", "onnxscript"),
         "torch.onnx._internal.exporter._compat",
     ]
 )

@@ -11,6 +11,7 @@ from diffusion_schedules import GAMMA_0, GAMMA_1, Schedule
 
 Network = Callable[[Tensor, Tensor, Tensor], Tensor]  # z, gamma and the flag of augmentation
 LEVEL_WIDTH = 2 / 256
+_HIGH_NOISE_GAMMA = -1.0  # from here on, a sample gets its overall shape
 
 
 class Terms(NamedTuple):
@@ -49,9 +50,16 @@ class Process:
         self.network, self.schedule, self.predicts_noise = network, schedule, prediction == "noise"
         self.importance_sampling = importance_sampling and not self.predicts_noise
 
-    def terms(self, x: Tensor, t: Tensor, augmented: Tensor | None = None, second_order: bool = False) -> Terms:
-        """One draw of the bound for each example, at its time `t` between 0 and 1."""
+    def terms(
+        self, x: Tensor, t: Tensor, augmented: Tensor | None = None, second_order: bool = False, noisy: int = 0
+    ) -> Terms:
+        """One draw of the bound for each example, at its time `t` between 0 and 1.
+
+        The first `noisy` examples are no draws of it: their times span only the high noise, at the same weight.
+        """
         gamma, weight = self._gamma_and_weight(t)
+        if noisy:
+            gamma[:noisy] = _HIGH_NOISE_GAMMA + (GAMMA_1 - _HIGH_NOISE_GAMMA) * t[:noisy]
         wide = gamma.view(-1, *[1] * (x.ndim - 1))
         (alpha, sigma), noise = self.schedule.alpha_sigma(wide), torch.randn_like(x)
         z = (alpha * x + sigma * noise).requires_grad_(second_order)

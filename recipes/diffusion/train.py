@@ -32,6 +32,8 @@ class Diffuse(auricle.StepBrain):
         auricle.import_extra("torchdiffeq", "diffusion")  # not only at the first validation
         if hparams.second_order_weight and self.model.process.predicts_noise:
             raise auricle.InputError("The second-order loss is for velocities. Use a model with prediction=velocity.")
+        if hparams.high_noise_share and (self.model.process.predicts_noise or not hparams.importance_sampling):
+            raise auricle.InputError("high_noise_share needs velocities and importance_sampling. Set it to 0.")
         if hparams.rotate and self.model.data.shape[1] != self.model.data.shape[2]:
             raise auricle.InputError("Only square data can be rotated. Set rotate=False.")
         self.model.unet.gradient_checkpointing = hparams.gradient_checkpointing
@@ -42,11 +44,15 @@ class Diffuse(auricle.StepBrain):
         )
         self.solving = False
 
+    def count_noisy(self, batch: Any) -> int:
+        return int(self.hparams.high_noise_share * len(batch))
+
     def compute_forward(self, batch: Any, stage: Stage) -> Any:
         x = from_levels(batch.levels.data)
         if stage == Stage.TRAIN:
-            times, augmented = spread_times(len(x), x.device), batch.augmented.to(x)
-            return self.process.terms(x, times, augmented, second_order=self.hparams.second_order_weight > 0)
+            noisy = self.count_noisy(batch)
+            times = torch.cat([spread_times(count, x.device) for count in (noisy, len(x) - noisy)])
+            return self.process.terms(x, times, batch.augmented.to(x), self.hparams.second_order_weight > 0, noisy)
         with torch.autocast(x.device.type, enabled=False):
             if self.solving:
                 return self.hparams.likelihood(self.model.process, x)
@@ -59,7 +65,10 @@ class Diffuse(auricle.StepBrain):
         terms = {name: to_bits_per_dimension(nats, batch.levels.data) for name, nats in predictions._asdict().items()}
         second_order = terms.pop("second_order")
         bound = torch.stack(list(terms.values())).sum(0)
-        stats = {f"{name}_bpd": bits.sum() for name, bits in terms.items()}
+        skipped = self.count_noisy(batch) if stage == Stage.TRAIN else 0
+        stats: dict[str, Any] = {
+            f"{name}_bpd": (bits[skipped:].sum(), len(batch) - skipped) for name, bits in terms.items()
+        }
         if stage != Stage.TRAIN:
             return auricle.Loss(bound.sum(), len(batch), stats, bound.tolist())
         if self.hparams.second_order_weight:

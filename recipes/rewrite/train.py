@@ -25,10 +25,7 @@ _OPSETS = range(18, 24)  # that torch writes
 
 
 class Distil(auricle.StepBrain):
-    # The models are compared by content.
-    free_keys = frozenset(
-        {"model", "unmodified_model", "checkpoint_at", "latency_runs", "latency_threads", "copied_files"}
-    )
+    free_keys = frozenset({"checkpoint_at", "latency_runs", "latency_threads", "copied_files"})
     data_keys = frozenset({"batch_size", "micro_batch_size", "window_overlap"})
 
     def setup(self) -> None:

@@ -3,7 +3,7 @@ from hyperpyyaml import load_hyperpyyaml
 
 from auricle import InputError
 from auricle.hparams.command_line import parse_command_line
-from support import CLASSIFIER, CTC, WAV2VEC, settings
+from support import ROOT, WAV2VEC, settings
 
 
 @pytest.fixture(autouse=True)
@@ -121,10 +121,10 @@ def test_saved_settings_load_in_stock_hyperpyyaml():
 
 
 @pytest.mark.parametrize(
-    "yaml", [*WAV2VEC.glob("hparams/*"), *CTC.glob("hparams/*"), *CLASSIFIER.glob("hparams/*")], ids=str
+    "yaml", sorted(ROOT.glob("recipes/*/hparams/*")), ids=lambda path: f"{path.parts[-3]}/{path.name}"
 )
 def test_every_shipped_option_is_explained_by_help(yaml, capsys):
-    given = settings(recipe=yaml.parent.parent, yaml=yaml)
+    given = settings("--init_from=x", recipe=yaml.parent.parent, yaml=yaml)
     given.check()
     assert [key for key in given.values() if not given.options[key].comment and key != "guards"] == []
     with pytest.raises(SystemExit) as exited:

@@ -25,6 +25,7 @@ rotate: False  # turn half of them by right angles
 schedule: vp  # [vp | sp] variance preserving, or a straight path
 prediction: velocity  # [velocity | noise] what the network gives
 importance_sampling: True  # draw times by their weight in the loss; only for velocities
+high_noise_share: 0.0  # [float >= 0, <= 0.9] examples that train only on high noise: better shaped samples in a short run
 second_order_weight: 0.0  # [float >= 0] of the second-order loss; see second_order.yaml
 
 # Network
