@@ -22,9 +22,8 @@ MNIST = [
     "--max_steps=3500",
     "--valid_every=700",
     "--test_ode_examples=null",
-    "--fold=4",
-    "--channels=96",
-    "--high_noise_share=0.35",
+    "--overview_width=192",
+    "--high_noise_share=0.4",
 ]
 
 

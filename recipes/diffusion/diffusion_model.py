@@ -46,7 +46,7 @@ class Diffusion(nn.Module):
             raise auricle.InputError(
                 f"fold must divide both sides of the data, {list(self.data.shape[1:])}. Change it."
             )
-        self.unet = UNet(self.data.shape[0], dropout=dropout, **config["unet"])
+        self.unet = UNet(self.data.shape, dropout=dropout, **config["unet"])
         self.process = Process(self.unet, SCHEDULES[config["schedule"]], config["prediction"])
 
 

@@ -1,6 +1,7 @@
 """The U-Net of variational diffusion models, which keeps one resolution throughout."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -48,11 +49,38 @@ class Attention(nn.Module):
         return hidden + self.output(mixed).mT.unflatten(2, hidden.shape[2:])
 
 
+class Overview(nn.Module):
+    """A perceptron on the whole of a reduced picture. A shallow U-Net alone sees strokes, and not what they make."""
+
+    def __init__(self, shape: Sequence[int], channels: int, width: int, fold: int) -> None:
+        super().__init__()
+        self.fold, self.sides = fold, (shape[1] // fold, shape[2] // fold)
+        self.first, self.condition = nn.Linear(shape[0] * math.prod(self.sides), width), nn.Linear(4 * channels, width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU()) for _ in range(3)
+        )
+        self.last, self.spread = nn.Linear(width, 2 * math.prod(self.sides)), nn.Conv2d(2, channels, 3, padding=1)
+
+    def forward(self, z: Tensor, condition: Tensor) -> Tensor:
+        hidden = self.first(self.fold * F.avg_pool2d(z, self.fold).flatten(1)) + self.condition(condition)
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return self.spread(self.last(hidden).unflatten(1, (2, *self.sides)))
+
+
 class UNet(nn.Module):
     """`fold` turns squares of that many pixels into channels at the input, and back at the output."""
 
     def __init__(
-        self, data_channels: int, channels: int, depth: int, dropout: float, cycles: list[float], fade: bool, fold: int
+        self,
+        shape: Sequence[int],
+        channels: int,
+        depth: int,
+        dropout: float,
+        cycles: list[float],
+        fade: bool,
+        fold: int,
+        overview_width: int,
     ) -> None:
         super().__init__()
         self.channels, self.cycles, self.fade, self.fold = channels, cycles, fade, fold
@@ -60,13 +88,14 @@ class UNet(nn.Module):
         self.embed = nn.Sequential(
             nn.Linear(channels // 2 * 2 + 1, 4 * channels), nn.SiLU(), nn.Linear(4 * channels, 4 * channels), nn.SiLU()
         )
-        self.first = nn.Conv2d(data_channels * fold**2 * (1 + 2 * len(self.cycles)), channels, 3, padding=1)
+        self.first = nn.Conv2d(shape[0] * fold**2 * (1 + 2 * len(self.cycles)), channels, 3, padding=1)
+        self.overview = Overview(shape, channels, overview_width, fold) if overview_width else None
         self.down = nn.ModuleList(Residual(channels, channels, dropout) for _ in range(depth))
         self.middle = nn.ModuleList(
             [Residual(channels, channels, dropout), Attention(channels), Residual(channels, channels, dropout)]
         )
         self.up = nn.ModuleList(Residual(2 * channels, channels, dropout) for _ in range(depth + 1))
-        last = _zeroed(nn.Conv2d(channels, data_channels * fold**2, 3, padding=1))
+        last = _zeroed(nn.Conv2d(channels, shape[0] * fold**2, 3, padding=1))
         self.last = nn.Sequential(_norm(channels), nn.SiLU(), last)
 
     def forward(self, z: Tensor, gamma: Tensor, augmented: Tensor) -> Tensor:
@@ -77,6 +106,8 @@ class UNet(nn.Module):
             condition = self.embed(torch.cat([angles.sin(), angles.cos(), augmented[:, None]], 1))
             features = F.pixel_unshuffle(torch.cat([z, self._fourier_features(z, gamma)], 1), self.fold)
             skips = [self.first(features.contiguous(memory_format=torch.channels_last))]
+        if self.overview:
+            skips[0] = skips[0] + self.overview(z, condition)
         for block in self.down:
             skips.append(self._run(block, skips[-1], condition))
         hidden = skips[-1]

@@ -4,9 +4,8 @@ import pytest
 
 from drill_faults import FAULTS, Drill
 from fault_drill import WAV2VEC
-from support import CTC, SAMPLES
-
-CTC_COMMAND = [str(CTC / "train.py"), "hparams/tiny.yaml", f"--data_folder={SAMPLES}/valid", "--conv_channels=16"]
+from small_runs import small_options
+from support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +18,11 @@ def test_wav2vec_survives(drill, fault):
     assert FAULTS[fault](drill)
 
 
-@pytest.mark.parametrize("fault", ["SIGTERM mid-accumulation", "resume on 3 ranks"])
-def test_ctc_survives(tmp_path, fault):
-    batches = ["--fixed_accumulation=2", "--micro_batch_seconds=3", "--layer_drop=0.3"]
-    assert FAULTS[fault](Drill([*CTC_COMMAND, *batches], tmp_path, kills=0))
+@pytest.mark.parametrize("recipe", ["ctc", "audio_llm", "diffusion", "rewrite"])
+def test_other_recipes_survive(tmp_path, recipe):
+    command = [str(ROOT / "recipes" / recipe / "train.py"), "hparams/tiny.yaml", *small_options(recipe, tmp_path)]
+    drill = Drill([*command, *["--layer_drop=0.3"] * (recipe == "ctc")], tmp_path, kills=0)
+    assert all(FAULTS[fault](drill) for fault in ("SIGTERM mid-accumulation", "resume on 3 ranks"))
 
 
 def test_the_drill_notices_a_run_that_differs(drill):

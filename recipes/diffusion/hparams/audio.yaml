@@ -34,6 +34,7 @@ depth: 8  # [int >= 0] its residual blocks on the way down
 fourier_cycles: [2, 4, 8, 16, 32, 64, 128]  # sines and cosines of the input show its fine detail; a level is 1/128 wide
 fade_fourier: True  # each fades out where the noise is wider than its wave, which makes the ODE far cheaper
 fold: 2  # [int >= 1] squares of this many pixels become one place; 2 is four times cheaper than 1
+overview_width: 0  # [int >= 0] of a perceptron that sees the whole picture, for a U-Net too shallow to; 0 is none
 dropout: 0.1  # [float >= 0, < 1]
 
 # Updates
@@ -86,6 +87,7 @@ model: !apply:diffusion_model.build_model
     cycles: !ref <fourier_cycles>
     fade: !ref <fade_fourier>
     fold: !ref <fold>
+    overview_width: !ref <overview_width>
 modules:
   model: !ref <model>
 likelihood: !new:diffusion_ode.Likelihood

@@ -131,7 +131,7 @@ def test_a_solver_failure_is_an_error():
 
 
 def test_the_unet_starts_as_the_identity_and_hutchinson_agrees_with_the_exact_trace():
-    unet, z = UNet(1, 8, 1, 0.0, [1], True, 2).eval(), torch.randn(1, 1, 2, 2)
+    unet, z = UNet((1, 2, 2), 8, 1, 0.0, [1], True, 2, 4).eval(), torch.randn(1, 1, 2, 2)
     assert torch.equal(unet(z, torch.zeros(1), torch.zeros(1)), z)
     unet.last[2].weight.data.normal_(0, 0.1)
     process, solver = Process(unet, SCHEDULES["vp"], "velocity"), Solver(1e-3)

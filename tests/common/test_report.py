@@ -1,0 +1,94 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from auricle.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, chart
+from auricle.reporting.verdict import judge
+from drill_processes import Injection, Started, checkpoints, read_metrics
+from support import CTC, ROOT, SAMPLES, collapse, start, train, write_audio
+
+FALLING = [5, 4, 3, 2.5, 2.2, 2]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        assert all(value.startswith("data:") for name, value in attributes if name in ("src", "href"))
+
+    def handle_data(self, data):
+        self.text += data + "\n"
+
+
+@pytest.mark.parametrize(
+    ("word", "losses", "waiting", "valid"),
+    [
+        ("starting", [5], 0, []),
+        ("learning", FALLING, 0.1, [(3, 0.5), (2.5, 0.4), (2.51, 0.41)]),
+        ("learning", FALLING, 0, [(3, 0.5), (3.5, 0.4), (4, 0.3)]),
+        ("overfitting", FALLING, 0, [(3, 0.5), (2, 0.3), (2.5, 0.4), (3, 0.4)]),
+        ("stalled", [4.6, 4.61, 4.59, 4.6, 4.6, 4.59], 0, []),
+        ("stalled", FALLING[::-1], 0, []),
+        ("collapsed", [*FALLING, None], 0, []),
+        ("waiting for data", FALLING, 0.5, []),
+    ],
+)
+def test_the_verdict(word, losses, waiting, valid):
+    lines = [{"loss": loss, "data_wait_share": waiting} for loss in losses]
+    scores = [{"step": step, "loss": loss, "wer": wer} for step, (loss, wer) in enumerate(valid)]
+    assert judge(lines, scores, {}, "wer", "lowest").word == word
+
+
+@pytest.mark.parametrize("values", [[0], [1, 1], [-3e-9, 2e-9], [1e12, 1e12 + 1], list(range(10000))])
+def test_any_curve_stays_inside_its_frame(values):
+    drawn = chart("x", {"a": list(enumerate(values))}, ["a"])
+    assert all(LEFT <= x <= RIGHT and TOP <= y <= BOTTOM for x, y in drawn.lines[0].points)
+    assert len(drawn.lines[0].points) <= 300 and 2 <= len({label for _, label in drawn.y_ticks}) == len(drawn.y_ticks)
+
+
+def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
+    evil = "<img src=x onerror=alert(1)>&amp;{{7*7}}"
+    for split in ("train", "valid"):
+        write_audio(tmp_path / f"data/{split}/{evil}.wav", 2).with_suffix(".txt").write_text("<script>a</script>")
+    (tmp_path / f"data/train/bad{evil}.wav").write_text("no")
+    runs = [tmp_path / evil, tmp_path / "other"]
+    for run, rate in zip(runs, ("0.123", "0.001"), strict=True):
+        start(
+            CTC, run, f"--data_folder={tmp_path}/data", "--max_steps=2", "--keep_punctuation", f"--lr={rate}"
+        ).finish()
+    page = Page(runs[0] / "report.html")
+    assert not page.tags & {"script", "img", "link"} and "svg" in page.tags
+    assert all(text in page.text for text in (f"valid/{evil}.wav", f"bad{evil}.wav", "<script>a</script>"))
+    assert re.search(r"\nlr\s+5e-05\s+0.123\n", page.text)
+    Started([ROOT / "tools/compare_runs.py", *runs, f"--output={tmp_path}/both.html"]).finish()
+    page = Page(tmp_path / "both.html")
+    assert "img" not in page.tags and page.text.count(f"● {runs[0]}") == page.text.count(f"● {runs[1]}") > 5
+    assert re.search(r"\nlr\s+0.123\s+0.001\n", page.text) and "max_steps" not in page.text
+    Started([ROOT / "tools/compare_runs.py", tmp_path]).finish(2, "no metrics.jsonl")
+
+
+def test_a_collapsed_run_says_so_though_its_loss_fell(tmp_path):
+    harm = Injection("auricle.training.gradients.Gradients.start", [4], collapse)
+    train(tmp_path, "--max_steps=20", "--log_every=1", "--collapse_patience=4", prepare=harm).finish(3)
+    assert re.search(r"Collapsed\s+Nearly all frames.*\s+Failed", Page(tmp_path / "report.html").text)
+
+
+def test_check_foresees_the_run_and_leaves_no_checkpoint(tmp_path):
+    options = ["--max_steps=30", "--micro_batch_seconds=2", "--length_buckets=1", "--keep_checkpoints=1"]
+    train(tmp_path, *options, "--mode=check").finish(says="hours of audio")
+    facts = json.loads((tmp_path / "check.json").read_text())
+    assert not checkpoints(tmp_path) and not (tmp_path / "export").exists() and facts["peak_memory_bytes"] > 1e8
+    train(tmp_path, *options).finish()
+    assert facts["epochs"] == pytest.approx(read_metrics(tmp_path, "train")[-1]["epoch"], rel=0.1)
+    one_checkpoint = sum(path.stat().st_size for path in checkpoints(tmp_path)[-1].iterdir())
+    assert 3 * one_checkpoint < facts["disk_bytes"] < 4 * one_checkpoint
+    status = (tmp_path / "status.json").read_text()
+    train(tmp_path, *options, "--mode=check").finish()
+    assert (tmp_path / "status.json").read_text() == status
+    train(tmp_path / "long", "--mode=check", "--max_steps=400000", data=SAMPLES / "valid").finish(says="far more data")

@@ -1,0 +1,26 @@
+"""Record the loss curves again, after a change that is meant to move them: python -m regression.record
+
+Run it in tests/, with tools/ on PYTHONPATH. The stored runs are never made again: add one for a new format version.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+from drill_processes import Started, read_metrics
+from small_runs import small_options
+from support import MACHINE, NAMES, ROOT
+
+CURVES = Path(__file__).with_name("curves.json")
+
+
+def loss_curve(recipe, script, folder):
+    schedule = ["--max_steps=10", "--log_every=1", f"--output_folder={folder / 'run'}"]
+    Started([script, "hparams/tiny.yaml", *small_options(recipe, folder), *MACHINE, *schedule]).finish()
+    return [round(line["loss"], 5) for line in read_metrics(folder / "run")]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        curves = {name: loss_curve(name, ROOT / "recipes" / name / "train.py", Path(scratch, name)) for name in NAMES}
+    CURVES.write_text("{\n" + ",\n".join(f'  "{name}": {json.dumps(each)}' for name, each in curves.items()) + "\n}\n")

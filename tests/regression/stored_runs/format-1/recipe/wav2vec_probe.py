@@ -1,0 +1,89 @@
+"""Is pre-training helping? Train a small CTC head on frozen features of labelled audio, and score it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import auricle
+
+PROBE_KEYS = ("probe_folder", "probe_every", "probe_layer", "probe_steps", "probe_minutes")
+_HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
+
+
+class Example(NamedTuple):
+    wave: Tensor
+    text: str
+
+
+class Probe:
+    """The head starts from the same weights and sees the same batches each time: only the features differ."""
+
+    def __init__(self, hparams: dict[str, Any], config: Any, normalise: bool) -> None:
+        self.layer, self.steps = hparams["probe_layer"], hparams["probe_steps"]
+        if (self.layer or 0) > config.num_hidden_layers:
+            raise auricle.InputError(f"probe_layer={self.layer}: the model has layers 0 to {config.num_hidden_layers}.")
+        labelled = {"data_folder": hparams["probe_folder"], "train_csv": None, "valid_csv": None, "test_csv": None}
+        limits = {"mode": "train", "valid_share": 0.2, "test_share": 0.0, "max_duration": 40.0, "use_listings": True}
+        clips = [clip for clip in auricle.scan(hparams | labelled | limits, need_text=True) if not clip.reason]
+        clips.sort(key=lambda clip: auricle.derive_seed("probe", clip.id))
+
+        rules = auricle.TextRules()
+        self.examples: dict[str, list[Example]] = {"train": [], "valid": []}
+        seconds_left = {"train": 60 * hparams["probe_minutes"], "valid": 15 * hparams["probe_minutes"], "test": 0}
+        for clip in clips:
+            text = rules(clip.labels["wrd"]) if seconds_left[clip.split] > 0 else ""
+            if (
+                0
+                < auricle.frames_needed(text)
+                < auricle.count_frames(config, int(clip.duration * auricle.WAV2VEC_RATE))
+            ):
+                with suppress(auricle.AudioError):
+                    wave = clip.read(auricle.WAV2VEC_RATE)
+                    self.examples[clip.split].append(
+                        Example(torch.from_numpy(auricle.normalise(wave) if normalise else wave), text)
+                    )
+                    seconds_left[clip.split] -= clip.duration
+        if not all(self.examples.values()):
+            raise auricle.InputError(
+                f"probe_folder {hparams['probe_folder']} needs clips of up to 40 s with transcripts, some to train on "
+                "and some to score. Give a folder that the CTC recipe can read."
+            )
+        self.vocabulary = auricle.Vocabulary.of("".join(example.text for example in self.examples["train"]))
+        auricle.log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
+
+    def character_error_rate(self, model: Any, device: str, check_stop: Callable[[], None]) -> float:
+        encoder, features = auricle.FastEncoder(model), {split: list[Tensor]() for split in self.examples}
+        for split, examples in self.examples.items():
+            for example in examples:
+                check_stop()
+                frames = encoder(example.wave[None].to(device), layer=self.layer)[0]
+                features[split].append(F.layer_norm(frames, frames.shape[1:]))
+
+        auricle.seed_globals("probe")
+        head = nn.Sequential(
+            nn.Conv1d(model.config.hidden_size, _HEAD_WIDTH, _HEAD_KERNEL, padding="same"),
+            nn.GELU(),
+            nn.Conv1d(_HEAD_WIDTH, len(self.vocabulary), 1),
+        ).to(device)
+        auricle.fit_head(head, self._losses(head, features["train"], check_stop), self.steps, lr=3e-3)
+        guesses = [self.vocabulary.decode(head(frames.T).argmax(0).tolist()) for frames in features["valid"]]
+        return auricle.error_rates([example.text for example in self.examples["valid"]], guesses)["cer"]
+
+    def _losses(self, head: nn.Module, features: list[Tensor], check_stop: Callable[[], None]) -> Callable[[], Tensor]:
+        targets = [torch.tensor(self.vocabulary.encode(example.text)) for example in self.examples["train"]]
+        clips = max(2, _FRAMES_PER_STEP * len(features) // sum(map(len, features)))
+        rng = auricle.derive_rng("probe")
+
+        def next_loss() -> Tensor:
+            check_stop()
+            chosen = rng.integers(len(features), size=clips)
+            padded = nn.utils.rnn.pad_sequence([features[i] for i in chosen], batch_first=True)
+            log_probs = head(padded.mT).permute(2, 0, 1).log_softmax(-1)
+            frames, letters = (torch.tensor([len(each[i]) for i in chosen]) for each in (features, targets))
+            return F.ctc_loss(log_probs, torch.cat([targets[i] for i in chosen]).to(padded.device), frames, letters)
+
+        return next_loss

@@ -1,0 +1,13 @@
+end-of-epoch: false
+format_version: 1
+healthy: true
+step: 3
+unixtime: 1798202586.7980232
+valid:
+  accuracy: 0.05454545454545454
+  contrastive_loss: 4.76727655584162
+  diversity_loss: 0.5084514617919922
+  feature_penalty: 0.27016122991388497
+  loss: 4.818121615323153
+  masked_share: 0.49107142857142855
+  perplexity: 7.8647763338955965

@@ -1,0 +1,84 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from auricle.templates import copy_recipe
+from drill_processes import Started, read_metrics
+from regression.record import CURVES, loss_curve
+from small_runs import small_options
+from support import MACHINE, NAMES, ROOT, SAMPLES, WAV2VEC, piano_piece, small_cnn, start
+
+STORED = sorted(Path(__file__).with_name("stored_runs").iterdir())
+
+
+@pytest.mark.parametrize("recipe", NAMES)
+def test_a_renamed_copy_outside_the_checkout_follows_the_recorded_curve(tmp_path, recipe):
+    copy_recipe(recipe, tmp_path / "my recipes/mine", "mine")
+    assert not list(tmp_path.glob(f"*/mine/{recipe}_*")) and (tmp_path / "my recipes/mine/mine_prepare.py").exists()
+    curve = loss_curve(recipe, tmp_path / "my recipes/mine/train.py", tmp_path)
+    assert curve == pytest.approx(json.loads(CURVES.read_text())[recipe], rel=5e-3)
+    page = (tmp_path / "run/report.html").read_text()
+    shown = ("Codebook use", "Worst transcripts", "weakest first", "Answers (valid)", "image/png", "Before and after")
+    assert shown[NAMES.index(recipe)] in page and "Finished" in page
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """Stand-ins for the models that some YAMLs start from."""
+    folder = tmp_path_factory.mktemp("sources")
+    for recipe in ("wav2vec", "diffusion"):
+        start(ROOT / "recipes" / recipe, folder / recipe, *small_options(recipe, folder), "--max_steps=0").finish()
+    piano_piece(folder / "piano/a.wav", [(0.1, 0.3, 60, 64)], seconds=0.5)
+    small_cnn(folder)
+    (folder / "corpora").mkdir()
+    for name in ("LibriSpeech", "clotho", "gtzan"):
+        (folder / "corpora" / name).symlink_to(SAMPLES / "valid")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "yaml",
+    [f"{path.parts[-3]}/{path.stem}" for path in sorted(ROOT.glob("recipes/*/hparams/*")) if path.stem != "tiny"],
+)
+def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources, yaml):
+    """The tiny ones are trained above. Only batches and clips are made smaller here."""
+    recipe, name = yaml.split("/")
+    by_count = ["--batch_size=1", "--micro_batch_size=1"]
+    options = {
+        "wav2vec": ["--update_seconds=0.5", "--crop_seconds=0.5"],
+        "ctc": ["--update_seconds=1", "--max_duration=1.5"],
+        "classifier": [*by_count, "--label_column=voice"],
+        "audio_llm": ["--update_seconds=1", "--max_duration=1.5"],
+        "diffusion": by_count,
+        "rewrite": [f"--model={sources}/model", f"--data_folder={sources}/data"],
+    }[recipe] + {
+        "wav2vec/continue": [f"--init_from={sources}/wav2vec"],
+        "ctc/finetune": [f"--init_from={sources}/wav2vec"],
+        "classifier/wav2vec": [f"--init_from={sources}/wav2vec"],
+        "audio_llm/multitask": [f"--data_folder={sources}/corpora"],
+        "audio_llm/piano": [f"--data_folder={sources}/piano", "--piano_seconds=0.5"],
+        "audio_llm/tiny_piano": [f"--data_folder={sources}/piano"],
+        "diffusion/second_order": [f"--init_from={sources}/diffusion"],
+        "diffusion/cifar10": [f"--data_folder={tmp_path}/cifar"],
+    }.get(yaml, [])
+    (tmp_path / "cifar").mkdir()
+    (tmp_path / "cifar/data_batch_1.bin").write_bytes(bytes(n % 251 for n in range(2 * 3073)))
+    check = ["--mode=check", "--check_micro_batches=1", "--valid_share=0", "--test_share=0"]
+    data = f"--data_folder={SAMPLES}/valid"
+    start(ROOT / "recipes" / recipe, tmp_path / "run", data, *check, *options, yaml=f"hparams/{name}.yaml").finish()
+    facts = json.loads((tmp_path / "run/check.json").read_text())
+    assert facts["seconds_per_update"] > 0 and not any("not finite" in warning for warning in facts["warnings"])
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+@pytest.mark.parametrize("recipe", ["today's", "its own copy"])
+def test_a_stored_run_resumes(tmp_path, stored, recipe):
+    """It was stopped after step 3 of 6. `expected.json` has the losses of the version that made it."""
+    run = shutil.copytree(stored, tmp_path / "run")
+    script = (WAV2VEC if recipe == "today's" else run / "recipe") / "train.py"
+    places = [f"--output_folder={run}", f"--data_folder={SAMPLES}/valid"]
+    Started([script, run / "hyperparams.yaml", *places, *MACHINE]).finish(says="Resuming from step 3")
+    expected = json.loads((stored / "expected.json").read_text())
+    assert [line["loss"] for line in read_metrics(run)] == pytest.approx(expected, rel=5e-3)
