@@ -46,5 +46,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise InputError(
             f"{module} cannot be imported ({error}). Install Auricle's '{extra}' extra: "
-            f"run `pip install -e '.[{extra}]'` in its checkout."
+            f"run `pip install '.[{extra}]'` in its checkout, or add [{extra}] to what you installed it from."
         ) from error
