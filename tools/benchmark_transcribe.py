@@ -28,7 +28,7 @@ def main() -> None:
     add_inference_options(parser)
     parser.add_argument("--rounds", type=int, default=2, help="default: 2")
     options = parser.parse_args()
-    paths = [path for path, _ in auricle.find_audio_files(options.audio)]
+    paths = [path for path, _ in auricle.find_files(options.audio)]
     seconds = sum(len(auricle.read_audio(path, WAV2VEC_RATE)) for path in paths) / WAV2VEC_RATE
     texts: dict[str, list[str]] = {}
 

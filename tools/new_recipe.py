@@ -5,7 +5,7 @@ import argparse
 from pathlib import Path
 
 import auricle
-from auricle.templates import copy_recipe, shipped_recipes
+from auricle.shipped import copy_recipe, shipped_recipes
 
 
 def main() -> None:

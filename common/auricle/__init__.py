@@ -16,19 +16,19 @@ from auricle.data.clip import SPLITS, Clip
 from auricle.data.corpora import split_named_by
 from auricle.data.list_batch import ListBatch
 from auricle.data.loader import Dataset, Draw, augment, load_datasets
-from auricle.data.manifest import Manifest, data_root, read_label, relative_name
+from auricle.data.manifest import Manifest, data_root, given_tables, read_label, relative_name
 from auricle.data.mixing import mix
 from auricle.data.scan import scan
 from auricle.data.sets import data_sets
 from auricle.data.splits import assign_splits
 from auricle.data.tables import Table, column_name, parse_number
-from auricle.data.walk import find_audio_files, walk
+from auricle.data.walk import find_files, walk
 from auricle.errors import AudioError, GuardError, InputError, import_extra
 from auricle.export.onnx import open_onnx, require_onnx, save_checked_onnx, to_onnx, with_fp16_weights
 from auricle.export.pretrained import fetch_model, load_model, quiet_transformers, read_model_file
 from auricle.export.safetensors import load_export_weights, read_export_config, save_export
 from auricle.export.wav2vec import WAV2VEC_RATE, expects_normalised_audio, normalises, save_wav2vec, wav2vec_config
-from auricle.file_by_file import Faults, advance_progress, file_progress, write_array
+from auricle.file_by_file import Faults, add_shared_options, advance_progress, file_progress, write_array
 from auricle.files import read_json, sha256, staged_file, staged_folder, write_json, write_text
 from auricle.inference import FrameReader, add_inference_options
 from auricle.launch import main, run_script
@@ -89,6 +89,7 @@ __all__ = [
     "Vocabulary",
     "Word",
     "add_inference_options",
+    "add_shared_options",
     "advance_progress",
     "assign_splits",
     "augment",
@@ -106,10 +107,11 @@ __all__ = [
     "expects_normalised_audio",
     "fetch_model",
     "file_progress",
-    "find_audio_files",
+    "find_files",
     "fit_head",
     "frames_needed",
     "from_cell",
+    "given_tables",
     "has_array_suffix",
     "has_audio_suffix",
     "has_begun",

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from auricle.launch import run_script
-from auricle.templates import copy_recipe, find_recipe, shipped_recipes
+from auricle.shipped import copy_recipe, find_recipe, shipped_recipes
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """What the commands that run a model over users' files share: progress, bad files, and arrays of any length."""
 
+import argparse
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,20 @@ from auricle.errors import AudioError, InputError
 from auricle.progress import progress_bar
 
 log = logging.getLogger(__name__)
+
+
+def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Those of `channel` and `device` that are named, meaning the same in every command."""
+
+    def channel(text: str) -> int:
+        if int(text) < 0:
+            raise ValueError(text)
+        return int(text)
+
+    if "channel" in names:
+        parser.add_argument("--channel", type=channel, help="counted from 0 (default: the mean of all)")
+    if "device" in names:
+        parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
 
 
 class Faults:

@@ -12,7 +12,7 @@ import torch
 from auricle.data.audio import measure_audio, normalise, read_audio
 from auricle.errors import AudioError, InputError
 from auricle.export.wav2vec import WAV2VEC_RATE, expects_normalised_audio
-from auricle.file_by_file import Faults, advance_progress, file_progress
+from auricle.file_by_file import Faults, add_shared_options, advance_progress, file_progress
 from auricle.nn.wav2vec import FastEncoder, count_frames
 from auricle.training import hardware
 
@@ -26,8 +26,7 @@ def add_inference_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--window_seconds", type=float, default=30.0, help="longer files go in windows (default: 30)")
     parser.add_argument("--context_seconds", type=float, default=2.0, help="heard on each side of a cut (default: 2)")
     parser.add_argument("--batch_seconds", type=float, help="audio per forward pass (default: 240 on a GPU, else 20)")
-    parser.add_argument("--channel", type=int, help="counted from 0 (default: the mean of all)")
-    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    add_shared_options(parser, "channel", "device")
     parser.add_argument("--precision", default="fp32", choices=["fp32", "bf16", "fp16", "auto"], help="default: fp32")
 
 
@@ -53,8 +52,6 @@ class FrameReader:
     ) -> None:
         if not 0 <= 2 * options.context_seconds <= options.window_seconds - 1 < 3600:
             raise InputError("--window_seconds must be under an hour, and a second more than twice --context_seconds.")
-        if options.channel is not None and options.channel < 0:
-            raise InputError("--channel counts from 0.")
         self.options, self.layer, self.head, self.config = options, layer, head, model.config
         self.device = hardware.choose_device(options.device)
         self.precision = hardware.choose_precision(options.precision, self.device)

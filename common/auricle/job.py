@@ -22,9 +22,9 @@ from auricle.seeds import seed_globals
 from auricle.training import hardware
 from auricle.training.brain import StepBrain
 from auricle.training.changes import take_model_settings
+from auricle.training.check import check_run, describe_check
 from auricle.training.checkpoints import MissingCheckpoint
 from auricle.training.distributed import Ranks
-from auricle.training.preflight import check_run, describe_check
 from auricle.training.preparation import Preparation, Prepare
 from auricle.training.restart import Restart, data_locations, what_decides_results
 from auricle.training.run_folder import RunFolder
@@ -45,12 +45,14 @@ class Recipe(NamedTuple):
 class Job:
     def __init__(self, recipe: Recipe, settings: Settings) -> None:
         self.recipe, self.settings = recipe, settings
-        self.run_folder = RunFolder(settings.values()["output_folder"])
-        self._fix_schedule_length()
-        self._leave_gpus_alone()
-        self.mode = settings.values()["mode"]
+        self.mode, self.run_folder = settings.values()["mode"], RunFolder(settings.values()["output_folder"])
         if self.mode == "check":
             settings.set("mode", "train")  # which is what the recipe must rehearse
+            if self.run_folder.has_begun():  # its settings, manifests and status must stay as they are
+                self.run_folder = RunFolder(self.run_folder.path / "check")
+                settings.set("output_folder", str(self.run_folder.path))
+        self._fix_schedule_length()
+        self._leave_gpus_alone()
         self.training: StepBrain | None = None
         settings.check()
         self.values = settings.values()
@@ -94,22 +96,24 @@ class Job:
     def _fix_schedule_length(self) -> None:
         values, run = self.settings.values(), self.run_folder
         if values["schedule_steps"] is None:
-            first = run.record().get("schedule_steps") if run.has_checkpoints() else None
+            first = run.record().get("schedule_steps") if run.has_begun() else None
             self.settings.set("schedule_steps", first or values["max_steps"])
 
     def _take_model_settings(self) -> None:
-        if self.run_folder.has_checkpoints():
+        if self.run_folder.has_begun():
             brain = self.recipe.brain
             take_model_settings(self.run_folder, self.settings, brain.free_keys | brain.data_keys)
             self.values = self.settings.values()
 
     def _prepare(self) -> None:
-        self._leave_unfinished(self._claim_and_prepare())
+        if not self._claim_and_prepare() and self.run_folder.has_begun():
+            self.ranks.on_main(lambda: self.run_folder.set_status("interrupted", "Prepared, and not yet finished."))
+            self.reports_to = None
         log.info("The manifests are in %s.", self.run_folder.manifests)
 
     def _check(self) -> None:
         run = self.run_folder
-        self._leave_unfinished(self._claim_and_prepare())
+        self._claim_and_prepare()
         hparams = self._build(run.manifests, run.path)
         datasets = self.recipe.dataio_prepare(hparams)
         with self.stop.at_once():
@@ -118,13 +122,6 @@ class Job:
         log.info(describe_check(facts))
         for warning in facts["warnings"]:
             log.warning(warning)
-
-    def _leave_unfinished(self, had_finished: bool) -> None:
-        """A start that trains nothing must not make a begun run look finished, or a finished one failed."""
-        if self.run_folder.has_checkpoints():
-            self.reports_to = None
-            if not had_finished:
-                self.ranks.on_main(lambda: self.run_folder.set_status("interrupted", "Prepared, and not yet finished."))
 
     def _train(self) -> None:
         run = self.run_folder
@@ -156,7 +153,7 @@ class Job:
         self.reports_to = self.reports_to or RunFolder(path)
         hparams = self._build(manifests, path)
         brain = self.recipe.brain(hparams, self.stop)
-        if self.run_folder.has_checkpoints():
+        if self.run_folder.has_begun():
             self._load_chosen_checkpoint(brain)
         results = self._score(brain, self.recipe.dataio_prepare(hparams), None)
         self.ranks.on_main(lambda: write_json(RunFolder(path).results, results))
@@ -164,7 +161,7 @@ class Job:
 
     def _export(self) -> None:
         run = self.run_folder
-        if not run.has_checkpoints():
+        if not run.has_begun():
             raise InputError(f"{run.path} has no checkpoint to export. Give the output_folder of a training run.")
         self.ranks.on_main(run.lock)
         self._take_model_settings()
@@ -236,7 +233,7 @@ class Job:
     def _prepare_evaluation(self) -> tuple[Path, Path]:
         """Where the evaluation writes, and the manifests it reads: the run's own, unless given other data."""
         run = own = self.run_folder
-        if not run.has_checkpoints() and not self.values["init_from"]:
+        if not run.has_begun() and not self.values["init_from"]:
             raise InputError(f"{run.path} has no checkpoint to evaluate. Give a run's output_folder, or --init_from.")
         if run.record():
             own = RunFolder(run.path / "evaluations" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")

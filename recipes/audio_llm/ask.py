@@ -6,6 +6,8 @@ python recipes/audio_llm/ask.py results/audio_llm/tiny/export talk.flac "Write d
 
 import argparse
 import itertools
+import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,17 +42,21 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--top_k", type=int, default=100, help="sample among this many tokens (default: 100)")
     parser.add_argument("--seed", type=int, default=1, help="of the sampling (default: 1)")
     parser.add_argument("--batch_size", type=int, default=16, help="windows answered at once (default: 16)")
-    parser.add_argument("--channel", type=int, help="counted from 0 (default: the mean of all)")
-    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    auricle.add_shared_options(parser, "channel", "device")
     options = parser.parse_args()
-    if not 0 <= options.temperature < 100 or min(options.top_k, options.batch_size) < 1 or (options.channel or 0) < 0:
-        parser.error("--temperature runs from 0 to 100, --top_k and --batch_size from 1, and --channel from 0")
+    if not 0 <= options.temperature < 100 or min(options.top_k, options.batch_size) < 1:
+        parser.error("--temperature runs from 0 to 100, and --top_k and --batch_size from 1")
+    if options.question and auricle.has_audio_suffix(options.question) and os.path.exists(options.question):
+        parser.error("give one audio file or one folder, and then the question")
+    options.question = options.question and options.question.encode(errors="replace").decode()
     return options
 
 
-def windows(path: str, seconds: float, sample_rate: int, channel: int | None) -> Iterator[Window]:
+def windows(path: str, seconds: float, sample_rate: int, channel: int | None, evenly: bool) -> Iterator[Window]:
     rate, length = auricle.measure_audio(path, channel)
     size = round(seconds * rate)
+    if evenly:  # or a sliver at the end would get an answer of its own
+        size = math.ceil(length / math.ceil(length / size))
     for start in range(0, max(1, length - round(_SHORTEST * rate) + 1), size):
         stop = min(start + size, length)
         yield Window(
@@ -61,7 +67,7 @@ def windows(path: str, seconds: float, sample_rate: int, channel: int | None) ->
 @torch.no_grad()
 def main() -> None:
     options = parse_options()
-    files, device = dict(auricle.find_audio_files([options.audio])), auricle.choose_device(options.device)
+    files, device = dict(auricle.find_files([options.audio])), auricle.choose_device(options.device)
     (model, config), tokens = load_export(options.model), Tokens.of_model(options.model)
     model.to(device).eval()
     known = {text.casefold(): task for text, task in config["questions"].items()}
@@ -82,7 +88,7 @@ def main() -> None:
     def readable() -> Iterator[Window]:
         for path in files:
             with faults.skipping(path):
-                yield from windows(path, seconds, rate, options.channel)
+                yield from windows(path, seconds, rate, options.channel, evenly=not is_piano)
 
     def answers() -> Iterator[tuple[Window, list[int]]]:
         waiting = readable()

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import auricle
 
 _MAX_JSON_BYTES = 2**30
-_SPLITS = {"train": "train", "development": "train", "validation": "valid", "val": "valid"}
-_SPLITS |= {"test": "test", "evaluation": "test"}
+SPLIT_NAMES = {"train": "train", "development": "train", "validation": "valid", "val": "valid"}
+SPLIT_NAMES |= {"test": "test", "eval": "test", "evaluation": "test"}
 
 
 def gtzan(root: Path) -> Iterator[auricle.Clip]:
@@ -35,7 +35,7 @@ def clotho(root: Path) -> Iterator[auricle.Clip]:
         for source, cells in _rows(table, "file_name", "caption_1"):
             path = files.get(cells["file_name"], folders[0] / cells["file_name"])
             for caption in (cell for column, cell in cells.items() if column.startswith("caption_") and cell):
-                yield auricle.Clip(str(path), "", _SPLITS.get(name, ""), labels={"answer": caption}, source=source)
+                yield auricle.Clip(str(path), "", SPLIT_NAMES.get(name, ""), labels={"answer": caption}, source=source)
 
 
 def audiocaps(root: Path) -> Iterator[auricle.Clip]:
@@ -51,7 +51,9 @@ def audiocaps(root: Path) -> Iterator[auricle.Clip]:
             path = (
                 files.get(f"Y{video}") or files.get(video) or by_caption.get(video, root / table.stem / f"Y{video}.wav")
             )
-            yield auricle.Clip(str(path), "", _SPLITS[table.stem], labels={"answer": cells["caption"]}, source=source)
+            yield auricle.Clip(
+                str(path), "", SPLIT_NAMES[table.stem], labels={"answer": cells["caption"]}, source=source
+            )
 
 
 def wavcaps(root: Path) -> Iterator[auricle.Clip]:
@@ -83,7 +85,7 @@ def maestro(root: Path) -> Iterator[auricle.Clip]:
         for source, cells in _rows(table, "split", "midi_filename", "audio_filename"):
             audio, notes = (str(root / cells[f"{kind}_filename"].replace("\\", "/")) for kind in ("audio", "midi"))
             yield auricle.Clip(
-                audio, "", _SPLITS.get(cells["split"].lower(), ""), labels={"midi": notes}, source=source
+                audio, "", SPLIT_NAMES.get(cells["split"].lower(), ""), labels={"midi": notes}, source=source
             )
 
 

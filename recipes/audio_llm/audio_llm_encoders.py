@@ -1,4 +1,4 @@
-"""Audio encoders. Each maps a list of waves to a list of [frames, width], and no clip affects another's frames."""
+"""Audio encoders. Each maps a list of waves to a list of [frames, width], in evaluation as it would alone."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping

@@ -34,7 +34,7 @@ class Examples:
             before = 0 if rng is None else int(rng.uniform(0, room) * self.sample_rate)
             samples = before + max(1, round(heard.duration * self.sample_rate))
         facts = {"set": clip.labels["set"], "task": task, "question": question, "references": answers}
-        facts |= {"id": clip.id, "path": clip.path, "start": heard.start / heard.rate}
+        facts |= {"id": clip.id, "path": clip.path, "start": heard.start / heard.rate, "seconds": heard.duration}
         if not draw.training and clip.id in self.audio_of:
             heard = self._crop(self.audio_of[clip.id], "captioning", None)
             samples = samples if task == "piano" else round(heard.duration * self.sample_rate)
@@ -67,10 +67,11 @@ class Examples:
         seconds, end = self.hparams["piano_seconds"], int(clip.labels["recording_stop"])
         latest = min(clip.start + round(seconds * clip.rate), end - round(0.1 * clip.rate))
         start = int(rng.integers(clip.start, latest + 1)) if rng else clip.start
-        answer = midi.to_tokens(notes, start / clip.rate, seconds)
+        left = (end - start) / clip.rate  # the MIDI may go on after the audio
+        answer = midi.to_tokens(notes, start / clip.rate, min(seconds, left))
         while rng and len(answer) + 2 > self.hparams["max_answer_tokens"]:
             seconds = 0.8 * seconds  # too many notes: the audio is shortened with its answer
-            answer = midi.to_tokens(notes, start / clip.rate, seconds)
+            answer = midi.to_tokens(notes, start / clip.rate, min(seconds, left))
         return clip.part(start, min(end, start + max(1, round(seconds * clip.rate)))), seconds, answer
 
     def _audio(self, clip: auricle.Clip, before: int, samples: int) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Task metrics, from generated answers."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,28 +14,33 @@ import auricle
 Record = dict[str, Any]
 
 
-def score_answers(records: Sequence[Record], spelling: Callable[[str], str], piano_seconds: float) -> dict[str, float]:
-    """Each task's metrics over its own records. Texts are compared without case and punctuation."""
+def _words(text: str) -> str:
+    return auricle.TextRules()(text) or text.strip()  # a reference may be all punctuation
 
-    def texts(*tasks: str) -> tuple[list[list[str]], list[str]]:
+
+def score_answers(records: Sequence[Record], spelling: Callable[[str], str]) -> dict[str, float]:
+    """Each task's metrics over its own records."""
+
+    def texts(*tasks: str, plain: Callable[[str], str] = _words) -> tuple[list[list[str]], list[str]]:
         chosen = [each for each in records if each["task"] in tasks]
-        references = [[_plain(spelling(text)) for text in each["references"]] for each in chosen]
-        return references, [_plain(spelling(each["answer"])) for each in chosen]
+        references = [[plain(spelling(text)) for text in each["references"]] for each in chosen]
+        return references, [plain(spelling(each["answer"])) for each in chosen]
 
     metrics = {}
-    if (exact := texts("tagging", "answering"))[0]:
+    if (exact := texts("tagging", "answering", plain=_label))[0]:
         metrics["accuracy"] = float(np.mean([guess in right for right, guess in zip(*exact, strict=True)]))
     if (spoken := texts("recognition"))[0]:
         metrics["wer"] = auricle.error_rates([right[0] for right in spoken[0]], spoken[1])["wer"]
     if (captions := texts("captioning"))[0]:
         metrics |= {"bleu": bleu(*captions), "cider": cider(*captions)}
     if windows := [each for each in records if each["task"] == "piano"]:
-        metrics |= note_scores(_recordings(windows, piano_seconds))
+        metrics |= note_scores(list(_recordings(windows)))
     return metrics
 
 
-def _plain(text: str) -> str:
-    return auricle.TextRules()(text) or text.strip()  # a label may be all punctuation
+def _label(text: str) -> str:
+    """Marks count, as in C# or -5, but not the spaces around them or a closing one."""
+    return re.sub(r" ?([\W_]) ?", r"\1", " ".join(text.casefold().split())).rstrip(".!?")
 
 
 def bleu(references: list[list[str]], guesses: list[str]) -> float:
@@ -73,16 +79,20 @@ def _grams(text: str, n: int) -> Counter[tuple[str, ...]]:
     return Counter(tuple(words[start : start + n]) for start in range(len(words) - n + 1))
 
 
-def _recordings(windows: list[Record], seconds: float) -> list[tuple[list[midi.Note], list[midi.Note]]]:
+def _recordings(windows: list[Record]) -> Iterator[tuple[list[midi.Note], list[midi.Note]]]:
     """Per recording, the notes that begin in its scored windows, and those that the answers give when joined."""
-    right, said = defaultdict(set), defaultdict(list)
+    by_path = defaultdict(list)
     for each in windows:
-        notes, start = midi.notes_from_text(each["references"][0]), each["start"]
-        right[each["path"]] |= {
-            n for n in notes if 0 <= round((n.onset - start) * midi.TICKS) < round(seconds * midi.TICKS)
-        }
-        said[each["path"]].append((start, each["answer"].split()))
-    return [(sorted(right[path]), midi.from_tokens(said[path])) for path in right]
+        by_path[each["path"]].append(each)
+    for own in by_path.values():
+        starts, ticks = np.array([(each["start"], round(each["seconds"] * midi.TICKS)) for each in own]).T
+        right = []
+        for note in {note for each in own for note in midi.notes_from_text(each["references"][0])}:
+            at = np.round((np.array(note[:2])[:, None] - starts) * midi.TICKS)
+            begins, ends = ((at >= 0) & (at < ticks)).any(1)
+            if begins:  # if its end lies in no scored window, the best answer leaves it open
+                right.append(note if ends else note._replace(offset=note.onset + midi.UNCLOSED_SECONDS))
+        yield sorted(right), midi.from_tokens((each["start"], each["answer"].split()) for each in own)
 
 
 def note_scores(recordings: Sequence[tuple[Sequence[midi.Note], Sequence[midi.Note]]]) -> dict[str, float]:

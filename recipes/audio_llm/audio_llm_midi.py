@@ -20,7 +20,7 @@ TOKENS = [
     *(f"{field}={value}" for field in ("pitch", "velocity", "program") for value in range(128)),
 ]
 _FIELDS = {ONSET: ("time_index", "pitch", "velocity"), OFFSET: ("time_index", "pitch")}
-_SUSTAIN_PEDAL, _UNCLOSED_SECONDS = 64, 0.1
+_SUSTAIN_PEDAL, UNCLOSED_SECONDS = 64, 0.1
 
 
 class Note(NamedTuple):
@@ -116,5 +116,5 @@ def from_tokens(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Note]:
             del latest[pitch]
         if is_onset:
             latest[pitch] = len(notes)
-            notes.append(Note(time, time + _UNCLOSED_SECONDS, pitch, velocity))
+            notes.append(Note(time, time + UNCLOSED_SECONDS, pitch, velocity))
     return notes

@@ -37,7 +37,12 @@ class _OnSpectrograms(Encoder):
     bn0: nn.BatchNorm2d
 
     def forward(self, waves: list[Tensor]) -> list[Tensor]:
-        return by_length(self.encode, waves)
+        if not self.training:
+            return by_length(self.encode, waves)
+        # Batch norm needs the whole batch, so shorter clips are looped.
+        longest = max(map(len, waves))
+        frames = self.encode(torch.stack([wave.repeat(-(-longest // len(wave)))[:longest] for wave in waves]))
+        return [row[: len(wave) // self.mel.hop + 1] for row, wave in zip(frames, waves, strict=True)]
 
     def encode(self, waves: Tensor) -> Tensor:
         raise NotImplementedError

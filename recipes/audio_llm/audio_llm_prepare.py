@@ -13,7 +13,7 @@ import numpy as np
 
 import audio_llm_midi as midi
 import auricle
-from audio_llm_corpora import CORPORA, recognise_layout
+from audio_llm_corpora import CORPORA, SPLIT_NAMES, recognise_layout
 from audio_llm_encoders import fetch_encoder
 from audio_llm_tokens import Tokens, whole_tokens
 
@@ -46,7 +46,7 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
             f"The data set '{data_set.name}': layout must be auto, table or one of {', '.join(CORPORA)}, "
             f"and task auto or one of {', '.join(TASKS)}."
         )
-    has_tables = any(hparams[f"{split}_csv"] for split in ("train", "valid", "test"))
+    has_tables = bool(auricle.given_tables(hparams))
     corpus = CORPORA.get(("table" if has_tables else recognise_layout(root)) if layout == "auto" else layout)
     listing = list(corpus.read(root)) if corpus and corpus.read else None
     if listing == []:
@@ -57,12 +57,21 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
             if clip.reason == "listed twice":  # with another question or caption
                 clip.reason = clip.detail = ""
             if not clip.reason:
-                named = auricle.split_named_by(clip.labels.get("split", "")) if clip.split in ("", "train") else ""
-                clip.split = data_set.split or named or clip.split
+                clip.split = data_set.split or _split_of(clip)
                 clip = _asked(clip, corpus.task if corpus and task == "auto" else task, hparams)
             yield clip
 
     return auricle.scan(hparams, annotate=annotate, listing=listing)
+
+
+def _split_of(clip: auricle.Clip) -> str:
+    """A table's split column counts unless the table itself is held out."""
+    cell = clip.labels.get("split", "")
+    if not cell or clip.split in ("valid", "test"):
+        return clip.split
+    if not (named := SPLIT_NAMES.get(cell.lower()) or auricle.split_named_by(cell)):
+        raise auricle.InputError(f"{clip.source}: the split '{cell}' is not train, valid or test. Change it.")
+    return named
 
 
 def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle.Clip:
@@ -71,8 +80,12 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle
     beside = (os.path.splitext(clip.path)[0] + suffix for suffix in (".mid", ".midi", ".MID"))
     if "midi" not in cells and task in ("auto", "piano") and (found := next(filter(os.path.isfile, beside), None)):
         cells["midi"] = found
-    column = chosen or next((name for name in _ANSWER_COLUMNS if name in cells), None)
-    column = "midi" if task == "piano" and not chosen else column
+    found_columns = [name for name in _ANSWER_COLUMNS if name in cells]
+    suited = [name for name in found_columns if _ANSWER_COLUMNS[name] == task]
+    column = chosen or ("midi" if task == "piano" else next(iter(suited + found_columns), None))
+    asked_in = auricle.column_name(hparams["question_column"])
+    if clip.source and asked_in not in (*cells, "question"):
+        raise auricle.InputError(f"{clip.source}: there is no column called {asked_in}. Correct question_column.")
     if column not in cells:
         if clip.source:
             raise auricle.InputError(
@@ -83,11 +96,7 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle
     task = cells.get("task", "").lower() or (_ANSWER_COLUMNS.get(str(column), "answering") if task == "auto" else task)
     if task not in TASKS:
         return clip.rejected("no such task", f"'{task}' is not one of {', '.join(TASKS)}")
-    own = [
-        text.strip()
-        for text in cells.get(auricle.column_name(hparams["question_column"]), "").split("|")
-        if text.strip()
-    ]
+    own = [text.strip() for text in cells.get(asked_in, "").split("|") if text.strip()]
     questions = own or hparams["questions"] or hparams.get(f"{task}_questions")
     if not questions:
         return clip.rejected("no question", "give its table a question column, or set questions or task")
@@ -116,6 +125,8 @@ def _examples(clip: auricle.Clip, tokens: Tokens, hparams: Mapping[str, Any]) ->
             raise auricle.InputError(
                 f"{clip.path} has MIDI, which needs --tokenizer=bert_midi. See hparams/piano.yaml."
             )
+        if tokens.id_of(f"time_index={round(hparams['piano_seconds'] * midi.TICKS) - 1}") is None:
+            raise auricle.InputError("init_from was trimmed to shorter windows. Use its piano_seconds.")
         try:
             return _piano_windows(clip, midi.read_notes(_locate(answer, clip, hparams)), hparams["piano_seconds"])
         except auricle.AudioError as error:
@@ -150,13 +161,16 @@ def _piano_windows(clip: auricle.Clip, notes: list[midi.Note], seconds: float) -
 
 def _with_all_references(clips: Iterable[auricle.Clip]) -> Iterator[auricle.Clip]:
     """Held-out rows with the same audio and questions become one, which is answered once."""
-    held_out, answers = {}, defaultdict(list)
+    held_out, answers, trained_on = {}, defaultdict(list), set()
     for clip in clips:
         if clip.reason or clip.split == "train":
+            trained_on.add(None if clip.reason else hash(clip.stretch))
             yield clip
         else:
             held_out.setdefault(key := (clip.split, clip.stretch, clip.labels["questions"]), clip)
             answers[key] += json.loads(clip.labels["answers"])
+    if both := [clip.id for clip in held_out.values() if hash(clip.stretch) in trained_on]:
+        auricle.log.warning("%d held-out rows have audio that is also trained on, such as %s.", len(both), both[0])
     for key, clip in held_out.items():
         yield replace(clip, labels=clip.labels | {"answers": _json(answers[key])})
 

@@ -49,7 +49,9 @@ class Tokens:
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self.tokenizer.decode(list(ids))
-        return re.sub(r"(?<=\w) ?(['-]) ?(?=\w)", r"\1", text) if self.is_word_piece else text.strip()
+        if not self.is_word_piece:
+            return text.strip()
+        return re.sub(r"(?<=\w) ?(['_/-]) ?(?=\w)|(?<=\d) ?([.:]) (?=\d)| (#)", r"\1\2\3", text)  # it spaces every mark
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.id_to_token(index) or "" for index in ids]

@@ -20,7 +20,7 @@ from audio_llm_prepare import SET_KEYS, prepare
 
 
 class Answer(auricle.StepBrain):
-    free_keys = frozenset({"train_sample_size", "cache_folder"})
+    free_keys = frozenset({"train_sample_size", "valid_sample_size", "cache_folder"})
     data_keys = frozenset({"datasets", "shuffle_audio", "normalise_captions", *SET_KEYS})
 
     def setup(self) -> None:
@@ -79,12 +79,13 @@ class Answer(auricle.StepBrain):
             self.scoring = "train"
             seen = {f"train_{name}": value for name, value in super().evaluate(self.train_sample, stage).items()}
         self.scoring = stage.name.lower()
-        return super().evaluate(dataset, stage) | seen
+        count = self.hparams.valid_sample_size if stage == Stage.VALID else None
+        return super().evaluate(dataset.sample(count), stage) | seen
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         for name in ["", *(sorted({each["set"] for each in records}) if self.hparams.datasets else [])]:
             chosen = [each for each in records if name in ("", each["set"])]  # "" is all sets together
-            scores = score_answers(chosen, self.tokens.spelling, self.hparams.piano_seconds)
+            scores = score_answers(chosen, self.tokens.spelling)
             metrics |= {f"{name}/{key}".lstrip("/").lower(): value for key, value in scores.items()}
         rows = [{key: each[key] for key in ("id", "question", "references", "answer")} for each in records]
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
@@ -118,9 +119,7 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
     if hparams["shuffle_audio"]:
         for split in datasets.keys() - {"train"}:
             examples.shuffle_audio(datasets[split])
-    if "train" in datasets and len(sets) > 1:
-        datasets["train"] = auricle.mix(datasets["train"], "set", {each.name: each.weight for each in sets})
-    return datasets
+    return auricle.mix(datasets, sets)
 
 
 if __name__ == "__main__":

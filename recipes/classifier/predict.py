@@ -32,11 +32,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threshold", type=float, default=0.1, help="the lowest confidence to report (default: 0.1)")
     parser.add_argument("--overlap", type=float, default=0.0, help="seconds that windows share (default: 0)")
     parser.add_argument("--head", default="label", help="whose classes to report (default: label)")
-    parser.add_argument("--channel", type=int, help="counted from 0 (default: the mean of all)")
+    auricle.add_shared_options(parser, "channel")
     parser.add_argument("--batch_size", type=int, default=8, help="windows per pass (default: 8)")
     options = parser.parse_args()
-    if not 0 <= options.threshold <= 1 or not 1 <= options.batch_size <= 4096 or (options.channel or 0) < 0:
-        parser.error("--threshold runs from 0 to 1, --batch_size from 1 to 4096, and --channel from 0")
+    if not 0 <= options.threshold <= 1 or not 1 <= options.batch_size <= 4096:
+        parser.error("--threshold runs from 0 to 1, and --batch_size from 1 to 4096")
     return options
 
 
@@ -53,7 +53,7 @@ def detect(
 
 def main() -> None:
     options = parse_options()
-    files, model = dict(auricle.find_audio_files(options.audio)), Exported(options.model)
+    files, model = dict(auricle.find_files(options.audio)), Exported(options.model)
     output = "embedding" if options.format == "embeddings" else f"{options.head}_logits"
     if output not in model.facts["outputs"]:
         raise auricle.InputError(

@@ -24,7 +24,7 @@ from classifier_prepare import SET_KEYS, prepare
 
 class Classify(auricle.StepBrain):
     free_keys = frozenset({"taxonomy", "cache_megabytes", *EXPORT_KEYS})  # the taxonomy is compared by content
-    data_keys = frozenset({"datasets", "batch_size", "micro_batch_size", *LABEL_KEYS})
+    data_keys = frozenset({"datasets", *LABEL_KEYS})
 
     def setup(self) -> None:
         self.model, self.heads = self.compiled(self.modules["model"]), self.hparams.heads
@@ -111,9 +111,7 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
         return {"sig": wave, "set": name, "present": encode(labels_of(clip)), "annotated": annotated[name], **choices}
 
     datasets = auricle.load_datasets(hparams, example)
-    if "train" in datasets and len(sets) > 1:
-        datasets["train"] = auricle.mix(datasets["train"], "set", {each.name: each.weight for each in sets})
-    return datasets
+    return auricle.mix(datasets, sets)
 
 
 if __name__ == "__main__":

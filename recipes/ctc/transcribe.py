@@ -31,7 +31,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    files = dict(auricle.find_audio_files(options.audio))
+    files = dict(auricle.find_files(options.audio))
     if options.format in ("srt", "vtt") and len(files) > 1 and options.output_folder is None:
         raise auricle.InputError("Subtitles are one file per recording. Say where they go with --output_folder.")
     vocabulary = read_vocabulary(options.model)

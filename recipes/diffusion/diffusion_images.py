@@ -77,8 +77,12 @@ def _read_picture(path: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         with Image.open(path) as opened:
             picture = ImageOps.exif_transpose(opened)
-            if picture.mode.startswith("I;16"):  # converting would clip it
+            if picture.mode == "F":
+                raise ValueError("its pixels are floats; save it with 8 bits")
+            if picture.mode.startswith("I"):  # converting 16 bits would clip them
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+            if picture.has_transparency_data:
+                picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
             picture = ImageOps.fit(picture.convert("L" if shape[0] == 1 else "RGB"), (shape[2], shape[1]))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise auricle.AudioError("not a picture", str(error)[:200]) from None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import auricle
-from diffusion_process import LEVEL_WIDTH, Process, rademacher, total
+from diffusion_process import LEVEL_WIDTH, Process, full_precision, rademacher, total
 from diffusion_schedules import GAMMA_0, GAMMA_1
 
 UNIFORM_GAMMA = -11.8  # where the noise is about as wide as a level
@@ -44,7 +44,7 @@ class Solver:
 
         odeint = auricle.import_extra("torchdiffeq", "diffusion").odeint
         try:
-            with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            with torch.no_grad(), full_precision(device):
                 path = odeint(
                     counted, state, times, rtol=self.tolerance, atol=self.tolerance, options={"step_t": times[1:]}
                 )

@@ -22,7 +22,7 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 def _data_format(hparams: Mapping[str, Any]) -> DataFormat:
     if hparams["init_from"]:
         return DataFormat.of(auricle.read_export_config(hparams["init_from"], KIND))
-    kind, has_tables = hparams["data_kind"], any(hparams[f"{split}_csv"] for split in ("train", "valid", "test"))
+    kind, has_tables = hparams["data_kind"], bool(auricle.given_tables(hparams))
     if kind == "audio" or (kind == "auto" and (has_tables or auricle.data_files(hparams, auricle.has_audio_suffix))):
         spectrograms = Spectrograms(*(hparams[key] for key in SPECTROGRAM_KEYS))
         return DataFormat(spectrograms.shape, spectrograms)
@@ -54,7 +54,7 @@ def _images(hparams: Mapping[str, Any], shape: tuple[int, ...]) -> Iterator[auri
         is_mnist_test = name.startswith("t10k-") and any(other.startswith("train-") for other in names)
         if not name.endswith("-ubyte.gz") or not os.path.isfile(path[:-3]):  # else its unpacked copy is read
             for clip in image_clips(path, shape, root):
-                split = auricle.split_of_file(path, clip.labels.get("array", ""), hparams)
+                split = auricle.split_of_file(path, clip.labels.get("array", ""), hparams, by_name=not is_picture(path))
                 clips.append(replace(clip, split="test" if is_mnist_test else split))
     if last := hparams["test_last"]:
         for clip in [clip for clip in clips if not clip.reason and clip.split in ("", "train")][-last:]:

@@ -1,7 +1,8 @@
 """A network with its schedule: the variational bound, which is also the loss, and the drift of the ODE."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -21,6 +22,13 @@ class Terms(NamedTuple):
     prior: Tensor
     diffusion: Tensor
     second_order: Tensor
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """A GPU's convolutions otherwise round to TF32, far above the solver's tolerance."""
+    with torch.autocast(device.type, enabled=False), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def from_levels(levels: Tensor) -> Tensor:
@@ -76,7 +84,8 @@ class Process:
         """The mean of `draws` draws for each example, spread evenly over time."""
         offsets = torch.rand(len(x), device=x.device, dtype=torch.float64)
         places = torch.arange(draws * len(x), device=x.device).split(batch_size)
-        each = [self.terms(x[at % len(x)], (offsets[at % len(x)] + at // len(x) / draws) % 1) for at in places]
+        with full_precision(x.device):
+            each = [self.terms(x[at % len(x)], (offsets[at % len(x)] + at // len(x) / draws) % 1) for at in places]
         return Terms(*(torch.cat(term).view(draws, -1).mean(0) for term in zip(*each, strict=True)))
 
     def drift(self, z: Tensor, gamma: Tensor) -> Tensor:

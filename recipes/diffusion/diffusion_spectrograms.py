@@ -56,8 +56,10 @@ class Spectrograms:
         decibels = self.floor_db + (levels[0, ::-1] + 0.5) / 256 * (self.ceiling_db - self.floor_db)
         powers = self._triangles @ (10 ** (decibels / 10) / self._triangles.sum(0)[:, None])
         magnitudes = torch.from_numpy(np.sqrt(powers) * self.window / 4).float()
-        length, window = (self.frames - 1) * self.hop, torch.hann_window(self.window)
-        return griffinlim(magnitudes, window, self.window, self.hop, self.window, 1, 64, 0.99, length, False).numpy()
+        margin = -(-self.window // self.hop)  # silent frames on each side, so that the edges are whole
+        magnitudes, window = torch.nn.functional.pad(magnitudes, (margin, margin)), torch.hann_window(self.window)
+        wave = griffinlim(magnitudes, window, self.window, self.hop, self.window, 1, 64, 0.99, None, False).numpy()
+        return wave[margin * self.hop - self.window // 2 :][: self.samples]
 
     @cached_property
     def _triangles(self) -> np.ndarray:

@@ -26,7 +26,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1, help="default: 1")
     parser.add_argument("--tolerance", type=float, default=1e-5, help="of the solver (default: 1e-5)")
     parser.add_argument("--batch_size", type=int, default=64, help="samples per solve (default: 64)")
-    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    auricle.add_shared_options(parser, "device")
     options = parser.parse_args()
     if min(options.count, options.batch_size) < 1 or not 0 < options.tolerance < 1:
         parser.error("--count and --batch_size start at 1, and --tolerance lies between 0 and 1")

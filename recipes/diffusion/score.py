@@ -32,12 +32,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--draws", type=int, help="per patch or image (default: 16, or 1 for the ODE)")
     parser.add_argument("--tolerance", type=float, default=1e-5, help="of the solver (default: 1e-5)")
     parser.add_argument("--batch_size", type=int, default=32, help="patches or images per pass (default: 32)")
-    parser.add_argument("--channel", type=int, help="counted from 0 (default: the mean of all)")
-    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    auricle.add_shared_options(parser, "channel", "device")
     options = parser.parse_args()
     options.draws = (1 if options.method == "ode" else 16) if options.draws is None else options.draws
-    if min(options.draws, options.batch_size) < 1 or not 0 < options.tolerance < 1 or (options.channel or 0) < 0:
-        parser.error("--draws and --batch_size start at 1, --channel at 0, and --tolerance lies between 0 and 1")
+    if min(options.draws, options.batch_size) < 1 or not 0 < options.tolerance < 1:
+        parser.error("--draws and --batch_size start at 1, and --tolerance lies between 0 and 1")
     return options
 
 
@@ -61,9 +60,11 @@ def score(clips: list[auricle.Clip], model: Diffusion, options: argparse.Namespa
     while batch := list(itertools.islice(waiting, options.batch_size)):
         x = from_levels(torch.from_numpy(np.stack([model.data.read(clip) for clip in batch])).to(device))
         if options.method == "ode":
-            nats, _ = Likelihood(Solver(options.tolerance), draws=options.draws)(
-                model.process, x, lambda: bar.update(0)
-            )
+            likelihood = Likelihood(Solver(options.tolerance), draws=options.draws)
+            try:
+                nats, _ = likelihood(model.process, x, lambda: bar.update(0))
+            except auricle.GuardError as error:  # it must not cost the other files' scores
+                raise auricle.AudioError("not scored", str(error)) from None
         else:
             nats = torch.stack(model.process.bound(x, options.draws, options.batch_size)[:3]).sum(0)
         auricle.advance_progress(bar, len(batch) / len(clips))
@@ -78,7 +79,7 @@ def main() -> None:
         [],
     )
     files = dict(
-        auricle.find_audio_files(options.files, auricle.has_audio_suffix if model.data.spectrograms else holds_images)
+        auricle.find_files(options.files, auricle.has_audio_suffix if model.data.spectrograms else holds_images)
     )
     with auricle.file_progress(len(files)) as bar:
         for path in files:

@@ -25,7 +25,7 @@ class Diffuse(auricle.StepBrain):
         "bound_draws valid_ode_examples test_ode_examples ode_tolerance ode_max_evaluations ode_trace dequantisation "
         "importance_samples ode_draws logged_samples logged_samples_tolerance".split()
     )
-    data_keys = frozenset({"batch_size", "micro_batch_size", "test_last", "patch_overlap"})
+    data_keys = frozenset({"test_last", "patch_overlap"})
 
     def setup(self) -> None:
         hparams, self.model = self.hparams, self.modules["model"]
@@ -53,10 +53,11 @@ class Diffuse(auricle.StepBrain):
             noisy = self.count_noisy(batch)
             times = torch.cat([spread_times(count, x.device) for count in (noisy, len(x) - noisy)])
             return self.process.terms(x, times, batch.augmented.to(x), self.hparams.second_order_weight > 0, noisy)
-        with torch.autocast(x.device.type, enabled=False):
-            if self.solving:
-                return self.hparams.likelihood(self.model.process, x)
-            return self.model.process.bound(x, self.hparams.bound_draws, self.hparams.micro_batch_size)
+        if self.solving:  # one of several ranks cannot stop alone
+            return self.hparams.likelihood(
+                self.model.process, x, self.stop.check if self.ranks.count == 1 else lambda: None
+            )
+        return self.model.process.bound(x, self.hparams.bound_draws, self.hparams.micro_batch_size)
 
     def compute_objectives(self, predictions: Any, batch: Any, stage: Stage) -> auricle.Loss:
         if self.solving:
@@ -93,7 +94,8 @@ class Diffuse(auricle.StepBrain):
         if stage == Stage.VALID and not self.solving and self.hparams.logged_samples:
             shape = (self.hparams.logged_samples, *self.model.data.shape)
             noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(self.device)
-            samples, _ = draw_samples(self.model.process, noise, self.hparams.logging_solver, self.stop.check)
+            solver, parts = self.hparams.logging_solver, noise.split(self.hparams.micro_batch_size)
+            samples = torch.cat([draw_samples(self.model.process, part, solver, self.stop.check)[0] for part in parts])
             self.log_image("samples", grid(samples.cpu().numpy()))
         return metrics | {f"{name}_bpd": metrics["loss"], f"{name}_bpd_error": error, f"{name}_examples": len(bits)}
 

@@ -10,7 +10,7 @@ from rewrite_graph import WEIGHT_INPUT, Graph
 #: What belongs to the layer before it.
 _TRAILING = set(
     "BatchNormalization Relu Clip LeakyRelu PRelu Elu Gelu Sigmoid Tanh HardSigmoid HardSwish Erf Add Mul Div "
-    "MaxPool AveragePool Identity Dropout QuantizeLinear DequantizeLinear".split()
+    "MaxPool AveragePool Identity Dropout Cast QuantizeLinear DequantizeLinear".split()
 )
 
 
@@ -22,7 +22,9 @@ class Block(NamedTuple):
 
 def list_blocks(graph: Graph) -> list[Block]:
     """Each layer with its norm, activation and pooling, and each residual block, costliest first."""
-    starts = [[index] for index, node in enumerate(graph.nodes) if node.op_type in WEIGHT_INPUT]
+    starts = [
+        [index] for index, node in enumerate(graph.nodes) if node.op_type in (*WEIGHT_INPUT, "DynamicQuantizeLinear")
+    ]
     starts += [consumers for consumers in graph.consumers.values() if len(consumers) > 1]
     found = set()
     for first in starts:

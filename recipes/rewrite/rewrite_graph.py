@@ -82,7 +82,9 @@ class Runner:
         )
         self.path, self.session = path, auricle.open_onnx(path, threads or auricle.usable_cores(), "cpu", probe)
         self.input = self.session.get_inputs()[0]
-        self.fixed_batch_size = size if isinstance(size := self.input.shape[0], int) and size > 0 else None
+        self.fixed_batch_size = (
+            size if isinstance(size := next(iter(self.input.shape), None), int) and size > 0 else None
+        )
 
     def __call__(self, examples: np.ndarray) -> list[np.ndarray]:
         size = self.fixed_batch_size or len(examples)

@@ -8,7 +8,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import auricle
-from rewrite_blocks import Block, cut, describe, list_blocks
+from rewrite_blocks import Block, cut, describe, list_blocks, operators
 from rewrite_graph import Graph, find_model
 from rewrite_replacements import Convolution, DoesNotFit
 from rewrite_structure import Structure
@@ -115,6 +115,7 @@ def build_student(
     plan: Plan, structure: str, structures: dict[str, Callable[[], Structure]], int8: bool | str, weight_bits: int
 ) -> Student:
     was_quantised = any(plan.source.quantisation(name) for name in plan.block[:2])
+    was_quantised |= "DynamicQuantizeLinear" in operators(plan.source, plan.block)
     return Student(
         plan.replacement(), structures[structure], was_quantised if int8 == "auto" else bool(int8), weight_bits
     )

@@ -35,6 +35,8 @@ class Inputs:
             name: each[None] if each.shape == self.shape else each for name, each in auricle.open_arrays(path).items()
         }
         for each in arrays.values():
+            if each.dtype.kind == "f" and self.dtype.kind != "f":
+                raise auricle.AudioError("another type", f"it holds floats, and the model takes {self.dtype}")
             if each.shape[1:] != self.shape or each.dtype.kind not in "fiu":
                 raise auricle.AudioError(
                     "another shape", f"{each.dtype} of {list(each.shape)} is not rows of {list(self.shape)}"
@@ -44,7 +46,7 @@ class Inputs:
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     inputs = Inputs(Graph(find_model(hparams["model"]), hparams["input_shape"]), hparams["sample_rate"])
-    has_tables = any(hparams[f"{split}_csv"] for split in ("train", "valid", "test"))
+    has_tables = bool(auricle.given_tables(hparams))
     has_audio = has_tables or (inputs.takes_audio and auricle.data_files(hparams, auricle.has_audio_suffix))
     if not has_audio and (paths := auricle.data_files(hparams, auricle.has_array_suffix)):
         yield from auricle.assign_splits(hparams, (clip for path in paths for clip in _rows(path, inputs, hparams)))

@@ -34,10 +34,11 @@ class Recording:
         )
 
     def make(self, hparams: dict[str, Any], check_stop: Callable[[], None]) -> Path:
-        """Record, unless that was done for these models, this block and these manifests. Returns the folder."""
+        """Record, unless that was done for these models, this block and this data. Returns the folder."""
         paths = {split: Path(hparams["manifest_folder"], f"{split}.csv") for split in auricle.SPLITS}
         key = [
             *self.plan.digests,
+            auricle.read_json(Path(hparams["manifest_folder"], "summary.json"))["inputs"],
             *self.plan.block[:2],
             *map(auricle.sha256, paths.values()),
             str((self.shapes, hparams["channel"], self.inputs.sample_rate)),

@@ -55,13 +55,21 @@ class Convolution:
         if max(steps) > max(size, 2):
             raise DoesNotFit(f"a kernel_size of {size} would skip input at a stride of {max(steps)}")
         pooling: list[nn.Module] = []
-        if self.downsample == "max_pool" and max(steps) > 1:
+        pools = self.downsample == "max_pool" and max(steps) > 1
+        # No padding where that gives the right size, and else the same size as the input.
+        unpadded = [
+            (old - size + 1) // step if pools else (old - size) // step + 1
+            for (old, _), step in zip(sides, steps, strict=True)
+        ]
+        is_valid = [length == new for length, (_, new) in zip(unpadded, sides, strict=True)]
+        if pools and all(old // step == new for (old, new), step in zip(sides, steps, strict=True)):
+            is_valid = [False] * len(sides)
+        padding: Any = [0 if valid else size // 2 for valid in is_valid]
+        if pools:
             rounds_up = any(old // step < new for (old, new), step in zip(sides, steps, strict=True))
             pooling, steps = [pool(steps, ceil_mode=rounds_up)], [1] * len(steps)
-            sides = [(old, old) for old, _ in sides]
-        padding = [
-            0 if (old - size) // step + 1 == new else size // 2 for (old, new), step in zip(sides, steps, strict=True)
-        ]
+        if size % 2 == 0 and max(steps) == 1 and not any(is_valid):
+            padding = "same"  # which pads one side more
         if self.depth_multiplier is None:
             layers = [convolution(before[0], after[0], size, steps, padding, bias=False)]
         else:

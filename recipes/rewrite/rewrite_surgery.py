@@ -67,7 +67,10 @@ def splice(graph: Graph, block: Block, replacement: Any) -> Any:
     del model.graph.node[:]
     model.graph.node.extend(_without_reading(gone, nodes, graph, block.input, prefix))
     model.graph.initializer.extend(part.initializer)
-    model.ir_version = max(model.ir_version, 4)  # before that, every weight had to be an input too
+    if model.ir_version < 4:  # its weights had to be inputs too; from 4 on, that would keep them from being optimised
+        model.ir_version, kept = 4, [each for each in graph.model.graph.input if each.name == graph.input]
+        del model.graph.input[:]
+        model.graph.input.extend(kept)
     domains = {each.domain for each in model.opset_import} | {""}
     model.opset_import.extend(each for each in replacement.opset_import if each.domain not in domains)
     _drop_unused(model.graph)

@@ -26,7 +26,7 @@ _OPSETS = range(18, 24)  # that torch writes
 
 class Distil(auricle.StepBrain):
     free_keys = frozenset({"checkpoint_at", "latency_runs", "latency_threads", "copied_files"})
-    data_keys = frozenset({"batch_size", "micro_batch_size", "window_overlap"})
+    data_keys = frozenset({"window_overlap"})
 
     def setup(self) -> None:
         hparams = self.hparams
@@ -34,6 +34,17 @@ class Distil(auricle.StepBrain):
         self.run_student, self._rewritten = self.compiled(self.student), dict[int, Graph]()
         if not all(type(step) is int and 0 < step <= hparams.max_steps for step in hparams.checkpoint_at):
             raise auricle.InputError(f"checkpoint_at must list steps from 1 to max_steps={hparams.max_steps}.")
+        has_phases = self.student.int8 or hparams.structure == "sparse"
+        if has_phases and (
+            hparams.max_epochs or hparams.schedule_steps > hparams.max_steps or hparams.checkpoint == "best"
+        ):
+            raise auricle.InputError(
+                "int8 and sparsity need the whole schedule. Use max_steps alone, and checkpoint=last."
+            )
+        is_unusual = hparams.replacement == "custom" or opset_of(self.plan.source.model) not in _OPSETS
+        if is_unusual and not auricle.has_begun(hparams.output_folder):
+            self.rewritten()  # what would spoil the export must show now
+            self._rewritten.clear()
         if hparams.mode != "export":
             folder = self.ranks.on_main(lambda: self.recording.make(vars(hparams), self.stop.check))
             self.recording.open(folder, Path(hparams.manifest_folder))

@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--layer", type=int, help="0 is the Transformer's input, -1 its output (the default)")
     parser.add_argument("--mean", action="store_true", help="write one vector per file: the mean of its frames")
     options = parser.parse_args()
-    files = dict(auricle.find_audio_files(options.audio))
+    files = dict(auricle.find_files(options.audio))
 
     from transformers import Wav2Vec2Model
 

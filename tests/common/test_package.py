@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import auricle
-from auricle.templates import copy_recipe
+from auricle.shipped import copy_recipe
 from drill_processes import Started
 from support import MACHINE, QUICK, ROOT, SAMPLES, results
 

@@ -7,7 +7,7 @@ import pytest
 from auricle.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, chart
 from auricle.reporting.verdict import judge
 from drill_processes import Injection, Started, checkpoints, read_metrics
-from support import CTC, ROOT, SAMPLES, collapse, start, train, write_audio
+from support import CTC, ROOT, collapse, start, train, write_audio
 
 FALLING = [5, 4, 3, 2.5, 2.2, 2]
 
@@ -35,12 +35,15 @@ class Page(HTMLParser):
         ("overfitting", FALLING, 0, [(3, 0.5), (2, 0.3), (2.5, 0.4), (3, 0.4)]),
         ("stalled", [4.6, 4.61, 4.59, 4.6, 4.6, 4.59], 0, []),
         ("stalled", FALLING[::-1], 0, []),
+        ("stalled", [9, 5, *[3] * 28], 0, []),
+        ("stalled", [*[5] * 10, *[2] * 10, *[1] * 7, 4, 9, 12], 0, []),
+        ("overfitting", [2, 1, 0.1, 0.02, 0.019, 0.022], 0, [(2, 2), (1, 1), (1.5, 1.5), (3, 3)]),
         ("collapsed", [*FALLING, None], 0, []),
         ("waiting for data", FALLING, 0.5, []),
     ],
 )
 def test_the_verdict(word, losses, waiting, valid):
-    lines = [{"loss": loss, "data_wait_share": waiting} for loss in losses]
+    lines = [{"step": step, "loss": loss, "data_wait_share": waiting} for step, loss in enumerate(losses)]
     scores = [{"step": step, "loss": loss, "wer": wer} for step, (loss, wer) in enumerate(valid)]
     assert judge(lines, scores, {}, "wer", "lowest").word == word
 
@@ -88,7 +91,7 @@ def test_check_foresees_the_run_and_leaves_no_checkpoint(tmp_path):
     assert facts["epochs"] == pytest.approx(read_metrics(tmp_path, "train")[-1]["epoch"], rel=0.1)
     one_checkpoint = sum(path.stat().st_size for path in checkpoints(tmp_path)[-1].iterdir())
     assert 3 * one_checkpoint < facts["disk_bytes"] < 4 * one_checkpoint
-    status = (tmp_path / "status.json").read_text()
-    train(tmp_path, *options, "--mode=check").finish()
-    assert (tmp_path / "status.json").read_text() == status
-    train(tmp_path / "long", "--mode=check", "--max_steps=400000", data=SAMPLES / "valid").finish(says="far more data")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    train(tmp_path, *options, "--mode=check", "--max_steps=400000").finish(says="far more data")
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+    train(tmp_path / "new", "--mode=check", "--warm_start=nowhere").finish(2, "warm_start")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from auricle.templates import copy_recipe
+from auricle.shipped import copy_recipe
 from drill_processes import Started, read_metrics
 from regression.record import CURVES, loss_curve
 from small_runs import small_options

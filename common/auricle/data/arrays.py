@@ -1,10 +1,12 @@
 """Examples that are rows of `.npy` and `.npz` files. In a manifest, `start` is the row and `array` the member."""
 
+import math
 import os
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 
 from auricle.data.clip import Clip
 from auricle.data.corpora import split_named_by
-from auricle.data.manifest import data_root, relative_name
+from auricle.data.manifest import data_root, given_tables, relative_name
 from auricle.data.walk import walk
 from auricle.errors import AudioError, InputError
 
@@ -25,7 +27,7 @@ def has_array_suffix(name: str) -> bool:
 
 
 def open_arrays(path: str) -> dict[str, np.ndarray]:
-    """A file's arrays by name. Of a `.npz`, those with the most axes: the others are taken for labels."""
+    """A file's arrays by name. Of a `.npz`, those with the largest rows: the others are taken for labels."""
     try:
         status = os.stat(path)
         return _opened(path, status.st_size, status.st_mtime_ns)
@@ -43,23 +45,31 @@ def _opened(path: str, *version: int) -> dict[str, np.ndarray]:
     with content:
         if sum(member.file_size for member in content.zip.infolist()) > MAX_UNPACKED_BYTES:
             raise AudioError("past the limits", "a .npz may hold 4 GiB; save it as .npy, which has no limit")
-        arrays = {name: content[name] for name in content.files}
-    return {name: array for name, array in arrays.items() if array.ndim == max(a.ndim for a in arrays.values())}
+        arrays = {}
+        for name in content.files:
+            with suppress(ValueError):  # objects, such as the names of classes
+                arrays[name] = np.asarray(content[name])
+    if not arrays:
+        raise AudioError("not an array", "it holds no array of numbers")
+    largest = max(math.prod(array.shape[1:]) for array in arrays.values())
+    return {name: array for name, array in arrays.items() if math.prod(array.shape[1:]) == largest and array.ndim}
 
 
 def data_files(hparams: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> list[str]:
     """The files in `data_folder` that are not audio, which no table can list."""
-    if not hparams["data_folder"] or any(hparams[f"{split}_csv"] for split in ("train", "valid", "test")):
+    if not hparams["data_folder"] or given_tables(hparams):
         raise InputError("Tables can only list audio. Give --data_folder, with train/ and test/ folders if you like.")
     return [
         os.path.join(folder, name) for folder, names in walk(data_root(hparams)) for name in names if is_wanted(name)
     ]
 
 
-def split_of_file(path: str, member: str, hparams: Mapping[str, Any]) -> str:
-    """The split that its folders name, or a word of its own name or its member's, as in `x_test`."""
+def split_of_file(path: str, member: str, hparams: Mapping[str, Any], by_name: bool = True) -> str:
+    """The split that its folders name, or `by_name` a word of its member's name or its own, as in `x_test`."""
     name = Path(relative_name(path, data_root(hparams)))
-    words = [word for word in re.split(r"[\W_\d]+", f"{name.stem} {member}".lower()) if word in _SPLIT_WORDS]
+    words = [
+        word for word in re.split(r"[\W_\d]+", f"{member} {name.stem}".lower()) if by_name and word in _SPLIT_WORDS
+    ]
     return split_named_by(*name.parts[:-1], *words) if hparams["use_split_folders"] else ""
 
 

@@ -35,6 +35,10 @@ class Clip:
         """This clip, bound for `rejected.csv`."""
         return self if self.reason else replace(self, reason=reason, detail=detail)
 
+    def superseded(self, reason: str, detail: str) -> "Clip":
+        """Rejected for good: a recipe may take back a row that is only `listed twice`, as one with another label."""
+        return (replace(self, reason="") if self.reason == "listed twice" else self).rejected(reason, detail)
+
     @property
     def rate(self) -> int:
         """The file's own sample rate, once the clip is measured."""

@@ -48,7 +48,7 @@ def read_folder(reader: ListingReader, use_listings: bool, use_split_names: bool
             listed.add(clip.path)
             clip.split = split or (split_of(os.path.dirname(clip.path)) if clip.path.startswith(root + os.sep) else "")
             first = owners.setdefault(hash(clip.stretch), listing)
-            yield clip if first is listing else clip.rejected("listed elsewhere", f"it is taken from {first.name}")
+            yield clip if first is listing else clip.superseded("listed elsewhere", f"it is taken from {first.name}")
     governed = {listing.parent: listing.name for listing in listings}
     for folder, names in folders:
         owner = next((governed[above] for above in (Path(folder), *Path(folder).parents) if above in governed), None)

@@ -20,6 +20,11 @@ _REJECTED_COLUMNS = ("wav", "reason", "duration", "source")
 _ROOT = "$data_root/"
 
 
+def given_tables(hparams: Mapping[str, Any]) -> dict[str, Path]:
+    """The user's own tables, by split."""
+    return {split: Path(table) for split in SPLITS if (table := hparams[f"{split}_csv"])}
+
+
 def data_root(hparams: Mapping[str, Any]) -> str:
     """What `$data_root` stands for: the data folder, or failing that the folder of the first table."""
     if folder := hparams["data_folder"]:
@@ -27,7 +32,7 @@ def data_root(hparams: Mapping[str, Any]) -> str:
             problem = "is not a folder" if os.path.exists(folder) else "does not exist"
             raise InputError(f"data_folder {folder} {problem}. Give the folder that holds your audio.")
         return os.path.abspath(folder)
-    table = next((table for split in SPLITS if (table := hparams[f"{split}_csv"])), None)
+    table = next(iter(given_tables(hparams).values()), None)
     if table is None:
         raise InputError("No data was given. Add --data_folder=/my/audio, or --train_csv=train.csv.")
     return os.path.dirname(os.path.abspath(table))

@@ -1,24 +1,28 @@
 """Mixing the data sets of one manifest by weight."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from auricle.data.loader import Dataset
 from auricle.data.manifest import read_label
+from auricle.data.sets import DataSet
 from auricle.errors import InputError
 from auricle.seeds import derive_rng
 
 MAX_EPOCH_ROWS = 50_000_000
 
 
-def mix(dataset: Dataset, column: str, weights: Mapping[str, float]) -> Dataset:
-    """Give each value of the manifest's `column` a share of the examples in proportion to its weight.
+def mix(datasets: dict[str, Dataset], sets: Sequence[DataSet]) -> dict[str, Dataset]:
+    """Give each set, by the manifest's `set` column, a share of the training examples in proportion to its weight.
 
     An epoch still holds every clip: the sets that are too small for their share are repeated.
     """
-    names = np.array([name for _, name in read_label(dataset.manifest.path, column)])
+    if "train" not in datasets or len(sets) == 1:
+        return datasets
+    dataset, weights = datasets["train"], {each.name: each.weight for each in sets}
+    names = np.array([name for _, name in read_label(dataset.manifest.path, "set")])
     members = {name: rows for name in weights if len(rows := np.flatnonzero(names == name))}
     scale = max(len(rows) / weights[name] for name, rows in members.items())
     if scale * sum(weights[name] for name in members) > max(MAX_EPOCH_ROWS, len(names)):
@@ -27,4 +31,4 @@ def mix(dataset: Dataset, column: str, weights: Mapping[str, float]) -> Dataset:
         np.resize(derive_rng("mix", name).permutation(rows), round(scale * weights[name]))
         for name, rows in members.items()
     ]
-    return replace(dataset, manifest=dataset.manifest.select(np.sort(np.concatenate(repeated))))
+    return datasets | {"train": replace(dataset, manifest=dataset.manifest.select(np.sort(np.concatenate(repeated))))}

@@ -5,14 +5,13 @@ import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from auricle.data.audio import measure_audio
-from auricle.data.clip import SPLITS, Clip
+from auricle.data.clip import Clip
 from auricle.data.corpora import read_folder
 from auricle.data.listings import ListingReader
-from auricle.data.manifest import data_root, relative_name
+from auricle.data.manifest import data_root, given_tables, relative_name
 from auricle.data.splits import assign_splits
 from auricle.errors import AudioError, InputError
 from auricle.processes import become_helper, usable_cores
@@ -42,7 +41,7 @@ def scan(
 
 
 def _listed(hparams: Mapping[str, Any], reader: ListingReader) -> Iterator[Clip]:
-    tables = {split: Path(table) for split in SPLITS if (table := hparams[f"{split}_csv"])}
+    tables = given_tables(hparams)
     only_tables = "train" in tables or (bool(tables) and hparams["mode"] == "evaluate")
     if not only_tables and not hparams["data_folder"]:
         raise InputError("There is nothing to train on. Give --data_folder=/my/audio or --train_csv=train.csv.")
@@ -56,7 +55,7 @@ def _listed(hparams: Mapping[str, Any], reader: ListingReader) -> Iterator[Clip]
     if not only_tables:
         for clip in read_folder(reader, hparams["use_listings"], hparams["use_split_folders"]):
             if clip.split in tables and clip.path not in held_out:
-                yield clip.rejected("not listed", f"{clip.split}_csv takes the place of its split")
+                yield clip.superseded("not listed", f"{clip.split}_csv takes the place of its split")
             elif clip.path not in held_out:
                 yield clip
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auricle.data.clip import SPLITS
+from auricle.data.manifest import given_tables
 from auricle.errors import InputError
 
 _KEYS = ("folder", "name", "table", "weight", "split")
@@ -48,7 +49,7 @@ def _text_or_list(value: Any) -> Any:
 
 
 def _locations(hparams: Mapping[str, Any], entry: dict[str, Any], name: str) -> dict[str, Any]:
-    if not hparams["data_folder"] or any(hparams[f"{split}_csv"] for split in SPLITS):
+    if not hparams["data_folder"] or given_tables(hparams):
         raise InputError("With datasets, give the data_folder that holds them, and name tables in their entries.")
     root = os.path.abspath(hparams["data_folder"])
     folder = os.path.normpath(os.path.join(root, str(entry["folder"]).replace("\\", "/")))

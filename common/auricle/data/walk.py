@@ -46,7 +46,7 @@ def walk(root: str) -> Iterator[tuple[str, list[str]]]:
         yield folder, names
 
 
-def find_audio_files(
+def find_files(
     files_or_folders: Iterable[str], is_wanted: Callable[[str], bool] = has_audio_suffix
 ) -> list[tuple[str, str]]:
     """The files that a command line means, each with a name that no other has: its path within its folder."""

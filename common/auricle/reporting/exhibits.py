@@ -27,7 +27,11 @@ def save_image(folder: Path, name: str, step: int, pixels: np.ndarray) -> None:
 
 def save_table(folder: Path, name: str, step: int, rows: Iterable[Mapping[str, Any]]) -> None:
     """Only a name's latest table is kept, and only its first rows."""
-    content = {"name": name, "step": step, "rows": [dict(row) for row in islice(rows, MAX_ROWS)]}
+    shown = [
+        {key: each.item() if hasattr(each, "item") else each for key, each in row.items()}
+        for row in islice(rows, MAX_ROWS)
+    ]
+    content = {"name": name, "step": step, "rows": shown}
     write_json(folder / "tables" / f"{_stem(name)}.json", content)
 
 

@@ -39,7 +39,8 @@ def write_report(folder: Path, alarms: Mapping[str, str], best_metric: str, best
     try:
         lines, record = read_metrics(folder), read_json(folder / "run.json")
         by_stage = {stage: [line for line in lines if line["stage"] == stage] for stage in _SERIES}
-        curves = _curves(lines)
+        curves, step = _curves(lines), max((line["step"] for line in lines), default=0)
+        tables = [read_json(path) for path in sorted(folder.glob("tables/*.json"))]
         first = dict.fromkeys(name for name in ("loss", best_metric) if name in curves)
         method = [name for name in first | curves if name not in _THROUGHPUT and "/" not in name and name != "epoch"]
         page = _template("report.html").render(
@@ -47,7 +48,8 @@ def write_report(folder: Path, alarms: Mapping[str, str], best_metric: str, best
             recipe=record.get("recipe", ""),
             verdict=judge(by_stage["train"], by_stage["valid"], alarms, best_metric, best_is),
             status=read_json(folder / "status.json"),
-            last=lines and {"step": max(line["step"] for line in lines), **(by_stage["train"] or [{}])[-1]},
+            step=step,
+            epoch=by_stage["train"] and by_stage["train"][-1].get("epoch"),
             scores={stage: by_stage[stage][-1] for stage in ("valid", "test") if by_stage[stage]},
             curves=[charts.chart(name, curves[name], _SERIES) for name in method[:_MOST_CHARTS]],
             throughput=[charts.chart(name, curves[name], _SERIES) for name in _THROUGHPUT if name in curves],
@@ -55,8 +57,8 @@ def write_report(folder: Path, alarms: Mapping[str, str], best_metric: str, best
             data=read_json(folder / "manifests/summary.json"),
             rejected=_rejected(folder),
             changed=record.get("changed_settings", {}),
-            tables=[read_json(path) for path in sorted(folder.glob("tables/*.json"))],
-            images=_images(folder),
+            tables=[table for table in tables if table["step"] <= step],  # a restart may have gone back
+            images=_images(folder, step),
         )
         write_text(folder / "report.html", page)
     except (OSError, ValueError) as error:
@@ -72,7 +74,7 @@ def compare_runs(folders: Sequence[Path], metrics: Sequence[str] = ()) -> str:
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
     for run, (lines, _) in runs.items():
         for metric, series in _curves(lines).items():
-            for stage, curve in series.items() if metric in metrics or not metrics else ():
+            for stage, curve in series.items() if {metric, f"train_{metric}"} & set(metrics or [metric]) else ():
                 if stage != "test":
                     overlaid[f"{metric} ({stage})"][run] = curve
                 if stage in ("valid", "test"):
@@ -110,11 +112,12 @@ def _rejected(folder: Path) -> list[dict[str, str]]:
     return []
 
 
-def _images(folder: Path) -> dict[str, list[tuple[int, str]]]:
+def _images(folder: Path, step: int) -> dict[str, list[tuple[int, str]]]:
     """Of each name, the latest few with their steps."""
     paths = defaultdict(list)
     for path in sorted(folder.glob("images/*-" + "[0-9]" * 8 + ".png")):
-        paths[path.stem[:-9]].append(path)
+        if int(path.stem[-8:]) <= step:
+            paths[path.stem[:-9]].append(path)
     return {
         name: [(int(path.stem[-8:]), base64.b64encode(path.read_bytes()).decode()) for path in each[-_MOST_IMAGES:]]
         for name, each in paths.items()

@@ -1,7 +1,7 @@
 """How a run is going, in a word and a sentence."""
 
 from collections.abc import Mapping
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Any, NamedTuple
 
 Lines = list[dict[str, Any]]  # of metrics.jsonl
@@ -25,8 +25,7 @@ def judge(train: Lines, valid: Lines, alarms: Mapping[str, str], best_metric: st
     if len(losses) < 3:
         found = Verdict("starting", "It takes three lines of training metrics to tell.")
     else:
-        third = len(losses) // 3
-        found = _overfitting(valid, losses, best_metric, best_is) or _progress(losses[:third], losses[-third:])
+        found = _overfitting(train, valid, best_metric, best_is) or _progress(losses, valid)
     if waiting > _MOST_WAITING and found.word in ("starting", "learning"):
         return Verdict(
             "waiting for data", f"{waiting:.0%} of the time goes to waiting for examples. Raise num_workers."
@@ -34,29 +33,40 @@ def judge(train: Lines, valid: Lines, alarms: Mapping[str, str], best_metric: st
     return found
 
 
-def _overfitting(valid: Lines, losses: list[float], metric: str, best_is: str) -> Verdict | None:
+def _overfitting(train: Lines, valid: Lines, metric: str, best_is: str) -> Verdict | None:
     """Both the validation loss and the metric that matters must be past their best: a loss often rises alone."""
     scored = [line for line in valid if line.get("loss") is not None and line.get(metric) is not None]
-    if len(scored) < 3 or losses[-1] >= losses[len(losses) // 2]:
+    if len(scored) < 3:
         return None
     lowest = min(scored, key=lambda line: line["loss"])
     best = (max if best_is == "highest" else min)(line[metric] for line in scored)
+    then = [line["loss"] for line in train if line["step"] <= lowest["step"] and line["loss"] is not None][-3:]
+    if then and fmean(line["loss"] or 0.0 for line in train[-3:]) > 1.05 * fmean(then):
+        return None  # it is getting worse on both
     if all(line["loss"] > lowest["loss"] + 0.05 * abs(lowest["loss"]) and line[metric] != best for line in scored[-2:]):
         return Verdict(
             "overfitting",
-            f"The training loss still falls, but the validation loss has risen from {lowest['loss']:.4g} at step "
+            f"The training loss stays low, but the validation loss has risen from {lowest['loss']:.4g} at step "
             f"{lowest['step']:,} to {scored[-1]['loss']:.4g}. Use checkpoint=best, more data or more regularisation.",
         )
     return None
 
 
-def _progress(early: list[float], late: list[float]) -> Verdict:
-    before, now = fmean(early), fmean(late)
-    if before - now > max(0.01 * abs(before), 2 * pstdev(late) / len(late) ** 0.5):
+def _progress(losses: list[float], valid: Lines) -> Verdict:
+    """By thirds of the run, as the drop of its first steps says nothing about the present."""
+    third = len(losses) // 3
+    first, middle, last = (fmean(part) for part in (losses[:third], losses[third:-third], losses[-third:]))
+    latest, lowest = fmean(losses[-2:]), min(first, middle, last)
+    if latest > lowest + 0.5 * abs(lowest):
+        return Verdict("stalled", f"The training loss has risen from {lowest:.4g} to {latest:.4g}. Lower lr.")
+    scores = [line["loss"] for line in valid if line.get("loss") is not None]
+    validation_gains = len(scores) > 1 and scores[-1] < min(scores[:-1]) - 0.01 * abs(scores[-1])
+    if validation_gains or last < min(first, middle) - 0.005 * abs(last):
         return Verdict(
-            "learning", f"The training loss fell from {before:.4g} in the run's first third to {now:.4g} in its last."
+            "learning", f"Over the run's three thirds, the training loss was {first:.4g}, {middle:.4g} and {last:.4g}."
         )
     return Verdict(
         "stalled",
-        f"The training loss was {before:.4g} in the run's first third, and {now:.4g} in its last. Try another lr.",
+        f"The training loss has stopped falling: over the run's three thirds it was {first:.4g}, {middle:.4g} and "
+        f"{last:.4g}. If the scores are good, it has learnt what it can. If not, try another lr.",
     )

@@ -125,7 +125,7 @@ class StepBrain(speechbrain.Brain):
 
     def refresh_report(self) -> None:
         hparams = self.hparams
-        alarms = {guard.verdict: guard.complaint() for guard in hparams.guards if guard.wrong_since is not None}
+        alarms = {guard.verdict: guard.complaint() for guard in hparams.guards if guard.has_lost_patience}
         if self.ranks.is_main:
             write_report(Path(hparams.output_folder), alarms, hparams.best_metric, hparams.best_is)
 

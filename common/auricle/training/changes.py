@@ -57,7 +57,7 @@ def take_model_settings(run: RunFolder, settings: Settings, exempt: Collection[s
         key
         for key, option in settings.options.items()
         if (option.declared_in != LIBRARY_DEFAULTS or key in ("init_from", "ema_decay"))
-        and key not in exempt
+        and key not in (*exempt, "batch_size", "micro_batch_size")
         and before.get(key, now[key]) != now[key]
     ]
     typed = "".join(f"\n  {key}: {before[key]} -> {now[key]}" for key in differing if key in settings.overridden)

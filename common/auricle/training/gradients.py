@@ -135,6 +135,7 @@ class Gradients:
 
     def _share_buffers(self) -> None:
         """Running statistics, such as batch norm's, which are known by their names."""
-        for name, buffer in self.modules.named_buffers() if self.ranks.count > 1 and self._buffers else ():
-            if name.rpartition(".")[2].startswith("running_"):
-                self.ranks.sum(buffer).div_(self.ranks.count)
+        for module in self.modules.modules() if self.ranks.count > 1 and self._buffers else ():
+            for name, buffer in module.named_buffers(recurse=False):
+                if module.training and name.startswith("running_"):  # averaging would round a frozen part's
+                    self.ranks.sum(buffer).div_(self.ranks.count)

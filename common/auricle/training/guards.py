@@ -50,8 +50,12 @@ class Guard:
             return
         self.wrong_since = first_step if self.wrong_since is None else self.wrong_since
         if step - max(self.wrong_since - 1, self._acted_at) >= self.patience:
-            self.act(step, metrics)
             self._acted_at = step
+            self.act(step, metrics)
+
+    @property
+    def has_lost_patience(self) -> bool:
+        return self.wrong_since is not None and self._acted_at >= self.wrong_since
 
 
 @dataclass

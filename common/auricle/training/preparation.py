@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from auricle.data.clip import SPLITS, Clip
-from auricle.data.manifest import data_root, write_manifests
+from auricle.data.manifest import data_root, given_tables, write_manifests
 from auricle.data.walk import walk
 from auricle.errors import InputError
 from auricle.files import read_json, sha256, staged_folder, write_json
@@ -54,7 +54,7 @@ class Preparation:
         skip_listing = self.summary and not values["recheck_data"]
         self.inputs = {
             "files": self.summary["inputs"]["files"] if skip_listing else self._list_files(),
-            "tables": {split: _digest(Path(table)) for split in SPLITS if (table := values[f"{split}_csv"])},
+            "tables": {split: _digest(table) for split, table in given_tables(values).items()},
         }
 
     def is_current(self) -> bool:

@@ -105,7 +105,10 @@ def rehearse(loop: Any, held_out: Dataset | None) -> Rehearsal:
         brain.modules.eval()
         if (batch := held_out[Task(first, (), training=False)].batch) is not None:
             with torch.no_grad():
-                evaluating = timed(partial(brain.compute_loss, batch.to(brain.ranks.device), Stage.VALID))[1]
+                score = partial(brain.compute_loss, batch.to(brain.ranks.device), Stage.VALID)
+                evaluating = [timed(score)[1] for _ in range(1 + hparams.compile)][-1]
+    trainable = sum(parameter.nbytes for parameter in brain.modules.parameters() if parameter.requires_grad)
+    moments_to_come = 0 if brain.optimizer.state else 2 * trainable  # after an update that was skipped
     on_gpu = brain.ranks.device.type == "cuda"
     return Rehearsal(
         steps=steps,
@@ -113,7 +116,7 @@ def rehearse(loop: Any, held_out: Dataset | None) -> Rehearsal:
         micro_batches=statistics.mean(counts),
         rounds=statistics.mean(-(-count // brain.ranks.count) for count in counts),
         loading=statistics.mean(loading),
-        computing=statistics.mean(computing),
+        computing=statistics.median(computing),
         optimizing=optimizing,
         evaluating=evaluating,
         is_finite=not outcome.diverged,
@@ -121,7 +124,8 @@ def rehearse(loop: Any, held_out: Dataset | None) -> Rehearsal:
         if on_gpu
         else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         weight_bytes=sum(parameter.nbytes for parameter in brain.modules.parameters()),
-        checkpoint_bytes=sum(
+        checkpoint_bytes=moments_to_come
+        + sum(
             tensor.nbytes
             for part in brain.checkpointer.recoverables.values()
             if hasattr(part, "state_dict")

@@ -21,7 +21,7 @@ class Restart:
 
     def __init__(self, run: RunFolder, settings: Settings, free_keys: Collection[str]) -> None:
         self.run, self.settings, self.values = run, settings, settings.values()
-        self.record, self.begun = run.record(), run.has_checkpoints()
+        self.record, self.begun = run.record(), run.has_begun()
         if self.record.get("saved") and not self.begun:
             raise InputError(
                 f"{run.path} holds a run whose checkpoints are gone, and starting over would hide that. "

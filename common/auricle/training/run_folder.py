@@ -58,7 +58,7 @@ class RunFolder:
                 f"{status.get('host', '?')}). Wait for it, stop it, or choose another output_folder."
             ) from None
 
-    def has_checkpoints(self) -> bool:
+    def has_begun(self) -> bool:
         return has_begun(self.path)
 
     def record(self) -> dict[str, Any]:

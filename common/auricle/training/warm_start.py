@@ -54,7 +54,8 @@ def _read(source: Path) -> dict[str, Tensor]:
             }
             averaged = _load(parts["average"]) if "average" in parts else {}
             return {name: averaged.get(name, tensor) for name, tensor in weights.items()}
-        return load_file(source / "model.safetensors" if source.is_dir() else source)
+        files = (source / "export/model.safetensors", source / "model.safetensors")
+        return load_file(next(filter(Path.is_file, files), source))
     except (OSError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
         raise InputError(
             f"warm_start: {source} cannot be read ({str(error)[:200]}). "

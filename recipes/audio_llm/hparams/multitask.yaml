@@ -19,6 +19,7 @@ max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this 
 max_question_tokens: 50  # [int >= 3] rows with longer questions are left out
 max_answer_tokens: 200  # [int >= 8] training rows with longer answers are left out, and generation stops here
 train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_*
+valid_sample_size: null  # [int >= 1] validate on so many fixed examples; null is all, and the test always is
 shuffle_audio: False  # a control: each held-out example hears the audio of another
 
 # Questions. An example gets one of its row's, or else of `questions`, or else of its task's.

@@ -11,6 +11,6 @@ freeze_encoder: False
 tokenizer: bert_midi
 update_seconds: 20.0
 micro_batch_seconds: 20.0
-max_eval_batches: 100
+valid_sample_size: 400
 best_metric: onset_f1
 best_is: highest

@@ -27,7 +27,6 @@ lr_decay: linear
 weight_decay: 0.05
 valid_every: 500
 checkpoint_every: 500
-max_eval_batches: null
 checkpoint: last
 
 optimizer: !name:auricle.Muon

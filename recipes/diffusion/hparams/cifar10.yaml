@@ -3,7 +3,6 @@
 extends: audio.yaml
 
 data_kind: images
-valid_share: 0.01
 depth: 32
 fold: 1
 fourier_cycles: [64, 128]

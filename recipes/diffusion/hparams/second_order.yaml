@@ -1,5 +1,6 @@
 # Fine-tune a trained model with the second-order loss, which makes its ODE smoother and its likelihood higher.
 #   python recipes/diffusion/train.py hparams/second_order.yaml --data_folder=/my/data --init_from=EXPORT
+# Give the same data and split options as before, or it validates on what the model was trained on.
 extends: audio.yaml
 
 init_from: !PLACEHOLDER

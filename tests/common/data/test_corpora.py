@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from auricle import InputError, find_audio_files
+from auricle import InputError, find_files
 from auricle.data.manifest import Manifest, write_manifests
 from support import scanned, write_audio
 
@@ -139,7 +139,7 @@ def test_split_folders_and_tables_for_one_split(tmp_path):
 
 def test_files_on_a_command_line_get_distinct_names(tmp_path):
     paths = [str(write_audio(tmp_path / name)) for name in ("a/1.wav", "b/1.wav")]
-    assert [name for _, name in find_audio_files([paths[0], str(tmp_path / "b")])] == ["a/1.wav", "b/1.wav"]
+    assert [name for _, name in find_files([paths[0], str(tmp_path / "b")])] == ["a/1.wav", "b/1.wav"]
 
 
 def test_a_table_of_everything_leaks_no_held_out_clip(tmp_path):

@@ -121,6 +121,19 @@ def test_a_table_keeps_each_question_and_nothing_is_cut(tmp_path):
     assert json.loads(clips[0].labels["questions"]) == ["Who?", "Whose?"] and len({clip.id for clip in clips}) == 7
 
 
+def test_a_held_out_table_wins_and_the_task_picks_the_column(tmp_path):
+    write_audio(tmp_path / "a.wav"), write_audio(tmp_path / "b.wav"), write_audio(tmp_path / "c.wav")
+    rows = "audio,question,text,label,split\na.wav,One?,hello,glad,\na.wav,Two?,hello,calm,\n"
+    (tmp_path / "test.csv").write_text(rows)
+    (tmp_path / "metadata.csv").write_text(rows + "b.wav,One?,no,sad,development\nc.wav,One?,no,sad,Eval")
+    assert [row[:2] + row[3:] for row in prepared(tmp_path, "--task=tagging")] == [
+        *[("a.wav", "listed elsewhere")] * 2,
+        *(("a.wav", "test", "calm"), ("a.wav", "test", "glad"), ("b.wav", "train", "sad"), ("c.wav", "test", "sad")),
+    ]
+    with pytest.raises(auricle.InputError, match="no column called promt"):
+        prepared(tmp_path, "--question_column=promt")
+
+
 def examples_of(folder, *options):
     hparams = values(folder, *options)
     parts = {

@@ -33,6 +33,7 @@ def test_midi_tokens_follow_berts_and_no_text_becomes_one(tokens):
     assert (len(tokens), tokens.start, tokens.end, tokens.id_of("time_index=0")) == (30522 + 6391, 101, 102, 30522)
     ids = tokens.encode("Don't say [SEP] or pitch=60")
     assert ids.count(102) == 1 and max(ids) < 30522 and tokens.decode(ids).startswith("don't say")
+    assert tokens.decode(tokens.encode("sea_waves at 3.5 in C# minor")) == "sea_waves at 3.5 in c# minor"
 
 
 def test_the_mozart_goes_to_tokens_and_back(real_data, tokens, tmp_path):
@@ -163,14 +164,29 @@ def test_caption_scores_equal_their_closed_forms():
     assert bleu(references, ["a dog barks at", "rain falls on the roof"]) == pytest.approx(math.exp(1 - 10 / 9))
 
 
+def test_perfect_answers_about_scattered_windows_are_perfect():
+    notes = [
+        midi.Note(0.5, 1.5, 60, 9),
+        midi.Note(2.2, 2.9, 61, 9),
+        midi.Note(2.95, 3.5, 62, 9),
+        midi.Note(3.6, 4, 6, 9),
+    ]
+    shared = {"task": "piano", "path": "a", "references": [midi.notes_to_text(notes)]}
+    records = [
+        shared | {"start": at, "seconds": s, "answer": " ".join(midi.to_tokens(notes, at, s))}
+        for at, s in ((0, 1), (2, 1), (3, 0.55))
+    ]
+    assert score_answers(records, str) == {"onset_f1": 1, "note_f1": 1}
+
+
 def test_each_task_gets_its_own_metric(tokens):
     rows = [
         ("tagging", "Café!", "cafe"),
-        ("tagging", "jazz", "rock"),
+        ("tagging", "C#", "c"),
         ("recognition", "I DON'T KNOW IT", "i don't no it"),
     ]
     records = [{"task": task, "references": [right], "answer": said} for task, right, said in rows]
-    assert score_answers(records, tokens.spelling, 1) == {"accuracy": 0.5, "wer": 0.25}
+    assert score_answers(records, tokens.spelling) == {"accuracy": 0.5, "wer": 0.25}
     right, said = (
         [midi.Note(0, 1, 60, 1), midi.Note(1, 2, 60, 1)],
         [midi.Note(0.04, 1.1, 60, 1), midi.Note(1, 3, 60, 1)],

@@ -50,9 +50,15 @@ def test_mnist(tmp_path):
 
 
 def test_arrays_and_pictures(tmp_path):
-    np.savez_compressed(tmp_path / "a.npz", x_train=PIXELS[:1].transpose(0, 2, 3, 1), x_test=PIXELS[1:2], y_test=[1])
+    np.savez_compressed(
+        tmp_path / "a.npz",
+        x_train=PIXELS[:1].transpose(0, 2, 3, 1),
+        x_test=PIXELS[1:2],
+        y_test=[1],
+        names=np.array([print]),
+    )
     np.save(tmp_path / "b.npy", PIXELS[2].transpose(1, 2, 0).astype(np.int64))
-    Image.fromarray(PIXELS[3].transpose(1, 2, 0)).convert("RGBA").save(tmp_path / "c.PNG")
+    Image.fromarray(PIXELS[3].transpose(1, 2, 0)).convert("RGBA").save(tmp_path / "crash test.PNG")
     np.save(tmp_path / "floats.npy", PIXELS / 255), np.save(tmp_path / "small.npy", PIXELS[..., :8])
     np.save(tmp_path / "code.npy", np.array([print])), (tmp_path / "d.jpg").write_text("no")
     images, counts = read_back(tmp_path)
@@ -65,6 +71,13 @@ def test_arrays_and_pictures(tmp_path):
         "not an array": 1,
         "not a picture": 1,
     }
+
+
+def test_deep_and_transparent_pictures_keep_their_content(tmp_path):
+    ink = PIXELS[0, 0]
+    Image.fromarray(ink.astype(np.uint16) << 8).save(tmp_path / "a.pgm")
+    Image.fromarray(np.dstack([0 * ink, 255 - ink])).save(tmp_path / "b.png")
+    assert np.array_equal(read_back(tmp_path, "--grey")[0][:, 0], [ink, ink])
 
 
 @pytest.fixture(scope="module")

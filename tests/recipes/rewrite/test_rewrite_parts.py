@@ -3,13 +3,14 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_static
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_dynamic, quantize_static
 
 import auricle
 from rewrite_augment import PRESETS, Augmentation, Teacher
 from rewrite_blocks import cut, list_blocks
 from rewrite_graph import Graph, Runner
 from rewrite_recording import in_floats
+from rewrite_replacements import Convolution
 from rewrite_report import Errors
 from rewrite_student import structured_weights
 from rewrite_surgery import extract, splice
@@ -123,6 +124,28 @@ def test_the_export_computes_what_the_student_does_and_has_its_structure(tmp_pat
             assert ((np.moveaxis(each, 1, -1).reshape(-1, 4) == 0).sum(1) >= 2).all()
         assert len(np.unique(each)) <= 5 if structure == "clustered" else 0.5 <= (each == 0).mean() < 0.55
         assert not student.structures[0].holds_for(np.random.default_rng(0).normal(size=each.shape))
+
+
+@pytest.mark.parametrize("downsample", ["stride", "max_pool"])
+@pytest.mark.parametrize(
+    ("old", "new", "kernel"), [(26, 12, 3), (125, 63, 3), (125, 62, 3), (16, 8, 3), (16, 16, 4), (9, 5, 5)]
+)
+def test_a_convolution_finds_its_padding(downsample, old, new, kernel):
+    assert Convolution(kernel, "relu", downsample)((2, old), (3, new))(torch.zeros(2, 2, old)).shape == (2, 3, new)
+
+
+def test_dynamically_quantised_and_very_old_models(tmp_path):
+    quantize_dynamic(path := small_cnn(tmp_path), tmp_path / "dynamic.onnx")
+    built = settings(f"--model={tmp_path}/dynamic.onnx", f"--output_folder={tmp_path}", recipe=REWRITE).build("student")
+    assert built["plan"].block[:2] == ("c", "d") and built["student"].int8
+    old = onnx.load(path)
+    old.graph.input.extend(
+        onnx.helper.make_tensor_value_info(w.name, w.data_type, w.dims) for w in old.graph.initializer
+    )
+    old.ir_version = 3
+    graph = Graph(path, model=old)
+    block = cut(graph, "c", "d")
+    assert [each.name for each in splice(graph, block, extract(graph, block)).graph.input] == ["x"]
 
 
 @pytest.mark.parametrize("preset", PRESETS)

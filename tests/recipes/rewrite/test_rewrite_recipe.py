@@ -93,6 +93,15 @@ def test_int8_after_floats_on_an_old_model_with_a_fixed_batch(tmp_path):
     )
 
 
+def test_changed_data_is_recorded_again(tmp_path):
+    model, recorded = small_cnn(tmp_path, opset=18), tmp_path / "run/recorded/train.target"
+    rewrite(tmp_path / "run", model, "--mode=check").finish()
+    assert np.fromfile(recorded, "f").any()
+    np.save(tmp_path / "data/inputs.npy", np.zeros((60, 3, 8, 8), "f"))
+    rewrite(tmp_path / "run", model, "--mode=check").finish()
+    assert not np.fromfile(recorded, "f").any()
+
+
 def test_blocks_lists_them_or_says_what_is_wrong(tmp_path):
     Started([REWRITE / "blocks.py", small_cnn(tmp_path)]).finish(says="110,592")
     Started([REWRITE / "blocks.py", tmp_path / "data/inputs.npy"]).finish(2, "cannot be read as an ONNX model")

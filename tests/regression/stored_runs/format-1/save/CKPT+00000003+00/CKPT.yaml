@@ -2,7 +2,7 @@ end-of-epoch: false
 format_version: 1
 healthy: true
 step: 3
-unixtime: 1798202586.7980232
+unixtime: 1798203096.3290153
 valid:
   accuracy: 0.05454545454545454
   contrastive_loss: 4.76727655584162

@@ -10,9 +10,11 @@ import torch
 
 from auricle.data.batching import Epochs
 from auricle.data.loader import Dataset
+from auricle.errors import import_extra
 from auricle.files import read_json
 from auricle.training.loop import TrainingLoop
 from auricle.training.rehearsal import Rehearsal, rehearse
+from auricle.training.warm_start import warm_start
 
 _MANY_EPOCHS = 1000  # wav2vec 2.0 Base made under 700 over LibriSpeech
 
@@ -20,6 +22,11 @@ _MANY_EPOCHS = 1000  # wav2vec 2.0 Base made under 700 over LibriSpeech
 def check_run(brain: Any, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
     hparams, folder = brain.hparams, Path(brain.hparams.output_folder)
     loop = TrainingLoop(brain, datasets["train"], None)
+    for key, package in (("tensorboard", "tensorboard"), ("wandb_project", "wandb")):
+        if getattr(hparams, key):
+            import_extra(package, package)
+    if hparams.warm_start:
+        warm_start(brain.modules, hparams.warm_start)
     tried = rehearse(loop, datasets.get("valid") or datasets.get("test"))
     batches = {
         split: min(len(Epochs(each.manifest.durations, loop.epochs.batching, 0)), hparams.max_eval_batches or 10**18)
@@ -33,11 +40,7 @@ def check_run(brain: Any, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
     checkpoints = (
         hparams.keep_checkpoints + 2 + (tried.steps // hparams.milestone_every if hparams.milestone_every else 0)
     )
-    present = sum(
-        path.stat().st_size
-        for path in folder.rglob("*")
-        if path.is_file() and path.relative_to(folder).parts[0] != "save"
-    )
+    present = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     data = read_json(folder / "manifests/summary.json")
     facts = {
         "examples": data["kept"]["train"]["clips"],
@@ -64,9 +67,10 @@ def describe_check(facts: Mapping[str, Any]) -> str:
         "peak memory": f"{_size(facts['peak_memory_bytes'])} per rank",
         "time": f"about {_duration(facts['seconds'])} on {facts['ranks']} x {facts['device']}: "
         f"{facts['seconds_per_update']:.3g} s an update, and {_duration(facts['evaluation_seconds'])} of evaluation",
-        "disk": f"at most about {_size(facts['disk_bytes'])}",
+        "disk": f"about {_size(facts['disk_bytes'])}",
     }
-    return "\n".join(["What this run would take:", *(f"  {name:<16}{text}" for name, text in rows.items())])
+    lines = ["What this run would take, from its start:", *(f"  {name:<16}{text}" for name, text in rows.items())]
+    return "\n".join([*lines, "Not counted: communication, saving, caches, probes, samples and ODE solves."])
 
 
 def _warnings(
@@ -77,8 +81,8 @@ def _warnings(
         yield "The loss or its gradient was not finite. Look at the data, or try --precision=fp32."
     if tried.epochs > _MANY_EPOCHS:
         yield (
-            f"The schedule makes {tried.epochs:,.0f} passes over {_amount_of_data(facts)}: it is meant for far more "
-            "data. Lower max_steps, take a smaller YAML, or adapt a trained model with init_from."
+            f"The schedule makes {tried.epochs:,.0f} passes over {_amount_of_data(facts)}: it may be meant for far "
+            "more data. Lower max_steps, take a smaller YAML, or adapt a trained model with init_from."
         )
     if tried.epochs < 1:
         yield f"The run sees only {tried.epochs:.0%} of the training data. Raise max_steps to use it all."
