@@ -41,6 +41,7 @@ def write_report(folder: Path, alarms: Mapping[str, str], best_metric: str, best
         by_stage = {stage: [line for line in lines if line["stage"] == stage] for stage in _SERIES}
         curves, step = _curves(lines), max((line["step"] for line in lines), default=0)
         tables = [read_json(path) for path in sorted(folder.glob("tables/*.json"))]
+        curves = {name: each for name, each in curves.items() if name in ("loss", *_THROUGHPUT[:3]) or _moves(each)}
         first = dict.fromkeys(name for name in ("loss", best_metric) if name in curves)
         method = [name for name in first | curves if name not in _THROUGHPUT and "/" not in name and name != "epoch"]
         page = _template("report.html").render(
@@ -100,6 +101,11 @@ def _curves(lines: Lines) -> dict[str, dict[str, Any]]:
                 metric, series = (name.removeprefix("train_"), _SERIES[-1]) if is_sample else (name, line["stage"])
                 curves[metric][series].append((line["step"], value))
     return dict(curves)
+
+
+def _moves(series: Mapping[str, charts.Curve]) -> bool:
+    """Whether a chart would say more than the latest score does."""
+    return any(len({value for _, value in curve}) > 1 for curve in series.values())
 
 
 def _rejected(folder: Path) -> list[dict[str, str]]:
