@@ -96,7 +96,7 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle
     task = cells.get("task", "").lower() or (_ANSWER_COLUMNS.get(str(column), "answering") if task == "auto" else task)
     if task not in TASKS:
         return clip.rejected("no such task", f"'{task}' is not one of {', '.join(TASKS)}")
-    own = [text.strip() for text in cells.get(asked_in, "").split("|") if text.strip()]
+    own = [" ".join(text.split()) for text in cells.get(asked_in, "").split("|") if text.strip()]
     questions = own or hparams["questions"] or hparams.get(f"{task}_questions")
     if not questions:
         return clip.rejected("no question", "give its table a question column, or set questions or task")

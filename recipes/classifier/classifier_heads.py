@@ -100,7 +100,7 @@ def _taxonomy_heads(path: Path, labels: list[str], weights: dict[str, Any] | Non
     wanted = set(labels)
     key = max(columns, key=lambda name: len({class_name(cells[name]) for _, cells in rows} & wanted))
     others = [name for name in columns if name not in (key, "label")]
-    weights = weights or dict.fromkeys([name for name in others if name in _RANKS] or others, _RANK_WEIGHT)
+    weights = weights or dict.fromkeys([name for name in _RANKS if name in others] or others, _RANK_WEIGHT)
     if not weights or set(weights) - set(others):
         raise auricle.InputError(
             f"{path} has the labels in '{key}', and can give heads for: {', '.join(others) or 'nothing'}. "
