@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("results/likelihood"), help="for the run")
     options, more = parser.parse_known_args()
     run, started = options.folder / options.data, time.monotonic()
-    command = [sys.executable, RECIPE / "train.py", "hparams/tiny.yaml", f"--data_folder={options.data_folder}"]
+    command = [sys.executable, str(RECIPE / "train.py"), "hparams/tiny.yaml", f"--data_folder={options.data_folder}"]
     held_out = sorted(options.data_folder.resolve().glob("*_[0-4].wav"))  # the official test set
     if options.data == "digits":
         options.folder.mkdir(parents=True, exist_ok=True)

@@ -109,7 +109,8 @@ def from_tokens(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Note]:
     notes: list[Note] = []
     latest: dict[int, int] = {}  # the place of each pitch's open note
     for time, is_onset, pitch, velocity in sorted(events):
-        if (place := latest.get(pitch)) is not None:
+        if pitch in latest:
+            place = latest[pitch]
             if notes[place].onset == time:
                 continue  # said twice
             notes[place] = notes[place]._replace(offset=min(time, notes[place].offset) if is_onset else time)

@@ -91,5 +91,5 @@ class AudioLLM(nn.Module):
 def digest(weights: Mapping[str, Tensor]) -> Tensor:
     found = hashlib.sha256()
     for name in sorted(weights):
-        found.update(weights[name].detach().cpu().contiguous().numpy())
+        found.update(weights[name].detach().cpu().contiguous().numpy().data)
     return torch.tensor(list(found.digest()), dtype=torch.uint8)

@@ -161,7 +161,7 @@ def _piano_windows(clip: auricle.Clip, notes: list[midi.Note], seconds: float) -
 
 def _with_all_references(clips: Iterable[auricle.Clip]) -> Iterator[auricle.Clip]:
     """Held-out rows with the same audio and questions become one, which is answered once."""
-    held_out, answers, trained_on = {}, defaultdict(list), set()
+    held_out, answers, trained_on = dict[Any, auricle.Clip](), defaultdict[Any, list[str]](list), set()
     for clip in clips:
         if clip.reason or clip.split == "train":
             trained_on.add(None if clip.reason else hash(clip.stretch))

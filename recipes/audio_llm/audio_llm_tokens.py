@@ -3,7 +3,7 @@
 import json
 import re
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,10 @@ class Tokens:
         self.tokenizer.encode_special_tokens = True  # a user's "[SEP]" is text
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
-        self.id_of = self.tokenizer.token_to_id
+        self.id_of: Callable[[str], Any] = self.tokenizer.token_to_id
         self.is_word_piece = type(self.tokenizer.model).__name__ == "WordPiece"
-        self.start, self.end = (self.id_of(_CLS), self.id_of(_SEP)) if end is None else (start, end)
+        self.start: int = self.id_of(_CLS) if start is None else start
+        self.end: int = self.id_of(_SEP) if end is None else end
         self.unknown = self.id_of(_UNKNOWN) if self.is_word_piece else None
 
     @classmethod

@@ -86,7 +86,7 @@ def _read_picture(path: str, shape: tuple[int, ...]) -> np.ndarray:
             picture = ImageOps.fit(picture.convert("L" if shape[0] == 1 else "RGB"), (shape[2], shape[1]))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise auricle.AudioError("not a picture", str(error)[:200]) from None
-    return np.atleast_3d(picture).transpose(2, 0, 1).copy()
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).copy()
 
 
 def grid(images: np.ndarray, smallest_width: int = 512) -> np.ndarray:

@@ -183,8 +183,8 @@ class Graph:
         return None
 
     def _measure(self, declared: Any, given: tuple[int, ...]) -> None:
-        fixed, *sides = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim] or [None]
-        sides = list(given) or sides
+        fixed, *declared_sides = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim] or [None]
+        sides: list[Any] = [*(given or declared_sides)]
         if not sides or not all(type(side) is int and side > 0 for side in sides) or math.prod(sides) > 2**28:
             raise auricle.InputError(
                 f"One example of {self.path} has the shape {sides}. Give its sizes, such as --input_shape=[3,224,224]."

@@ -14,7 +14,9 @@ class Inputs:
     def __init__(self, graph: Graph, sample_rate: int | None) -> None:
         self.shape, self.dtype = graph.shapes[graph.input], graph.dtypes[graph.input]
         try:
-            self.sample_rate = sample_rate or auricle.read_json(graph.path.with_name("model.json")).get("sample_rate")
+            self.sample_rate: Any = sample_rate or auricle.read_json(graph.path.with_name("model.json")).get(
+                "sample_rate"
+            )
         except (ValueError, AttributeError):  # another program's file of that name
             self.sample_rate = None
         self.samples = math.prod(self.shape)

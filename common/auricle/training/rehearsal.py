@@ -85,7 +85,7 @@ def rehearse(loop: Any, held_out: Dataset | None) -> Rehearsal:
     brain.step = max(1, steps)  # late, when nothing is frozen any more
     brain.on_step_start(brain.step)
     gradients.start()
-    loading, computing = [], []
+    loading, computing = list[float](), list[float]()
     places = itertools.islice(itertools.cycle(range(len(epochs))), hparams.check_micro_batches)
     for place in progress_bar("Timing", hparams.check_micro_batches, "batch", brain.ranks.is_main, iterable=places):
         loaded, seconds = timed(

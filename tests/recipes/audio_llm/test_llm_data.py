@@ -106,7 +106,11 @@ def test_maestro(tmp_path):
 
 def test_a_table_keeps_each_question_and_nothing_is_cut(tmp_path):
     write_audio(tmp_path / "a.wav"), write_audio(tmp_path / "long.wav", 11)
-    rows = ["a.wav;Who\N{NO-BREAK SPACE}is it?|Whose?;Ann;train", "a.wav;What?;yes;train", f"a.wav;Why?;{'no ' * 50};train"]
+    rows = [
+        "a.wav;Who\N{NO-BREAK SPACE}is it?|Whose?;Ann;train",
+        "a.wav;What?;yes;train",
+        f"a.wav;Why?;{'no ' * 50};train",
+    ]
     rows += [
         f"a.wav;Why?;{'no ' * 50};test",
         "long.wav;Who?;Bo;train",
@@ -118,7 +122,9 @@ def test_a_table_keeps_each_question_and_nothing_is_cut(tmp_path):
     assert [clip.reason or clip.split for clip in clips] == [
         *("train", "train", "answer too long", "too long", "unknown characters", "no question", "test")
     ]
-    assert json.loads(clips[0].labels["questions"]) == ["Who is it?", "Whose?"] and len({clip.id for clip in clips}) == 7
+    assert (
+        json.loads(clips[0].labels["questions"]) == ["Who is it?", "Whose?"] and len({clip.id for clip in clips}) == 7
+    )
 
 
 def test_a_held_out_table_wins_and_the_task_picks_the_column(tmp_path):
