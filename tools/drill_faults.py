@@ -247,7 +247,8 @@ def _fail(kind: str, *_: object) -> None:
 
 
 def bad_file(drill: Drill) -> str:
-    fault = Injection("auricle.data.loader.Dataset._example", [20], partial(_fail, "read"), rank=1)
+    # Twice, as the first may fall in the trial of the largest micro-batch.
+    fault = Injection("auricle.data.loader.Dataset._example", [20, 50], partial(_fail, "read"), rank=1)
     drill.start(run := drill.new_run(), "--num_workers=0", prepare=fault, ranks=2).finish(says="cannot be read")
     expect("missing: drill" in (run / "manifests/rejected.csv").read_text(), "it is not in rejected.csv")
     return "logged, and the run finished"

@@ -19,7 +19,7 @@ _CLS, _SEP, _UNKNOWN = "[CLS]", "[SEP]", "[UNK]"
 class Tokens:
     """A question and an answer each stand between `start` and `end`."""
 
-    def __init__(self, description: str, start: int | None = None, end: int | None = None) -> None:
+    def __init__(self, description: str, start: Any = None, end: Any = None) -> None:
         self.tokenizer = Tokenizer.from_str(description)
         self.tokenizer.encode_special_tokens = True  # a user's "[SEP]" is text
         self.tokenizer.no_truncation()
