@@ -3,7 +3,7 @@
 import json
 import re
 import string
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,11 @@ _CLS, _SEP, _UNKNOWN = "[CLS]", "[SEP]", "[UNK]"
 class Tokens:
     """A question and an answer each stand between `start` and `end`."""
 
-    def __init__(self, description: str, start: Any = None, end: Any = None) -> None:
+    def __init__(self, description: str, start: int | None = None, end: int | None = None) -> None:
         self.tokenizer = Tokenizer.from_str(description)
         self.tokenizer.encode_special_tokens = True  # a user's "[SEP]" is text
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
-        self.id_of: Callable[[str], Any] = self.tokenizer.token_to_id
         self.is_word_piece = type(self.tokenizer.model).__name__ == "WordPiece"
         self.start: int = self.id_of(_CLS) if start is None else start
         self.end: int = self.id_of(_SEP) if end is None else end
@@ -41,6 +40,10 @@ class Tokens:
 
     def __len__(self) -> int:
         return self.tokenizer.get_vocab_size()
+
+    def id_of(self, piece: str) -> Any:
+        """None for a piece that it lacks."""
+        return self.tokenizer.token_to_id(piece)
 
     def encode(self, text: str | list[str]) -> list[int]:
         """A text, or MIDI tokens."""

@@ -66,7 +66,7 @@ def describe_check(facts: Mapping[str, Any]) -> str:
         "epochs": f"{facts['epochs']:,.1f}",
         "peak memory": f"{_size(facts['peak_memory_bytes'])} per rank",
         "time": f"about {_duration(facts['seconds'])} on {facts['ranks']} x {facts['device']}: "
-        f"{facts['seconds_per_update']:.3g} s an update, and {_duration(facts['evaluation_seconds'])} of evaluation",
+        f"{_duration(facts['seconds_per_update'])} an update, and {_duration(facts['evaluation_seconds'])} of evaluation",
         "disk": f"about {_size(facts['disk_bytes'])}",
     }
     lines = ["What this run would take, from its start:", *(f"  {name:<16}{text}" for name, text in rows.items())]
@@ -118,4 +118,4 @@ def _size(size: float) -> str:
 def _duration(seconds: float) -> str:
     units = ((365 * 86400, "years"), (86400, "days"), (3600, "hours"), (60, "minutes"))
     size, name = next(((size, name) for size, name in units if seconds >= 2 * size), (1, "s"))
-    return f"{seconds / size:,.1f} {name}"
+    return f"{seconds / size:,.{2 if seconds < 1 else 1}f} {name}"
