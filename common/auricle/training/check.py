@@ -66,7 +66,7 @@ def describe_check(facts: Mapping[str, Any]) -> str:
         "epochs": f"{facts['epochs']:,.1f}",
         "peak memory": f"{_size(facts['peak_memory_bytes'])} per rank",
         "time": f"about {_duration(facts['seconds'])} on {facts['ranks']} x {facts['device']}: "
-        f"{_duration(facts['seconds_per_update'])} an update, and {_duration(facts['evaluation_seconds'])} of evaluation",
+        f"{_duration(facts['seconds_per_update'])} an update, {_duration(facts['evaluation_seconds'])} of evaluation",
         "disk": f"about {_size(facts['disk_bytes'])}",
     }
     lines = ["What this run would take, from its start:", *(f"  {name:<16}{text}" for name, text in rows.items())]
