@@ -1,13 +1,15 @@
 """The model's inputs, which need no labels: windows of audio, or rows of arrays."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 import auricle
 from rewrite_graph import Graph, find_model
+
+BATCH_SIZE = 16  # for passes of the whole model
 
 
 class Inputs:
@@ -30,6 +32,11 @@ class Inputs:
         if not np.isfinite(example).all():
             raise auricle.AudioError("not finite", f"row {clip.start} holds NaN or infinity")
         return example
+
+    def batches(self, clips: list[auricle.Clip], check_stop: Callable[[], None]) -> Iterator[np.ndarray]:
+        for first in range(0, len(clips), BATCH_SIZE):
+            check_stop()
+            yield np.stack([self.read(clip) for clip in clips[first : first + BATCH_SIZE]])
 
     def arrays(self, path: str) -> dict[str, np.ndarray]:
         """Each with a row per example, also where the file holds just one."""

@@ -12,9 +12,7 @@ import numpy as np
 import auricle
 from rewrite_graph import Graph, Runner
 from rewrite_plan import Plan
-from rewrite_prepare import Inputs
-
-_BATCH_SIZE = 16
+from rewrite_prepare import BATCH_SIZE, Inputs
 
 
 def in_floats(graph: Graph, name: str, values: np.ndarray) -> np.ndarray:
@@ -102,8 +100,8 @@ class Recording:
         plan, (start, end) = self.plan, self.plan.block[:2]
         teacher = Runner(plan.teacher.path, plan.teacher.model, [start, end])
         source = None if plan.teacher is plan.source else Runner(plan.source.path, plan.source.model, [start])
-        for first in range(0, len(manifest), _BATCH_SIZE):
-            clips = [manifest[row] for row in range(first, min(first + _BATCH_SIZE, len(manifest)))]
+        for first in range(0, len(manifest), BATCH_SIZE):
+            clips = [manifest[row] for row in range(first, min(first + BATCH_SIZE, len(manifest)))]
             examples = np.zeros((len(clips), *self.inputs.shape), self.inputs.dtype)
             for place, clip in enumerate(clips):
                 try:

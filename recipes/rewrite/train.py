@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from speechbrain import Stage
 
@@ -32,35 +31,32 @@ class Distil(auricle.StepBrain):
         hparams = self.hparams
         self.student, self.plan, self.recording = self.modules["student"], hparams.plan, hparams.recording
         self.run_student, self._rewritten = self.compiled(self.student), dict[int, Graph]()
-        if not all(type(step) is int and 0 < step <= hparams.max_steps for step in hparams.checkpoint_at):
-            raise auricle.InputError(f"checkpoint_at must list steps from 1 to max_steps={hparams.max_steps}.")
-        has_phases = self.student.int8 or hparams.structure == "sparse"
-        if has_phases and (
-            hparams.max_epochs or hparams.schedule_steps > hparams.max_steps or hparams.checkpoint == "best"
-        ):
-            raise auricle.InputError(
-                "int8 and sparsity need the whole schedule. Use max_steps alone, and checkpoint=last."
-            )
-        is_unusual = hparams.replacement == "custom" or opset_of(self.plan.source.model) not in _OPSETS
-        if is_unusual and not auricle.has_begun(hparams.output_folder):
-            self.rewritten()  # what would spoil the export must show now
-            self._rewritten.clear()
+        self.check_settings()
         if hparams.mode != "export":
             folder = self.ranks.on_main(lambda: self.recording.make(vars(hparams), self.stop.check))
             self.recording.open(folder, Path(hparams.manifest_folder))
         if hparams.mode == "train":
             self.ranks.on_main(self.plan.remember)
-            self.teacher, self.deviations = (
-                Teacher(self.plan),
-                torch.from_numpy(self.recording.deviations()).to(self.device),
-            )
+            self.teacher = Teacher(self.plan)
+            self.deviations = torch.from_numpy(self.recording.deviations()).to(self.device)
         self.float_steps = self.student.float_steps(hparams.schedule_steps)
         if 0 < self.float_steps < hparams.schedule_steps:  # each of the two phases gets a whole schedule
-            first, second = (
-                replace(hparams.lr_schedule, steps=n)
-                for n in (self.float_steps, hparams.schedule_steps - self.float_steps)
-            )
+            first = replace(hparams.lr_schedule, steps=self.float_steps)
+            second = replace(hparams.lr_schedule, steps=hparams.schedule_steps - self.float_steps)
             hparams.lr_schedule = lambda step: first(step) if step <= first.steps else second(step - first.steps)
+
+    def check_settings(self) -> None:
+        """What would spoil the export must show before the training."""
+        hparams = self.hparams
+        if not all(type(step) is int and 0 < step <= hparams.max_steps for step in hparams.checkpoint_at):
+            raise auricle.InputError(f"checkpoint_at must list steps from 1 to max_steps={hparams.max_steps}.")
+        ends_early = hparams.max_epochs or hparams.schedule_steps > hparams.max_steps or hparams.checkpoint == "best"
+        if ends_early and (self.student.int8 or hparams.structure == "sparse"):
+            raise auricle.InputError("int8 and sparsity need the whole schedule. Use max_steps, and checkpoint=last.")
+        is_unusual = hparams.replacement == "custom" or opset_of(self.plan.source.model) not in _OPSETS
+        if is_unusual and not auricle.has_begun(hparams.output_folder):
+            self.rewritten()
+            self._rewritten.clear()
 
     def on_step_start(self, step: int) -> None:
         self.student.move_to(step, self.hparams.schedule_steps)
@@ -88,32 +84,21 @@ class Distil(auricle.StepBrain):
 
     def summarise(self, stage: Stage, metrics: dict[str, float], clips: list[auricle.Clip]) -> dict[str, float]:
         """At the end and at `checkpoint_at`, the whole model is saved, and compared with the original."""
-        hparams, plan, split = self.hparams, self.plan, stage.name.lower()
-        is_saved = self.step in hparams.checkpoint_at or hparams.step_counter.finished or hparams.mode != "train"
-        if not is_saved:
+        hparams, plan, inputs = self.hparams, self.plan, self.recording.inputs
+        if hparams.mode == "train" and self.step not in hparams.checkpoint_at and not hparams.step_counter.finished:
             return metrics
-
-        def batches() -> Any:
-            for first in range(0, len(clips), 16):
-                self.stop.check()
-                yield np.stack([self.recording.inputs.read(clip) for clip in clips[first : first + 16]])
-
-        errors = compare(plan.teacher, self.rewritten(), plan.block.output, batches())
-        example, ends = self.recording.inputs.read(clips[0]), (plan.block.input, plan.block.output)
-        before, after = costs(
-            [plan.source, self.rewritten()], ends, example, hparams.latency_runs, hparams.latency_threads
-        )
-        folder = Path(hparams.results_folder, "models", f"step-{self.step:08d}")
+        folder, rewritten = Path(hparams.results_folder, "models", f"step-{self.step:08d}"), self.rewritten()
         if stage == Stage.VALID or not folder.exists():
             with auricle.staged_folder(folder) as staging:
                 self.export(staging)
-        auricle.write_json(
-            folder / f"report_{split}.json", {"step": self.step, **errors, "before": before, "after": after}
-        )
-        self.log_table(
-            f"Before and after, step {self.step}",
-            ({"": key, "before": before[key], "after": after[key]} for key in before),
-        )
+
+        errors = compare(plan.teacher, rewritten, plan.block.output, inputs.batches(clips, self.stop.check))
+        timing = (inputs.read(clips[0]), hparams.latency_runs, hparams.latency_threads)
+        before, after = costs([plan.source, rewritten], plan.block[:2], *timing)
+        report = {"step": self.step, **errors, "before": before, "after": after}
+        auricle.write_json(folder / f"report_{stage.name.lower()}.json", report)
+        rows = [{"cost": key, "before": before[key], "after": after[key]} for key in before]
+        self.log_table(f"Before and after, step {self.step}", rows)
         auricle.log.info("%s: %s", folder, ", ".join(f"{key} {before[key]:,} -> {after[key]:,}" for key in before))
         return metrics | errors
 
@@ -126,8 +111,7 @@ class Distil(auricle.StepBrain):
         kind = f"{self.plan.name}, {self.hparams.structure}" + ", int8" * self.student.quantiser.active
         card = (
             f"# A model with one block rewritten by Auricle\n\nThe block from `{block.input}` to `{block.output}` of "
-            f"`{source.name}` is now: {kind}. "
-            f"Updates: {self.step}. Its inputs and outputs are those of the original.\n"
+            f"`{source.name}` is now: {kind}. Updates: {self.step}. Its inputs and outputs are the original's.\n"
         )
         auricle.write_text(folder / "README.md", card)
 

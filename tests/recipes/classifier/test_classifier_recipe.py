@@ -13,7 +13,7 @@ from auricle.errors import GuardError
 from auricle.export.onnx import save_checked_onnx, to_onnx
 from drill_faults import FAULTS, Drill
 from drill_processes import Started, last_weights, read_metrics
-from support import CLASSIFIER, noise, results, rows, train
+from support import CLASSIFIER, REWRITE, noise, results, rows, start, train
 
 PITCHES = {"=low": 300, "middle": 1200, "high": 3000}
 SMALL = ["--sample_rate=8000", "--window_seconds=0.5", "--hop_samples=200", "--frame_samples=256", "--mel_bands=16"]
@@ -152,3 +152,10 @@ def test_an_export_that_differs_is_refused(tmp_path):
 def test_it_survives(data, tmp_path, fault, ranks):
     command = [str(CLASSIFIER / "train.py"), "hparams/tiny.yaml", f"--data_folder={data}", *SMALL]
     assert FAULTS[fault](Drill(command, tmp_path, kills=0, ranks=ranks))
+
+
+def test_predict_runs_a_rewrite_of_the_export(run, data, tmp_path):
+    options = [f"--model={run}", f"--data_folder={data}", "--max_steps=150", "--latency_runs=1"]
+    start(REWRITE, tmp_path / "rewritten", *options).finish()
+    predict(tmp_path / "rewritten/export", data / "test/high", "--threshold=0.5", f"--output_folder={tmp_path}")
+    assert [row["Label"] for row in rows(tmp_path / "detections.csv")] == ["high", "high"]
