@@ -30,7 +30,7 @@ class Residual(nn.Module):
         last = _zeroed(nn.Conv2d(channels, channels, 3, padding=1))
         self.second = nn.Sequential(_norm(channels), nn.SiLU(), nn.Dropout(dropout), last)
         self.shortcut = nn.Identity() if before == channels else nn.Conv2d(before, channels, 1)
-        self.shortcut.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as its gradient is
+        self.shortcut.to(memory_format=torch.channels_last)  # as its gradient is
 
     def forward(self, hidden: Tensor, condition: Tensor) -> Tensor:
         return self.shortcut(hidden) + self.second(self.first(hidden) + self.condition(condition)[:, :, None, None])
