@@ -13,7 +13,7 @@ class SpanMasking:
     """The paper's overlapping spans, drawn until they cover their expected share of the clip.
 
     The number of masked frames then depends on the clip's length alone. A micro-batch has one shape that
-    is known in advance_progress, and the device is never asked to count anything.
+    is known in advance, and the device is never asked to count anything.
     """
 
     probability: float

@@ -1,4 +1,4 @@
-"""Line charts as coordinates for the report's SVG. A plotting library would add seconds to each validation."""
+"""Line charts as coordinates for the report's SVG. The report is redrawn at each validation, so it stays light."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -33,7 +33,7 @@ channels: 128  # [int >= 2] the U-Net's width
 depth: 8  # [int >= 0] its residual blocks on the way down
 fourier_cycles: [2, 4, 8, 16, 32, 64, 128]  # sines and cosines of the input show its fine detail; a level is 1/128 wide
 fade_fourier: True  # each fades out where the noise is wider than its wave, which makes the ODE far cheaper
-fold: 2  # [int >= 1] squares of this many pixels become one place; 2 is four times cheaper than 1
+fold: 2  # [int >= 1] squares of this many pixels become one place; 2 leaves a quarter of the places
 overview_width: 0  # [int >= 0] of a perceptron that sees the whole picture, for a U-Net too shallow to; 0 is none
 dropout: 0.1  # [float >= 0, < 1]
 
