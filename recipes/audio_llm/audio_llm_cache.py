@@ -16,7 +16,7 @@ from audio_llm_model import digest
 class FrameCache:
     def __init__(self, folder: Path, encoder: Any) -> None:
         self.folder, self.encoder = folder, encoder
-        self._identity = (digest(encoder.state_dict()).numpy().tobytes(), encoder.config())
+        self._identity = ascii((digest(encoder.state_dict()).numpy().tobytes(), encoder.config()))
 
     def key(self, clip: auricle.Clip, *placing: int) -> str | None:
         try:
@@ -24,7 +24,7 @@ class FrameCache:
         except OSError:
             return None  # reading it will say why
         audio = (os.path.realpath(clip.path), status.st_size, status.st_mtime_ns, clip.start, clip.stop, clip.channel)
-        return hashlib.sha256(ascii((self._identity, audio, placing)).encode()).hexdigest()
+        return hashlib.sha256(f"({self._identity}, {audio!a}, {placing!a})".encode()).hexdigest()
 
     def read(self, key: str) -> np.ndarray | None:
         try:

@@ -101,11 +101,8 @@ def choose_tokens(run_folder: str, trim: bool, piano_seconds: float, settings: d
         return tokens
     if auricle.has_begun(run) and (stored := auricle.read_json(run / FILE)):
         return Tokens(json.dumps(stored))
-    manifest = run / "manifests/train.csv"
-    rows = zip(*(auricle.read_label(manifest, column) for column in ("task", "questions", "answers")), strict=True)
-    cells = {
-        cell for (_, task), (_, asked), (_, said) in rows for cell in ([asked] if task == "piano" else [asked, said])
-    }
+    rows = auricle.read_label(run / "manifests/train.csv", "task", "questions", "answers")
+    cells = {cell for _, task, asked, said in rows for cell in ([asked] if task == "piano" else [asked, said])}
     used = {index for cell in cells for text in json.loads(cell) for index in tokens.encode(text)}
     # With single characters, it can still read and spell words that training never had.
     kept = {

@@ -97,9 +97,7 @@ class Answer(auricle.StepBrain):
 
     def export(self, folder: Path) -> None:
         manifest, questions = Path(self.hparams.manifest_folder, "train.csv"), dict[str, str]()
-        for (_, task), (_, asked) in zip(
-            auricle.read_label(manifest, "task"), auricle.read_label(manifest, "questions"), strict=True
-        ):
+        for _, task, asked in auricle.read_label(manifest, "task", "questions"):
             questions |= dict.fromkeys(json.loads(asked), task) if len(questions) < 100 or task == "piano" else {}
         limits = {key: getattr(self.hparams, key) for key in ("clip_seconds", "piano_seconds", "max_answer_tokens")}
         card = (

@@ -36,9 +36,7 @@ class Head:
 def labels_by_set(manifests: Path, splits: Iterable[str] = ("train", "valid", "test")) -> dict[str, set[str]]:
     found: dict[str, set[str]] = defaultdict(set)
     for path in (manifests / f"{split}.csv" for split in splits):
-        for (_, name), (_, labels) in zip(
-            auricle.read_label(path, "set"), auricle.read_label(path, "label"), strict=True
-        ):
+        for _, name, labels in auricle.read_label(path, "set", "label"):
             found[name].update(json.loads(labels))
     return found
 

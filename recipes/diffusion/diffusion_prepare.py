@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import auricle
@@ -48,14 +49,14 @@ def _patches(hparams: Mapping[str, Any], spectrograms: Spectrograms) -> Iterator
 def _images(hparams: Mapping[str, Any], shape: tuple[int, ...]) -> Iterator[auricle.Clip]:
     paths, root = auricle.data_files(hparams, holds_images), auricle.data_root(hparams)
     names = [os.path.basename(path) for path in paths]
-    clips = []
+    clips: list[auricle.Clip] = []
     for path, name in zip(auricle.progress_bar("Scanning", len(paths), " files", iterable=paths), names, strict=True):
         # MNIST's test file is all there is to train on, if it is alone.
         is_mnist_test = name.startswith("t10k-") and any(other.startswith("train-") for other in names)
         if not name.endswith("-ubyte.gz") or not os.path.isfile(path[:-3]):  # else its unpacked copy is read
-            for clip in image_clips(path, shape, root):
-                split = auricle.split_of_file(path, clip.labels.get("array", ""), hparams, by_name=not is_picture(path))
-                clips.append(replace(clip, split="test" if is_mnist_test else split))
+            for member, own in groupby(image_clips(path, shape, root), lambda clip: clip.labels.get("array", "")):
+                split = auricle.split_of_file(path, member, hparams, by_name=not is_picture(path))
+                clips += (replace(clip, split="test" if is_mnist_test else split) for clip in own)
     if last := hparams["test_last"]:
         for clip in [clip for clip in clips if not clip.reason and clip.split in ("", "train")][-last:]:
             clip.split = "test"

@@ -75,7 +75,7 @@ class Recording:
     def open(self, folder: Path, manifests: Path) -> None:
         self.failed, self.rows, self.arrays = auricle.read_json(folder / "facts.json")["failed"], {}, {}
         for split in auricle.SPLITS:
-            if rows := {name: row for row, (name, _) in enumerate(auricle.read_label(manifests / f"{split}.csv", ""))}:
+            if rows := {name: row for row, (name,) in enumerate(auricle.read_label(manifests / f"{split}.csv"))}:
                 self.rows[split] = rows
                 for name, shape in self.shapes.items():
                     if (path := folder / f"{split}.{name}").exists():

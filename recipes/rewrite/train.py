@@ -37,8 +37,10 @@ class Distil(auricle.StepBrain):
             self.recording.open(folder, Path(hparams.manifest_folder))
         if hparams.mode == "train":
             self.ranks.on_main(self.plan.remember)
+        if hparams.mode == "train" and hparams.augment:
             self.teacher = Teacher(self.plan)
-            self.deviations = torch.from_numpy(self.recording.deviations()).to(self.device)
+            deviations = self.recording.deviations() if hparams.augment.gaussian else 0.0
+            self.deviations = torch.as_tensor(deviations, device=self.device)
         self.float_steps = self.student.float_steps(hparams.schedule_steps)
         if 0 < self.float_steps < hparams.schedule_steps:  # each of the two phases gets a whole schedule
             first = replace(hparams.lr_schedule, steps=self.float_steps)

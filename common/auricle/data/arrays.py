@@ -78,8 +78,8 @@ _SPLIT_WORDS = ("train", "training", "dev", "val", "valid", "validation", "test"
 
 def row_clips(path: str, member: str, rows: Iterable[int], split: str, root: str) -> Iterator[Clip]:
     """Each row is held out, or not, on its own."""
+    name = f"{relative_name(path, root)}:{member}" if member else relative_name(path, root)
     for row in rows:
-        name = f"{relative_name(path, root)}:{member}" if member else relative_name(path, root)
         yield Clip(path, f"{name}#{row}", split, 0.0, row, row + 1, {"array": member}, group=f"{name}#{row}")
 
 

@@ -153,10 +153,10 @@ class Manifest:
         return next(csv.reader(io.StringIO(text, newline="")))
 
 
-def read_label(path: str | Path, column: str) -> Iterator[tuple[str, str]]:
-    """Each row's ID and one of its labels, in one quick pass over a manifest."""
+def read_label(path: str | Path, *columns: str) -> Iterator[tuple[str, ...]]:
+    """Each row's ID and the labels that are named, in one quick pass over a manifest."""
     with _open(Path(path), "r") as file:
-        yield from ((row["ID"], row.get(column, "")) for row in csv.DictReader(file))
+        yield from ((row["ID"], *(row.get(column, "") for column in columns)) for row in csv.DictReader(file))
 
 
 def _find_row_ends(path: Path) -> np.ndarray:

@@ -31,6 +31,7 @@ def check_run(brain: Any, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
     batches = {
         split: min(len(Epochs(each.manifest.durations, loop.epochs.batching, 0)), hparams.max_eval_batches or 10**18)
         for split, each in datasets.items()
+        if split != "train"
     }
     validations = 1 + ((tried.steps - 1) // hparams.valid_every if hparams.valid_every else 0)
     scored = (validations * batches.get("valid", 0) + batches.get("test", 0)) / brain.ranks.count

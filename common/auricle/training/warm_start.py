@@ -11,7 +11,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from auricle.errors import InputError
-from auricle.training.checkpoints import Checkpointer, checkpoint_folders
+from auricle.training.checkpoints import Checkpointer
+from auricle.training.run_folder import has_begun
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def warm_start(modules: Mapping[str, nn.Module], source: str) -> str:
 def _read(source: Path) -> dict[str, Tensor]:
     """A run's last checkpoint, one checkpoint, or safetensors. Averaged weights win, as they do in an export."""
     try:
-        if checkpoint_folders(source / "save"):
+        if has_begun(source):
             source = Checkpointer(source / "save").choose("last").path
         if parts := {path.stem: path for path in sorted(source.glob("*.ckpt"))}:
             weights = {
