@@ -4,7 +4,9 @@ from support import SAMPLES, small_cnn
 
 _SPEECH = [f"--data_folder={SAMPLES / 'valid'}", "--max_eval_batches=2"]
 _OPTIONS = {
-    "wav2vec": "--update_seconds=5 --micro_batch_seconds=2.5 --conv_channels=16",
+    "wav2vec": "--update_seconds=5 --micro_batch_seconds=2.5 --conv_channels=16 --probe_folder=null",
+    "bestrq": "--fixed_accumulation=2 --micro_batch_seconds=2.5 --hidden_size=48 --num_heads=2 --num_layers=2 "
+    "--codebook_size=64 --probe_folder=null",
     "ctc": "--fixed_accumulation=2 --micro_batch_seconds=3 --conv_channels=16",
     "classifier": "--label_column=voice --window_seconds=1 --batch_size=8 --micro_batch_size=4 --cnn_channels=[8,16]",
     "audio_llm": "--encoder=mel --encoder_source=null --mel_channels=16 --cache_encoder=False --hidden_size=32 "

@@ -17,8 +17,9 @@ from drill_processes import Started
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_corpus"
-NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite")
-WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE = (ROOT / "recipes" / name for name in NAMES)
+RELEASED_NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite")
+NAMES = (*RELEASED_NAMES, "bestrq")
+WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE, BESTRQ = (ROOT / "recipes" / name for name in NAMES)
 MACHINE = ["--num_threads=1", "--precision=fp32", "--device=cpu"]
 QUICK = ["--max_steps=4", "--update_seconds=4", *MACHINE]
 
@@ -45,7 +46,8 @@ def scanned(*options):
 
 def train(run, *options, recipe=WAV2VEC, yaml="hparams/tiny.yaml", data=SAMPLES / "valid", **how):
     data_option = [f"--data_folder={data}"] if data else []
-    return Started([recipe / "train.py", yaml, f"--output_folder={run}", *data_option, *QUICK, *options], **how)
+    quick = [*QUICK, "--probe_folder=null"] if recipe in (WAV2VEC, BESTRQ) else QUICK
+    return Started([recipe / "train.py", yaml, f"--output_folder={run}", *data_option, *quick, *options], **how)
 
 
 def start(recipe, run, *options, yaml="hparams/tiny.yaml", **how):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time a wav2vec 2.0 training step (forward, backward, optimizer) in Auricle, transformers and SpeechBrain.
+"""Time a pre-training step (forward, backward, optimizer) in Auricle, transformers and SpeechBrain.
 
 Each contender has a process of its own and takes turns with Auricle's, so that each ratio compares steps
 that ran moments apart. Run it on an idle machine.
@@ -32,8 +32,9 @@ CONTENDERS = ["train.py", "transformers", "transformers+allocator", "speechbrain
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--size", choices=SIZES, default="base", help="the model")
-    parser.add_argument("--style", choices=STYLES, default="group", help="the norm in its convolutions")
+    parser.add_argument("--recipe", choices=SIZES, default="wav2vec", help="the method")
+    parser.add_argument("--size", choices=SIZES["wav2vec"], default="base", help="the model")
+    parser.add_argument("--style", choices=STYLES, default="group", help="the norm in wav2vec's convolutions")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto", help="for all")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--clips", type=int, default=4, help="per step")
@@ -52,6 +53,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if min(options.clips, options.rounds, options.warmup, options.steps, options.seconds) < 1:
         parser.error("--clips, --seconds, --rounds, --warmup and --steps must each be at least 1")
+    if options.recipe != "wav2vec" and options.style != "group":
+        parser.error("--style is for --recipe=wav2vec")
     return options
 
 
@@ -68,7 +71,7 @@ class RealRun:
         options += [f"--update_seconds={update}", f"--micro_batch_seconds={update}"]
         options += ["--log_every=1", "--valid_share=0", "--test_share=0"]
         self.process = subprocess.Popen(
-            [sys.executable, str(find_recipe("wav2vec") / "train.py"), "hparams/pretrain.yaml", *options],
+            [sys.executable, str(find_recipe(work.recipe) / "train.py"), work.yaml, *options],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -103,8 +106,9 @@ def start_contender(work: Workload, name: str) -> benchmark.Contender:
 
 
 def print_table(work: Workload, machine: benchmark.Machine, results: dict[str, benchmark.Summary]) -> None:
+    style = f", {work.style} norm" if work.recipe == "wav2vec" else ""
     print(
-        f"{work.size}, {work.style} norm, {work.clips} x {work.seconds:g} s, {machine.precision}; "
+        f"{work.recipe} {work.size}{style}, {work.clips} x {work.seconds:g} s, {machine.precision}; "
         f"{machine.device}; matrix products reach {machine.matmul_flops / 1e9:.0f} GFLOP/s\n"
     )
     print("| | seconds a step | time against Auricle | audio s/s | peak GB | share of that rate |")

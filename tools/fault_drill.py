@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WAV2VEC = [
     *(str(ROOT / "recipes/wav2vec/train.py"), "hparams/tiny.yaml", f"--data_folder={ROOT / 'sample_corpus/valid'}"),
     *("--update_seconds=5", "--micro_batch_seconds=2.5", "--conv_channels=16", "--dropout=0.1", "--layer_drop=0.3"),
+    "--probe_folder=null",
 ]
 
 

@@ -64,6 +64,7 @@ compile: False  # run the model through torch.compile
 gradient_checkpointing: False  # compute activations again in the backward pass, to save memory
 num_workers: auto  # [auto | int >= 0] loader processes per rank
 num_threads: auto  # [auto | int >= 1] compute threads per rank
+audio_cache_gb: 2.0  # [float >= 0] memory per node for decoded training audio, at most a quarter of all; 1 holds 4 hours
 timeout_minutes: 180.0  # [float > 0] how long ranks wait for each other, also while one prepares the data
 hang_minutes: 15.0  # [float > 0] the same inside an update, where a long wait means that a rank has hung
 

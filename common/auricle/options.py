@@ -66,6 +66,7 @@ class Options(View):
     gradient_checkpointing: bool
     num_workers: int | Literal["auto"]
     num_threads: int | Literal["auto"]
+    audio_cache_gb: float
 
     log_every: int
     valid_every: int
@@ -105,3 +106,17 @@ class Options(View):
     def only_scores(self) -> bool:
         """Whether the data is there to be scored, so that none of it need be kept for training."""
         return self.mode == "evaluate"
+
+
+class PretrainingOptions(View):
+    """The keys that the pre-training recipes share. Their YAMLs have the defaults and comments."""
+
+    min_duration: float
+    crop_seconds: float
+    eval_crop_seconds: float | None
+
+    probe_folder: str | None
+    probe_every: int | None
+    probe_layer: int | None
+    probe_steps: int
+    probe_minutes: float

@@ -11,7 +11,8 @@ from auricle.files.atomic import write_text
 #: Named one by one, because users keep their own YAMLs beside them. The first of each is the one the others extend.
 SHIPPED_YAMLS = {
     "wav2vec": "pretrain pretrain_large continue tiny",
-    "ctc": "finetune laptop paper_10min paper_1h paper_10h paper_100h tiny",
+    "bestrq": "pretrain continue small tiny",
+    "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny",
     "classifier": "classifier wav2vec tiny",
     "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano",
     "diffusion": "audio cifar10 second_order tiny",

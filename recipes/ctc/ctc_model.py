@@ -1,11 +1,11 @@
-"""Building an encoder with a CTC head: from someone's weights, or a new wav2vec 2.0."""
+"""Building an encoder with a CTC head: from someone's weights, or a new one."""
 
 from typing import Any
 
 import torch
 
 import auricle
-from auricle.encoders import encoder_of, load_encoder, wav2vec_config
+from auricle.encoders import encoder_of, load_encoder, new_conformer, wav2vec_config
 from auricle.text import languages_of
 from ctc_vocabulary import Alphabet
 
@@ -20,12 +20,19 @@ def build_model(
     head_convolutions: int | str = "auto",
     head_width: int = 256,
     head_blank_bias: float = 0.0,
+    architecture: str = "wav2vec2",
+    conformer_sizes: dict[str, Any] | None = None,
 ) -> Any:
-    """`sizes` and `training` are entries of `Wav2Vec2Config`. The sizes only matter with no `init_from`."""
+    """The sizes and `training` are entries of transformers' configs. The sizes only matter with no `init_from`."""
     vocabulary = alphabet.vocabulary
     # Any mask probability above 0 makes transformers create the mask embedding. Our masks do not read it.
     config = training | {"pad_token_id": vocabulary.blank, "mask_time_prob": 0.05}
-    if init_from is None:
+    if init_from is None and architecture == "conformer":
+        from transformers import Wav2Vec2BertForCTC
+
+        new = new_conformer(Wav2Vec2BertForCTC, conformer_sizes or {}, vocab_size=len(vocabulary), **config)
+        encoder = encoder_of(new)
+    elif init_from is None:
         from transformers import Wav2Vec2ForCTC
 
         encoder = encoder_of(Wav2Vec2ForCTC(wav2vec_config(sizes, vocab_size=len(vocabulary), **config)))

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import auricle
-from auricle.encoders import fetch_language, frame_counter
+from auricle.encoders import conformer_config, fetch_language, frame_counter
 from auricle.text import TextRules, frames_needed, languages_of
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     rules = TextRules(hparams["unicode_form"], "lower", hparams["keep_punctuation"], hparams["word_spaces"])
-    count_frames = frame_counter(hparams["init_from"])
+    is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
+    new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
+    count_frames = frame_counter(hparams["init_from"], new_config)
     if (
         hparams["init_from"]
         and (languages := languages_of(hparams["init_from"]))

@@ -16,15 +16,18 @@ from speechbrain import Stage
 
 import auricle
 from auricle.data import augment
-from auricle.encoders import Masks, encoder_of, normalises
+from auricle.encoders import Masks, encoder_of
 from auricle.export import require_onnx
 from auricle.nn import dropout
+from auricle.reporting import Verdict
 from auricle.text import error_rates, frames_needed, worst_first
 from auricle.training import TrainedOnly, set_lr_share
 from ctc_export import export_recogniser
 from ctc_prepare import prepare
 from ctc_tuning import choose_trained_weights
 from ctc_vocabulary import report_unseen
+
+UNUSABLE_CER = 0.7  # a guess that ignores the audio scores about 0.8
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,14 @@ class Recognise(auricle.StepBrain):
         | {"lora_rank": 16, "lora_alpha": 32.0, "lora_dropout": 0.0}
         | {"head_convolutions": "auto", "head_width": 256, "head_blank_bias": 0.0}
         | {"encoder_lr_share": 1.0, "encoder_warmup_steps": 0}
+        | {"architecture": "wav2vec2", "frame_stack": 4, "conv_kernel": 31, "position_reach": 32}
         | {"merge_lora": False, "export_onnx": False}
     )
 
     def setup(self) -> None:
         hparams = self.hparams
         self.model, self.vocabulary = self.modules["model"], hparams.alphabet.vocabulary
-        self.encoder = self.speech_encoder(self.model, normalises(vars(hparams)))
+        self.encoder = self.speech_encoder(self.model, hparams.normalise)
         if left_out := choose_trained_weights(self.encoder, hparams):
             self.checkpointer.add_recoverable("model", TrainedOnly(self.model, left_out, [hparams.init_from]))
         if hparams.export_onnx:
@@ -107,6 +111,13 @@ class Recognise(auricle.StepBrain):
         rates = error_rates(*([" ".join(text) for text in texts] for texts in (references, guesses)))
         return metrics | rates | {"cer": rates["wer"]}  # each character counts as a word
 
+    def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
+        best = min((line["cer"] for line in valid if line.get("cer") is not None), default=0.0)
+        if best < UNUSABLE_CER or usual.word not in ("learning", "unmeasured"):
+            return usual
+        advice = "Train for longer, or start from a stronger model, as laptop.yaml does."
+        return Verdict("not usable", f"{usual.reason} At best, {best:.0%} of the characters are wrong. {advice}")
+
     def export(self, folder: Path) -> None:
         export_recogniser(self.encoder, self.hparams, self.step, folder)
 
@@ -118,7 +129,7 @@ class Recognise(auricle.StepBrain):
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    encoder = encoder_of(hparams["model"], normalises(hparams))
+    encoder = encoder_of(hparams["model"], hparams["normalise"])
     alphabet, rate, speeds = hparams["alphabet"], encoder.sample_rate, hparams["speeds"]
     if not speeds or not all(isinstance(speed, int | float) and 0.5 <= speed <= 2 for speed in speeds):
         raise auricle.InputError("speeds must list factors from 0.5 to 2, such as [0.9, 1.0, 1.1].")

@@ -14,7 +14,7 @@ import auricle
 from auricle.encoders import load_encoder
 from auricle.inference import add_shared_options, choose_device
 from auricle.run import load_settings
-from wav2vec_probe import Probe
+from auricle.training import Probe
 
 
 def parse_options() -> argparse.Namespace:

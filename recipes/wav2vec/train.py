@@ -4,24 +4,23 @@
 python recipes/wav2vec/train.py hparams/pretrain.yaml --data_folder=/my/audio
 """
 
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.data import augment, crop
+from auricle.data import augment, crop, scan_in_pieces
 from auricle.encoders import Wav2Vec2, encoder_of, normalises
+from auricle.training import PretrainingBrain
 from wav2vec_loss import Predictions, predict, score
 from wav2vec_masking import MIN_FRAMES
-from wav2vec_prepare import prepare
-from wav2vec_probe import PROBE_KEYS, Probe
 
 
-class Pretrain(auricle.StepBrain):
-    free_keys = frozenset({"collapse_patience", "stall_patience", *PROBE_KEYS})
-    data_keys = frozenset({"eval_crop_seconds"})
+class Pretrain(PretrainingBrain):
+    free_keys = PretrainingBrain.free_keys | {"collapse_patience", "stall_patience"}
+    method = "wav2vec 2.0"
+    encoder: Wav2Vec2
 
     def setup(self) -> None:
         self.model = self.modules["model"]
@@ -29,17 +28,6 @@ class Pretrain(auricle.StepBrain):
         self.score = self.compiled(score)
         # A tensor, or torch.compile would compile again for each value.
         self.temperature = torch.ones((), device=self.device)
-
-    def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
-        if self.hparams.probe_folder:
-            self.ranks.on_main(self.load_probe)
-
-    def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
-        if self.hparams.probe_folder and valid_set is None:
-            raise auricle.InputError("The probe reports with validation, and nothing is held out. Give --valid_csv.")
-
-    def load_probe(self) -> None:
-        self.probe = Probe(vars(self.hparams), encoder_of(self.model, self.encoder.normalises))
 
     def on_step_start(self, step: int) -> dict[str, float]:
         temperature = self.hparams.gumbel_temperature(step)
@@ -64,33 +52,12 @@ class Pretrain(auricle.StepBrain):
         stats["masked_share"] = (masked, len(batch) * predictions.frames)
         return auricle.Loss(per_frame * masked, masked, stats)
 
-    def probes_at(self, step: int) -> bool:
-        every = self.hparams.probe_every or self.hparams.valid_every or self.hparams.max_steps or 1
-        return bool(self.hparams.probe_folder) and (step % every == 0 or step >= self.hparams.max_steps)
-
-    def validates_at(self, step: int) -> bool:
-        return super().validates_at(step) or self.probes_at(step)
-
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        if stage == Stage.VALID and self.probes_at(self.step):
-            metrics["probe_cer"] = self.probe.character_error_rate(self.device, self.stop.check)
         config = self.model.config
         codes = config.num_codevector_groups * config.num_codevectors_per_group
         use = {"codes": codes, "perplexity": metrics["perplexity"], "share in use": metrics["perplexity"] / codes}
         self.log_table(f"Codebook use ({stage.name.lower()})", [use])
-        return metrics
-
-    def export(self, folder: Path) -> None:
-        origin = f"continued from `{self.hparams.init_from}`" if self.hparams.init_from else "from random weights"
-        card = (
-            f"# wav2vec 2.0, pre-trained with Auricle\n\nTrained for {self.step} updates, {origin}. It takes mono "
-            f"audio at {self.encoder.sample_rate} Hz and gives 50 frames a second. It has no head for any task: "
-            "fine-tune it, or load it with `AutoModel` and `AutoFeatureExtractor` to get features."
-        )
-        self.encoder.save(folder, card)
-
-    def card_entries(self) -> dict[str, object]:
-        return {"pipeline_tag": "feature-extraction"}
+        return super().summarise(stage, metrics, records)
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
@@ -108,4 +75,4 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
 
 
 if __name__ == "__main__":
-    auricle.main(Pretrain, prepare, dataio_prepare)
+    auricle.main(Pretrain, scan_in_pieces, dataio_prepare)

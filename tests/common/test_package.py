@@ -57,7 +57,7 @@ def test_the_command_copies_and_runs_other_scripts(tmp_path):
     assert (tmp_path / "mine/ctc_model.py").read_text() == (ROOT / "recipes/ctc/ctc_model.py").read_text()
     Started([main, "copy", "ctc", tmp_path / "mine"]).finish(2, "already exists")
     Started([main, "ctc", "transcribe", "--help"]).finish(says="--beam_size")
-    Started([main, "wave2vec"]).finish(2, "Choose from audio_llm, classifier")
+    Started([main, "wave2vec"]).finish(2, "Choose from audio_llm, bestrq")
     Started([ROOT / "tools/new_recipe.py", "birds", "--from", "classifier", "--into", tmp_path]).finish()
     assert "birds_model.build_model" in (tmp_path / "birds/hparams/classifier.yaml").read_text()
     with pytest.raises(auricle.InputError, match="cannot begin a module"):

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 import pytest
 
 from auricle.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, chart
-from auricle.reporting.verdict import judge
+from auricle.reporting.verdict import Verdict, judge, judge_probe
 from drill_processes import Injection, Started, checkpoints, read_metrics
 from support import CTC, ROOT, collapse, start, train, write_audio
 
@@ -29,13 +29,16 @@ class Page(HTMLParser):
 @pytest.mark.parametrize(
     ("word", "losses", "waiting", "valid"),
     [
-        ("starting", [5], 0, []),
-        ("learning", FALLING, 0.1, [(3, 0.5), (2.5, 0.4), (2.51, 0.41)]),
+        ("unmeasured", [5], 0, []),
+        ("unmeasured", FALLING, 0, []),
+        ("unmeasured", FALLING, 0, [(3, 0.5)]),
+        ("learning", FALLING, 0.1, [(3, 0.5), (2.5, 0.4), (2.51, 0.38)]),
+        ("learning", [4.6] * 6, 0, [(3, 0.5), (2.5, 0.4)]),
         ("learning", FALLING, 0, [(3, 0.5), (3.5, 0.4), (4, 0.3)]),
         ("overfitting", FALLING, 0, [(3, 0.5), (2, 0.3), (2.5, 0.4), (3, 0.4)]),
-        ("stalled", [4.6, 4.61, 4.59, 4.6, 4.6, 4.59], 0, []),
+        ("stalled", FALLING, 0, [(3, 0.997), (2.9, 0.996), (2.8, 0.997)]),
         ("stalled", FALLING[::-1], 0, []),
-        ("stalled", [9, 5, *[3] * 28], 0, []),
+        ("stalled", FALLING, 0, [(9, 0.9), (5, 0.5), *[(3, 0.3)] * 4]),
         ("stalled", [*[5] * 10, *[2] * 10, *[1] * 7, 4, 9, 12], 0, []),
         ("overfitting", [2, 1, 0.1, 0.02, 0.019, 0.022], 0, [(2, 2), (1, 1), (1.5, 1.5), (3, 3)]),
         ("collapsed", [*FALLING, None], 0, []),
@@ -46,6 +49,25 @@ def test_the_verdict(word, losses, waiting, valid):
     lines = [{"step": step, "loss": loss, "data_wait_share": waiting} for step, loss in enumerate(losses)]
     scores = [{"step": step, "loss": loss, "wer": wer} for step, (loss, wer) in enumerate(valid)]
     assert judge(lines, scores, {}, "wer", "lowest").word == word
+
+
+@pytest.mark.parametrize(
+    ("word", "usual", "probes"),
+    [
+        ("unmeasured", "learning", []),
+        ("stalled", "stalled", []),
+        ("unmeasured", "learning", [0.8]),
+        ("helping", "learning", [0.8, 0.9, 0.7]),
+        ("helping", "stalled", [0.8, 0.7]),
+        ("not helping", "learning", [0.8, 0.7, 0.79]),
+        ("harming", "learning", [0.8, 0.85]),
+    ],
+)
+def test_pre_training_is_judged_by_its_probe_whatever_its_loss_does(word, usual, probes):
+    valid = [{"step": step, "probe_cer": cer, "probe_cer_at_start": probes[0]} for step, cer in enumerate(probes)]
+    verdict = judge_probe(Verdict(usual, ""), [*valid, {"step": 9, "loss": 1}], "the same model untrained")
+    assert verdict.word == word
+    assert all(text in verdict.reason for text in (["0.800", "untrained"] if probes else ["--probe_folder"]))
 
 
 @pytest.mark.parametrize("values", [[0], [1, 1], [-3e-9, 2e-9], [1e12, 1e12 + 1], list(range(10000))])
@@ -68,6 +90,7 @@ def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
     page = Page(runs[0] / "report.html")
     assert not page.tags & {"script", "img", "link"} and "svg" in page.tags
     assert all(text in page.text for text in (f"valid/{evil}.wav", f"bad{evil}.wav", "<script>a</script>"))
+    assert "Not usable" in page.text and "of the characters are wrong" in page.text
     assert re.search(r"\nlr\s+5e-05\s+0.123\n", page.text)
     Started([ROOT / "tools/compare_runs.py", *runs, f"--output={tmp_path}/both.html"]).finish()
     page = Page(tmp_path / "both.html")

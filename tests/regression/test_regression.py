@@ -11,12 +11,12 @@ from support import NAMES, ROOT, SAMPLES, piano_piece, small_cnn, start
 @pytest.mark.parametrize("recipe", NAMES)
 def test_a_renamed_copy_outside_the_checkout_follows_the_recorded_curve(tmp_path, recipe):
     copy_recipe(recipe, tmp_path / "my recipes/mine", "mine")
-    assert not list(tmp_path.glob(f"*/mine/{recipe}_*")) and (tmp_path / "my recipes/mine/mine_prepare.py").exists()
+    assert not list(tmp_path.glob(f"*/mine/{recipe}_*")) and list(tmp_path.glob("*/mine/mine_*.py"))
     curve = loss_curve(recipe, tmp_path / "my recipes/mine/train.py", tmp_path)
     assert curve == pytest.approx(json.loads(CURVES.read_text())[recipe], rel=5e-3)
     page = (tmp_path / "run/report.html").read_text()
     shown = ("Codebook use", "Worst transcripts", "weakest first", "Answers (valid)", "image/png", "Before and after")
-    assert shown[NAMES.index(recipe)] in page and "Finished" in page
+    assert (*shown, "masked_share")[NAMES.index(recipe)] in page and "Finished" in page
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,8 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
     recipe, name = yaml.split("/")
     by_count = ["--batch_size=1", "--micro_batch_size=1"]
     options = {
-        "wav2vec": ["--update_seconds=0.5", "--crop_seconds=0.5"],
+        "wav2vec": ["--update_seconds=0.5", "--crop_seconds=0.5", "--probe_folder=null"],
+        "bestrq": ["--update_seconds=0.5", "--crop_seconds=0.5", "--probe_folder=null"],
         "ctc": ["--update_seconds=1", "--max_duration=1.5", f"--init_from={sources}/wav2vec"],
         "classifier": [*by_count, "--label_column=voice"],
         "audio_llm": ["--update_seconds=1", "--max_duration=1.5"],
@@ -50,6 +51,9 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "rewrite": [f"--model={sources}/model", f"--data_folder={sources}/data"],
     }[recipe] + {
         "wav2vec/continue": [f"--init_from={sources}/wav2vec"],
+        "bestrq/small": ["--micro_batch_seconds=1"],
+        "bestrq/continue": [f"--init_from={sources}/wav2vec"],
+        "ctc/small": ["--init_from=null", "--micro_batch_seconds=2"],
         "ctc/laptop": ["--init_from=openai/whisper-tiny"],
         "classifier/wav2vec": [f"--init_from={sources}/wav2vec"],
         "audio_llm/multitask": [f"--data_folder={sources}/corpora"],

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from drill_processes import Started, last_weights, read_metrics
 from regression.record import CURVES, loss_curve
 from regression.stored import use_export, work_in
-from support import NAMES, ROOT, forget_on_load
+from support import RELEASED_NAMES, ROOT, forget_on_load
 
 RELEASED = Path(__file__).with_name("released")
 RECIPES = {"today's": ROOT / "recipes", "the release's": RELEASED / "recipes"}
@@ -43,14 +43,14 @@ def carry_on(facts, command, **how):
     assert [line["loss"] for line in read_metrics(Path("run"))] == pytest.approx(facts["losses"], rel=1e-3), "losses"
 
 
-@pytest.mark.parametrize("recipe", NAMES)
+@pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_a_released_recipe_follows_its_curve(tmp_path, recipe):
     curve = loss_curve(recipe, RELEASED / "recipes" / recipe / "train.py", tmp_path)
     assert curve == pytest.approx(json.loads(CURVES.read_text())[recipe], rel=5e-3)
 
 
 @pytest.mark.parametrize("recipes", RECIPES)
-@pytest.mark.parametrize("recipe", NAMES)
+@pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_a_stored_export_opens_and_its_run_carries_on(unpack, recipe, recipes):
     facts = unpack(recipe)
     output = use_export(RECIPES[recipes], recipe)
@@ -58,7 +58,7 @@ def test_a_stored_export_opens_and_its_run_carries_on(unpack, recipe, recipes):
     carry_on(facts, [RECIPES[recipes] / recipe / "train.py", "hparams/tiny.yaml", *facts["options"]])
 
 
-@pytest.mark.parametrize("recipe", NAMES)
+@pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_a_stored_run_carries_on_from_its_own_settings(unpack, recipe):
     carry_on(unpack(recipe), [ROOT / "recipes" / recipe / "train.py", "run/hyperparams.yaml"])
 
@@ -69,7 +69,12 @@ def test_a_stored_run_carries_on_from_its_own_source(unpack):
 
 @pytest.mark.parametrize(
     ("recipe", "part"),
-    [*((recipe, "optimizer") for recipe in NAMES), ("ctc", "model"), ("ctc", "monitor"), ("diffusion", "average")],
+    [
+        *((recipe, "optimizer") for recipe in RELEASED_NAMES),
+        ("ctc", "model"),
+        ("ctc", "monitor"),
+        ("diffusion", "average"),
+    ],
 )
 def test_a_broken_restore_is_noticed(unpack, recipe, part):
     facts = unpack(recipe)

@@ -26,10 +26,11 @@ def test_wav2vec_survives(drill, fault):
     assert FAULTS[fault](drill)
 
 
-@pytest.mark.parametrize("recipe", ["ctc", "audio_llm", "diffusion", "rewrite"])
+@pytest.mark.parametrize("recipe", ["bestrq", "ctc", "audio_llm", "diffusion", "rewrite"])
 def test_other_recipes_survive(tmp_path, recipe):
     command = [str(ROOT / "recipes" / recipe / "train.py"), "hparams/tiny.yaml", *small_options(recipe, tmp_path)]
-    drill = Drill([*command, *["--layer_drop=0.3"] * (recipe == "ctc")], tmp_path, kills=0)
+    chances = {"ctc": "--layer_drop=0.3", "bestrq": "--layer_drop=0.3 --dropout=0.1 --noise_share=0.5"}
+    drill = Drill([*command, *chances.get(recipe, "").split()], tmp_path, kills=0)
     assert all(FAULTS[fault](drill) for fault in ("SIGTERM mid-accumulation", "resume on 3 ranks"))
 
 

@@ -39,3 +39,14 @@ def test_the_benchmark_runs_every_kind_of_contender(tmp_path):
     results = json.loads((tmp_path / "times.json").read_text())["results"]
     assert list(results) == ["auricle", "train.py", "transformers", "speechbrain+allocator"]
     assert all(row["audio_seconds_per_second"] == 2 / row["seconds"]["median"] for row in results.values())
+
+
+def test_the_benchmark_of_bestrq_runs_its_peers(tmp_path):
+    options = "--recipe=bestrq --size=tiny --clips=2 --seconds=1 --rounds=1 --warmup=1 --num_threads=1"
+    command = [ROOT / "tools/benchmark.py", *options.split(), "--only", "transformers", "speechbrain"]
+    Started([*command, f"--json={tmp_path}/times.json"]).finish()
+    assert list(json.loads((tmp_path / "times.json").read_text())["results"]) == [
+        "auricle",
+        "transformers",
+        "speechbrain",
+    ]

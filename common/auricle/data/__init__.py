@@ -9,6 +9,7 @@ from auricle.data.listings.folder import split_named_by
 from auricle.data.loader import Dataset, Draw, load_datasets
 from auricle.data.manifest import Manifest, data_root, given_tables, read_label, relative_name
 from auricle.data.mixing import mix
+from auricle.data.pieces import scan_in_pieces
 from auricle.data.scanning import scan
 from auricle.data.sets import data_sets
 from auricle.data.sources.audio_file import has_audio_suffix, measure_audio, read_audio
@@ -53,6 +54,7 @@ __all__ = [
     "relative_name",
     "row_clips",
     "scan",
+    "scan_in_pieces",
     "seed_globals",
     "split_named_by",
     "split_of_file",

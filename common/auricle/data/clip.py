@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from auricle.data.sources.audio_file import AudioFile
+from auricle.data.sources.cache import AudioCache
 from auricle.data.sources.source import AudioSource
 from auricle.data.windows import cut_windows
 
@@ -30,6 +32,7 @@ class Clip:
     reason: str = ""  # why it is left out, as a short phrase that can be counted
     detail: str = ""
     group: str = ""  # what a split keeps together; by default, the recording
+    cache: AudioCache | None = field(default=None, repr=False, compare=False)  # the loader's
 
     @property
     def stretch(self) -> tuple[object, ...]:
@@ -69,7 +72,10 @@ class Clip:
 
     def read(self, sample_rate: int) -> np.ndarray:
         """Its audio, as mono float32."""
-        return self.audio.read(sample_rate, self.start, self.stop)
+        read = partial(self.audio.read, sample_rate, self.start, self.stop)
+        if self.cache is None:
+            return read()
+        return self.cache.fetch(self.path, (self.channel, sample_rate, self.start, self.stop), read)
 
 
 class Rejection(NamedTuple):

@@ -12,6 +12,7 @@ from speechbrain.dataio.batch import PaddedBatch
 from auricle.data.batching import MicroBatch
 from auricle.data.clip import SPLITS, Clip, Rejection
 from auricle.data.manifest import Manifest, data_root
+from auricle.data.sources.cache import AudioCache
 from auricle.errors import AudioError
 from auricle.options import Options
 from auricle.seeds import derive_rng, seed_globals
@@ -56,11 +57,13 @@ class Dataset:
     manifest: Manifest
     example: MakeExample
     collate: Collate = PaddedBatch
+    cache: AudioCache | None = None  # the loop gives the training set one
 
     def __getitem__(self, task: Task) -> Loaded:
         examples, loaded = [], Loaded(None)
         for row in task.micro_batch.rows.tolist():
             clip = self.manifest[row]
+            clip.cache = self.cache
             key = (*task.key, row) if task.training else ("evaluation", row)
             try:
                 example = self._example(clip, key, task)

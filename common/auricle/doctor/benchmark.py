@@ -1,4 +1,4 @@
-"""Timing a wav2vec 2.0 step in Auricle and its peers.
+"""Timing a pre-training step in Auricle and its peers.
 
 Each contender has a process of its own and takes turns with Auricle's, so that each ratio compares steps that ran
 moments apart.

@@ -39,8 +39,10 @@ class Case:
 
 
 _SMALL_ENCODER = {"conv_channels": 32, "hidden_size": 64, "feed_forward_size": 128}
+_NO_PROBE = {"probe_folder": None}
 CASES = {
-    "wav2vec": Case({**_SMALL_ENCODER, "update_seconds": 6, "micro_batch_seconds": 3}, dropouts=("dropout",)),
+    "wav2vec": Case({**_SMALL_ENCODER, **_NO_PROBE, "update_seconds": 6, "micro_batch_seconds": 3}, ("dropout",)),
+    "bestrq": Case({**_NO_PROBE, "num_layers": 2, "fixed_accumulation": 2, "micro_batch_seconds": 3}, ("dropout",)),
     "ctc": Case({**_SMALL_ENCODER, "fixed_accumulation": 2, "micro_batch_seconds": 3}, dropouts=("dropout",)),
     "classifier": Case(
         {"label_column": "label", "window_seconds": 1, "batch_size": 8, "micro_batch_size": 4, "cnn_channels": [8, 16]},

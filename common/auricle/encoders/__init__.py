@@ -2,6 +2,7 @@
 
 from auricle.encoders import conformer, wav2vec, whisper  # noqa: F401
 from auricle.encoders.choice import encoder_of, frame_counter, is_speech_encoder, load_encoder
+from auricle.encoders.conformer_new import conformer_config, new_conformer
 from auricle.encoders.interface import Masks, SpeechEncoder
 from auricle.encoders.lora import add_lora, is_unmerged, merged_weights, name_source, save_adapter
 from auricle.encoders.mms import check_language, ensure_adapters, fetch_language, is_adapter_weight, save_language
@@ -23,6 +24,7 @@ __all__ = [
     "Wav2Vec2",
     "add_lora",
     "check_language",
+    "conformer_config",
     "count_frames",
     "encoder_of",
     "ensure_adapters",
@@ -35,6 +37,7 @@ __all__ = [
     "load_encoder",
     "merged_weights",
     "name_source",
+    "new_conformer",
     "normalises",
     "save_adapter",
     "save_language",

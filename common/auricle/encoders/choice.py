@@ -1,11 +1,14 @@
 """From a model, or its name, to the encoder of its family."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from auricle.encoders import lora, mms
 from auricle.encoders.interface import SpeechEncoder
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, read_extractor, read_model_file
+
+Normalises = bool | Literal["auto"] | None
 
 
 def load_encoder(
@@ -25,14 +28,15 @@ def load_encoder(
     return encoder
 
 
-def encoder_of(model: Pretrained, normalises: bool | None = None) -> SpeechEncoder:
-    """For a model that is already built, with or without a head. `normalises` overrides its feature extractor."""
-    return _family(model.config.model_type, "This")(model, normalises)
+def encoder_of(model: Pretrained, normalises: Normalises = None) -> SpeechEncoder:
+    """For a model that is already built, with or without a head. True or False overrides its feature extractor."""
+    return _family(model.config.model_type, "This")(model, None if normalises == "auto" else normalises)
 
 
-def frame_counter(source: str | None) -> Callable[[int], int]:
-    """From samples to frames, without loading any weights. With no source, for a new wav2vec 2.0 model."""
-    config, extractor = (_config_of(source), read_extractor(source)) if source else ({"model_type": "wav2vec2"}, {})
+def frame_counter(source: str | None, new_config: Pretrained | None = None) -> Callable[[int], int]:
+    """From samples to frames, without loading any weights. With no source, for a new model: by default, wav2vec 2.0."""
+    new = new_config.to_dict() if new_config else {"model_type": "wav2vec2"}
+    config, extractor = (_config_of(source), read_extractor(source)) if source else (new, {})
     return _family(config.get("model_type"), source).frame_counter(config, extractor)
 
 

@@ -1,20 +1,15 @@
 """Wav2Vec2-BERT: a conformer over stacked mel frames."""
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from auricle.encoders import conformer_fast
-from auricle.encoders.blocks import masked, rate_of, surviving, within
+from auricle.encoders.blocks import masked, rate_of, surviving
 from auricle.encoders.interface import Compile, Count, Entries, Masks, SpeechEncoder
 from auricle.encoders.plain import subsampling
+from auricle.encoders.spectra import HOP, USUAL_BANDS, WINDOW, kaldi_filter_bank, normalised_spectra, stacked
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
 from auricle.nn.functional import dropout
-from auricle.nn.mel import MelSpectrogram
-
-_WINDOW, _HOP, _FFT_SIZE, _USUAL_BANDS = 400, 160, 512, 80  # transformers' extractor fixes the first three
-_PRE_EMPHASIS, _FULL_SCALE, _FLOOR = 0.97, 2.0**15, 2.0**-23
 
 
 class Conformer(SpeechEncoder):
@@ -35,8 +30,8 @@ class Conformer(SpeechEncoder):
                 f"This model takes {width} inputs, and its feature extractor stacks {stack} frames of {bands} bands. "
                 "They must agree, with an even stride. Correct its preprocessor_config.json."
             )
-        self.shortest = _WINDOW + (stack - 1) * _HOP
-        self.body.mel = _kaldi_filter_bank(self.extractor).to(model.device)  # no weights, but it moves with the model
+        self.shortest = WINDOW + (stack - 1) * HOP
+        self.body.mel = kaldi_filter_bank(self.extractor, model)
         self._layer = conformer_fast.layer
 
     @classmethod
@@ -49,28 +44,26 @@ class Conformer(SpeechEncoder):
 
     @property
     def hop(self) -> int:
-        return _HOP * self.extractor.stride * subsampling(self.model.config)
+        return HOP * self.extractor.stride * subsampling(self.model.config)
 
     def model_inputs(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[clips, frames, stacked bands]: log-mel levels, with each band normalised over its clip."""
-        with torch.autocast(waves.device.type, enabled=False):
-            levels = self.body.mel(waves * _FULL_SCALE).clamp(min=_FLOOR).log()
-            real = torch.ones_like(levels[..., :1], dtype=torch.bool)
-            if lengths is not None:
-                real = within(_count_spectra(lengths), levels.shape[1])[..., None]
-            count = real.sum(1, keepdim=True)
-            levels = levels - levels[:, :1]  # so that a band that never changes comes out as exactly 0
-            centred = (levels - (levels * real).sum(1, keepdim=True) / count) * real
-            variance = centred.square().sum(1, keepdim=True) / (count - 1)
-            filler, stack = self.extractor.padding_value, self.extractor.stride
-            scaled = torch.where(real, centred * (variance + 1e-7).rsqrt(), filler)
-        frames = _count_stacks(scaled.shape[1], stack)
-        padded = F.pad(scaled, (0, 0, 0, 1), value=filler)
-        return padded[:, : frames * stack].reshape(waves.shape[0], frames, stack * scaled.shape[2])
+        filler, stack = self.extractor.padding_value, self.extractor.stride
+        spectra = normalised_spectra(self.body.mel, waves, None if lengths is None else _count_spectra(lengths), filler)
+        return stacked(spectra, _count_stacks(spectra.shape[1], stack), stack, filler)
 
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
+        return self._encode(self.model_inputs(inputs, lengths), lengths, layer, masks)
+
+    def spectra(self, waves: Tensor) -> Tensor:
+        return super().spectra(waves) if self.untested else self.model_inputs(waves)
+
+    def given_spectra(self, waves: Tensor, spectra: Tensor, masks: Masks | None) -> Tensor:
+        return self(waves, masks=masks) if self.untested else self._encode(spectra, None, None, masks)
+
+    def _encode(self, spectra: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
         projection, encoder = self.body.feature_projection, self.body.encoder
-        hidden = projection.projection(projection.layer_norm(self.model_inputs(inputs, lengths)))
+        hidden = projection.projection(projection.layer_norm(spectra))
         hidden = masked(dropout(hidden, rate_of(projection.dropout)), masks, self.body)
         hidden = dropout(hidden, rate_of(encoder.dropout))
         valid = None if lengths is None else self.valid_frames(hidden, lengths)
@@ -90,25 +83,14 @@ class Conformer(SpeechEncoder):
 
 def _stack_size(config: Pretrained, extractor: Entries) -> int:
     """A model with no feature extractor is taken to stack as many frames as fill its input."""
-    bands = int(str(extractor.get("num_mel_bins", _USUAL_BANDS)))
+    bands = int(str(extractor.get("num_mel_bins", USUAL_BANDS)))
     return int(str(extractor.get("stride", config.feature_projection_input_dim // bands)))
 
 
 def _count_spectra(samples: Count) -> Count:
-    return (samples - _WINDOW) // _HOP + 1
+    return (samples - WINDOW) // HOP + 1
 
 
 def _count_stacks(spectra: Count, size: int) -> Count:
     """The extractor pads to an even count, and a stack is real if its second spectrum is."""
     return (spectra + (1 if size > 2 else 0)) // size
-
-
-def _kaldi_filter_bank(extractor: Pretrained) -> MelSpectrogram:
-    window, filters = torch.from_numpy(extractor.window), torch.from_numpy(extractor.mel_filters).float()
-    return MelSpectrogram(window, _HOP, filters, fft_size=_FFT_SIZE, exportable=True, shaping=_emphasised)
-
-
-def _emphasised(frames: Tensor) -> Tensor:
-    """Kaldi takes out each frame's mean, and then stresses its high frequencies."""
-    frames = frames - frames.mean(-1, keepdim=True)
-    return frames - _PRE_EMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=-1)

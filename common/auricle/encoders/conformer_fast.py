@@ -7,7 +7,7 @@ from torch import Tensor
 from auricle.encoders.blocks import feed_forward, join_heads, rate_of, split_heads
 from auricle.encoders.switches import Switches, free
 from auricle.export.pretrained import Pretrained
-from auricle.nn.functional import attention, convolve, dropout
+from auricle.nn.functional import Distances, attention, convolve, dropout
 
 SWITCHES: Switches = {
     **free("hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act layer_norm_eps"),
@@ -22,14 +22,11 @@ SWITCHES: Switches = {
 
 
 def positions(encoder: Pretrained, hidden: Tensor) -> Tensor | None:
-    """What all layers share: rotary's cosines and sines, or the embedding's row for each pair of frames."""
+    """What all layers share: rotary's cosines and sines."""
     config, places = encoder.config, torch.arange(hidden.shape[1], device=hidden.device)
     if config.position_embeddings_type == "rotary":
         angles = (places[:, None] * encoder.embed_positions.inv_freq).repeat(1, 2)[:, None]
         return torch.stack([angles.cos(), angles.sin()])
-    if config.position_embeddings_type == "relative_key":
-        left, right = config.left_max_position_embeddings, config.right_max_position_embeddings
-        return (places - places[:, None]).clamp(-left, right) + left
     return None
 
 
@@ -43,16 +40,15 @@ def layer(block: Pretrained, hidden: Tensor, valid: Tensor | None, places: Tenso
 
 
 def _self_attention(block: Pretrained, hidden: Tensor, valid: Tensor | None, places: Tensor | None) -> Tensor:
-    kind, heads, turned, bias = block.position_embeddings_type, block.num_heads, hidden, None
-    if places is not None and kind == "rotary":
-        turned = _rotated(hidden.unflatten(2, (heads, -1)), places).flatten(2)
+    turned, distances = hidden, None
+    if places is not None:
+        turned = _rotated(hidden.unflatten(2, (block.num_heads, -1)), places).flatten(2)
+    if block.position_embeddings_type == "relative_key":
+        distances = Distances(block.distance_embedding.weight, block.left_max_position_embeddings)
     projected = (block.linear_q(turned), block.linear_k(turned), block.linear_v(hidden))
-    query, key, value = (split_heads(x, heads) for x in projected)
-    if places is not None and kind == "relative_key":
-        # One product for each distance, and not for each pair of frames.
-        by_distance = F.linear(query, block.distance_embedding.weight * block.head_size**-0.5)
-        bias = by_distance.gather(3, places.expand(*query.shape[:2], -1, -1))
-    return block.linear_out(join_heads(attention(query, key, value, valid, rate_of(block.dropout), bias)))
+    query, key, value = (split_heads(x, block.num_heads) for x in projected)
+    mixed = attention(query, key, value, valid, rate_of(block.dropout), distances=distances)
+    return block.linear_out(join_heads(mixed))
 
 
 def _rotated(x: Tensor, places: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 from auricle.data.waves import normalise
 from auricle.encoders import plain
 from auricle.encoders.blocks import Masks
+from auricle.encoders.spectra import HOP, kaldi_filter_bank, normalised_spectra, stacked
 from auricle.encoders.switches import Switches, untested_switches
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, load_model, read_extractor, read_model_file, save_model
@@ -161,6 +162,19 @@ class SpeechEncoder(ABC):
     def model_inputs(self, waves: Tensor) -> Tensor:
         """What the feature extractor would hand the model."""
         return waves
+
+    def spectra(self, waves: Tensor) -> Tensor:
+        """[clips, frames, stacked bands]: the normalised log-mel spectra that each output frame stands for."""
+        if not hasattr(self.body, "kaldi_bank"):
+            from transformers import SeamlessM4TFeatureExtractor
+
+            self.body.kaldi_bank = kaldi_filter_bank(SeamlessM4TFeatureExtractor(), self.model)
+        levels = normalised_spectra(self.body.kaldi_bank, waves, None, filler=0.0)
+        return stacked(levels, self.count_frames(waves.shape[1]), self.hop // HOP)
+
+    def given_spectra(self, waves: Tensor, spectra: Tensor, masks: Masks | None) -> Tensor:
+        """The output for unpadded clips whose `spectra` are at hand. A family that runs on them saves that work."""
+        return self(waves, masks=masks)
 
     def new_head(self, tokens: int, convolutions: int = 0, width: int = 0) -> None:
         """Give the model a CTC head with random weights."""

@@ -1,7 +1,16 @@
 """Layers and operations that more than one recipe uses."""
 
-from auricle.nn.functional import dropout, recomputed, scale_gradient, take_frames, to_device
+from auricle.nn.functional import dropout, highest, recomputed, scale_gradient, take_frames, to_device
 from auricle.nn.masking import SpanMask
 from auricle.nn.mel import MelSpectrogram
 
-__all__ = ["MelSpectrogram", "SpanMask", "dropout", "recomputed", "scale_gradient", "take_frames", "to_device"]
+__all__ = [
+    "MelSpectrogram",
+    "SpanMask",
+    "dropout",
+    "highest",
+    "recomputed",
+    "scale_gradient",
+    "take_frames",
+    "to_device",
+]

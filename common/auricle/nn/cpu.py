@@ -124,19 +124,34 @@ class WinogradWeightGradient(torch.autograd.Function):
 class Attention(torch.autograd.Function):
     """Attention for training, on [clips, heads, frames, width], with an optional bias per clip and key.
 
+    `by_distance`, [clips, heads, frames, distances], is added to the scores of the keys from `nearest` frames after
+    each query on. Its last entry also serves all keys beyond.
+
     torch's fused CPU kernel has a slow backward pass, and with dropout falls back to fp32 over the whole
     batch. This goes a few clips at a time, so the scores stay in cache, and keeps three bytes per score.
     """
 
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout: float) -> Tensor:
+    def forward(
+        ctx: Any,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        bias: Tensor | None,
+        dropout: float,
+        by_distance: Tensor | None = None,
+        nearest: int = 0,
+    ) -> Tensor:
         ctx.scale, ctx.gain = query.shape[-1] ** -0.5, 1 / (1 - dropout)
         query, key, value = (query * ctx.scale).contiguous(), key.contiguous(), value.contiguous()
         at_once = max(1, _SCORES_IN_CACHE // (query.shape[1] * query.shape[2] * key.shape[2]))
         ctx.groups = [slice(start, start + at_once) for start in range(0, len(query), at_once)]
+        ctx.band = None if by_distance is None else _Band(query.shape[2], by_distance.shape[3], nearest, query.dtype)
         output, kept = torch.empty_like(query), []
         for clips in ctx.groups:
             scores = query[clips] @ key[clips].mT
+            if by_distance is not None:
+                ctx.band.add(by_distance[clips], scores)
             if bias is not None:
                 scores += bias[clips]
             weights, mask = scores.softmax(-1), keep_mask(scores.shape, dropout) if dropout else None
@@ -151,6 +166,7 @@ class Attention(torch.autograd.Function):
         query, key, value, *kept = ctx.saved_tensors
         grad = (grad * ctx.gain).contiguous()
         grad_query = torch.empty_like(query)
+        grad_distances = ctx.band and query.new_empty(*query.shape[:2], *ctx.band.keys.shape)
         # Transposed, so that the products below turn the narrow operand round and not the scores.
         grad_key, grad_value = key.new_empty(key.mT.shape), value.new_empty(value.mT.shape)
         for clips, weights, mask in zip(ctx.groups, kept[::2], kept[1::2], strict=True):
@@ -163,4 +179,27 @@ class Attention(torch.autograd.Function):
             grad_scores = torch.ops.aten._softmax_backward_data(grad_weights, weights, -1, weights.dtype)
             torch.matmul(grad_scores, key[clips], out=grad_query[clips])
             torch.matmul(query[clips].mT, grad_scores, out=grad_key[clips])
-        return grad_query.mul_(ctx.scale), grad_key.mT, grad_value.mT, None, None
+            if ctx.band:
+                ctx.band.collect(grad_scores, grad_distances[clips])
+        grads = grad_query.mul_(ctx.scale), grad_key.mT, grad_value.mT, None, None, grad_distances, None
+        return grads[: len(ctx.needs_input_grad)]
+
+
+class _Band:
+    """Where each query's entries by distance lie among its scores, so that none is spread out to a table of its own."""
+
+    def __init__(self, frames: int, distances: int, nearest: int, dtype: torch.dtype) -> None:
+        places = torch.arange(frames)
+        keys = places[:, None] + nearest + torch.arange(distances)
+        self.keys = keys.clamp(0, frames - 1)
+        self.is_inside = (self.keys == keys).to(dtype)
+        self.is_beyond = (places > keys[:, -1:]).to(dtype)
+
+    def add(self, by_distance: Tensor, scores: Tensor) -> None:
+        scores.scatter_add_(3, self.keys.expand_as(by_distance), by_distance * self.is_inside)
+        scores.addcmul_(by_distance[..., -1:], self.is_beyond)
+
+    def collect(self, grad_scores: Tensor, grad: Tensor) -> None:
+        """The gradient of `add`. It uses up `grad_scores`."""
+        torch.mul(grad_scores.gather(3, self.keys.expand_as(grad)), self.is_inside, out=grad)
+        grad[..., -1] += grad_scores.mul_(self.is_beyond).sum(3)

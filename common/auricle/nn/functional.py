@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,13 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from auricle.nn import cpu
+
+
+class Distances(NamedTuple):
+    """Attention's learnt vectors for how far a key lies after its query. The first and last serve all beyond them."""
+
+    vectors: Tensor  # [distances, width]
+    left: int  # how many of them are for keys before the query
 
 
 def dropout(x: Tensor, probability: float, residual: Tensor | None = None) -> Tensor:
@@ -23,17 +30,42 @@ def dropout(x: Tensor, probability: float, residual: Tensor | None = None) -> Te
 
 
 def attention(
-    query: Tensor, key: Tensor, value: Tensor, valid: Tensor | None, dropout: float, bias: Tensor | None = None
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    valid: Tensor | None,
+    dropout: float,
+    bias: Tensor | None = None,
+    distances: Distances | None = None,
 ) -> Tensor:
-    """Attention on [clips, heads, frames, width]. `valid` is False at padded keys. `bias` is added to the scores."""
+    """Attention on [clips, heads, frames, width]. `valid` is False at padded keys. `bias` is added to the scores.
+
+    In its place, `distances` are added to the keys, by how far each lies after its query.
+    """
     allowed = None if valid is None else valid[:, None, None, :]
+    if bias is None and (dropout > 0 or query.requires_grad) and cpu.applies_to(query):
+        padding = None if allowed is None else torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
+        if distances is None:
+            return cpu.Attention.apply(query, key, value, padding, dropout)
+        # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
+        vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
+        by_distance = F.linear(query.transpose(1, 2), vectors).transpose(1, 2)
+        return cpu.Attention.apply(query, key, value, padding, dropout, by_distance, -distances.left)
+    if distances is not None:
+        # One product for each distance, and not for each pair of frames.
+        places = torch.arange(query.shape[2], device=query.device)
+        rows = (places - places[:, None] + distances.left).clamp(0, len(distances.vectors) - 1)
+        by_distance = F.linear(query, distances.vectors * query.shape[3] ** -0.5)
+        bias = by_distance.gather(3, rows.expand(*query.shape[:2], -1, -1))
     if bias is not None:
         bias = bias if allowed is None else torch.where(allowed, bias, -torch.inf)
         return F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype), dropout)
-    if (dropout > 0 or query.requires_grad) and cpu.applies_to(query):
-        bias = None if allowed is None else torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
-        return cpu.Attention.apply(query, key, value, bias, dropout)
     return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+
+
+def highest(scores: Tensor) -> Tensor:
+    """`argmax` over the last axis of fp32 scores. On a CPU, numpy's is ten times as fast as torch's."""
+    return torch.from_numpy(scores.detach().numpy().argmax(-1)) if cpu.applies_to(scores) else scores.argmax(-1)
 
 
 def convolve(

@@ -17,7 +17,7 @@ import jinja2
 from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
 from auricle.reporting import charts
-from auricle.reporting.verdict import Lines, judge
+from auricle.reporting.verdict import Amend, Lines, judge
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,9 @@ def read_metrics(folder: Path) -> Lines:
     return lines
 
 
-def write_report(outputs: Outputs, alarms: Mapping[str, str], best_metric: str, best_is: str) -> None:
+def write_report(
+    outputs: Outputs, alarms: Mapping[str, str], best_metric: str, best_is: str, amend: Amend | None = None
+) -> None:
     """From the files in the run folder. A report that cannot be written never stops a run."""
     folder = outputs.folder
     try:
@@ -49,7 +51,7 @@ def write_report(outputs: Outputs, alarms: Mapping[str, str], best_metric: str, 
         page = template("report.html").render(
             title=folder.resolve().name,
             recipe=record.get("recipe", ""),
-            verdict=judge(by_stage["train"], by_stage["valid"], alarms, best_metric, best_is),
+            verdict=judge(by_stage["train"], by_stage["valid"], alarms, best_metric, best_is, amend),
             status=read_json(folder / "status.json"),
             step=step,
             epoch=by_stage["train"] and by_stage["train"][-1].get("epoch"),

@@ -1,11 +1,13 @@
-"""How a run is going, in a word and a sentence."""
+"""How a run is going, in a word and a sentence. Only held-out results can earn it a good word."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
 Lines = list[dict[str, Any]]  # of metrics.jsonl
 _MOST_WAITING = 0.3
+_LEAST_GAIN = 0.005  # of a held-out score, as a share of it
+_PROBE_NOISE = 0.02  # about what another seed moves a probe's error rate
 
 
 class Verdict(NamedTuple):
@@ -13,24 +15,60 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def judge(train: Lines, valid: Lines, alarms: Mapping[str, str], best_metric: str, best_is: str) -> Verdict:
+Amend = Callable[[Verdict, Lines], Verdict]
+
+
+def judge(
+    train: Lines, valid: Lines, alarms: Mapping[str, str], best_metric: str, best_is: str, amend: Amend | None = None
+) -> Verdict:
     """The gravest that applies. `alarms` are what the guards hold wrong just now, by their word."""
-    losses = [line["loss"] for line in train if line.get("loss") is not None]
     if train and train[-1].get("loss") is None:
         return Verdict("collapsed", "The last updates were all skipped, as their loss or gradient was not finite.")
     for word in ("collapsed", "stalled"):
         if word in alarms:
             return Verdict(word, alarms[word])
+    found = _diverging(train) or _overfitting(train, valid, best_metric, best_is)
+    found = found or _progress(valid, best_metric, best_is)
+    found = amend(found, valid) if amend else found
     waiting = fmean(line.get("data_wait_share") or 0.0 for line in train[-5:]) if train else 0.0
-    if len(losses) < 3:
-        found = Verdict("starting", "It takes three lines of training metrics to tell.")
-    else:
-        found = _overfitting(train, valid, best_metric, best_is) or _progress(losses, valid)
-    if waiting > _MOST_WAITING and found.word in ("starting", "learning"):
-        return Verdict(
-            "waiting for data", f"{waiting:.0%} of the time goes to waiting for examples. Raise num_workers."
+    if waiting <= _MOST_WAITING:
+        return found
+    word = "waiting for data" if found.word in ("unmeasured", "learning", "helping") else found.word
+    return Verdict(word, f"{found.reason} {waiting:.0%} of the time goes to waiting for examples. Raise num_workers.")
+
+
+def judge_probe(usual: Verdict, valid: Lines, start: str) -> Verdict:
+    """For pre-training, whose loss can fall while the model gets no more useful. `start` names the model at step 0."""
+    is_going_wrong = usual.word in ("stalled", "overfitting")
+    probed = [line for line in valid if line.get("probe_cer_at_start") is not None]
+    if not probed:
+        advice = (
+            "Whether the model is of any use is unmeasured: a lower pre-training loss does not show that. To measure "
+            "it, add --probe_folder with ten minutes or more of transcribed audio, or fine-tune with and without it."
         )
-    return found
+        return Verdict(usual.word if is_going_wrong else "unmeasured", f"{usual.reason} {advice}")
+    now, before, step = probed[-1]["probe_cer"], probed[-1]["probe_cer_at_start"], probed[-1]["step"]
+    if step == 0:
+        return Verdict(
+            "unmeasured", f"The probe has a character error rate of {before:.3f} on {start}. That is to beat."
+        )
+    found = f"On held-out clips, the probe's character error rate is {now:.3f}, against {before:.3f} for {start}."
+    if now > before - _PROBE_NOISE:
+        word = "harming" if now > before + _PROBE_NOISE else "not helping"
+        return Verdict(word, f"{found} Train for longer, or try another probe_layer. Do not count on this model yet.")
+    return Verdict("helping", f"{found} {usual.reason}" if is_going_wrong else found)
+
+
+def _diverging(train: Lines) -> Verdict | None:
+    """A training loss proves nothing when it falls, but it does when it shoots up."""
+    losses = [line["loss"] for line in train if line.get("loss") is not None]
+    if len(losses) < 3:
+        return None
+    third = len(losses) // 3
+    lowest = min(fmean(part) for part in (losses[:third], losses[third:-third], losses[-third:]))
+    if (latest := fmean(losses[-2:])) > lowest + 0.5 * abs(lowest):
+        return Verdict("stalled", f"The training loss has risen from {lowest:.4g} to {latest:.4g}. Lower lr.")
+    return None
 
 
 def _overfitting(train: Lines, valid: Lines, metric: str, best_is: str) -> Verdict | None:
@@ -52,21 +90,20 @@ def _overfitting(train: Lines, valid: Lines, metric: str, best_is: str) -> Verdi
     return None
 
 
-def _progress(losses: list[float], valid: Lines) -> Verdict:
-    """By thirds of the run, as the drop of its first steps says nothing about the present."""
-    third = len(losses) // 3
-    first, middle, last = (fmean(part) for part in (losses[:third], losses[third:-third], losses[-third:]))
-    latest, lowest = fmean(losses[-2:]), min(first, middle, last)
-    if latest > lowest + 0.5 * abs(lowest):
-        return Verdict("stalled", f"The training loss has risen from {lowest:.4g} to {latest:.4g}. Lower lr.")
-    scores = [line["loss"] for line in valid if line.get("loss") is not None]
-    validation_gains = len(scores) > 1 and scores[-1] < min(scores[:-1]) - 0.01 * abs(scores[-1])
-    if validation_gains or last < min(first, middle) - 0.005 * abs(last):
-        return Verdict(
-            "learning", f"Over the run's three thirds, the training loss was {first:.4g}, {middle:.4g} and {last:.4g}."
-        )
-    return Verdict(
-        "stalled",
-        f"The training loss has stopped falling: over the run's three thirds it was {first:.4g}, {middle:.4g} and "
-        f"{last:.4g}. If the scores are good, it has learnt what it can. If not, try another lr.",
+def _progress(valid: Lines, metric: str, best_is: str) -> Verdict:
+    """The last third of the validations against those before, as a run's first gains say nothing about the present."""
+    scored = [line for line in valid if line.get(metric) is not None]
+    if not scored:
+        return Verdict("unmeasured", "Nothing has been validated, and a training loss does not show what was learnt.")
+    if len(scored) == 1:
+        found = f"The validation {metric} is {scored[0][metric]:.4g} at step {scored[0]['step']:,}."
+        return Verdict("unmeasured", f"{found} It takes a second validation to see a trend.")
+    sign, cut = -1 if best_is == "highest" else 1, len(scored) - max(1, len(scored) // 3)
+    earlier, recent = (min(part, key=lambda line: sign * line[metric]) for part in (scored[:cut], scored[cut:]))
+    found = (
+        f"The validation {metric} went from {earlier[metric]:.4g} at step {earlier['step']:,} "
+        f"to {recent[metric]:.4g} at step {recent['step']:,}."
     )
+    if sign * (earlier[metric] - recent[metric]) > _LEAST_GAIN * abs(earlier[metric]):
+        return Verdict("learning", found)
+    return Verdict("stalled", f"{found} If that is good, it has learnt what it can. If not, try another lr.")

@@ -9,6 +9,8 @@ from auricle.training.optim.muon import Muon
 from auricle.training.optim.schedules import GumbelTemperature, LearningRateSchedule
 from auricle.training.parallel.gradients import set_lr_share
 from auricle.training.parallel.ranks import Ranks
+from auricle.training.pretraining import PretrainingBrain
+from auricle.training.probe import Probe
 from auricle.training.step_counter import StepCounter
 
 __all__ = [
@@ -19,6 +21,8 @@ __all__ = [
     "GumbelTemperature",
     "LearningRateSchedule",
     "Muon",
+    "PretrainingBrain",
+    "Probe",
     "Ranks",
     "StallGuard",
     "StepCounter",

@@ -17,6 +17,7 @@ from speechbrain.utils.checkpoints import Checkpoint
 from auricle import devices
 from auricle.data.loader import Batch, Dataset
 from auricle.encoders import SpeechEncoder, encoder_of
+from auricle.encoders.choice import Normalises
 from auricle.export.pretrained import Pretrained
 from auricle.files.ownership import Outputs
 from auricle.hparams.tracking import Namespace
@@ -25,6 +26,7 @@ from auricle.reporting.exhibits import save_image, save_table
 from auricle.reporting.loggers import Logger
 from auricle.reporting.report import write_report
 from auricle.reporting.summaries import describe_parameters
+from auricle.reporting.verdict import Lines, Verdict
 from auricle.run.signals import StopRequest
 from auricle.training.evaluation import evaluate
 from auricle.training.loop import TrainingLoop
@@ -115,6 +117,10 @@ class StepBrain(speechbrain.Brain):
         """The metrics of a whole validation or test, given its means and records. Runs on the main rank only."""
         return metrics
 
+    def judge(self, usual: Verdict, valid: Lines) -> Verdict:
+        """The report's verdict, given the one that the trend of `best_metric` earns, and all validations so far."""
+        return usual
+
     def export(self, folder: Path) -> None:
         """Write the model for use elsewhere into an empty folder. Runs on the main rank only."""
 
@@ -138,7 +144,7 @@ class StepBrain(speechbrain.Brain):
         """`function`, through `torch.compile` if the run asks for it. Weights keep their names either way."""
         return torch.compile(function, dynamic=True) if self.harness.options.compile else function
 
-    def speech_encoder(self, model: Pretrained, normalises: bool | None = None) -> SpeechEncoder:
+    def speech_encoder(self, model: Pretrained, normalises: Normalises = None) -> SpeechEncoder:
         """The encoder of a model's family, set up as this run asks. In the trial it drops no layers."""
         encoder = encoder_of(model, normalises)
         encoder.compile_with(self.compiled)
@@ -193,7 +199,7 @@ class StepBrain(speechbrain.Brain):
         options, guards = self.harness.options, self.harness.parts.guards
         alarms = {guard.verdict: guard.complaint() for guard in guards if guard.has_lost_patience}
         if self.ranks.is_main:
-            write_report(self.harness.outputs, alarms, options.best_metric, options.best_is)
+            write_report(self.harness.outputs, alarms, options.best_metric, options.best_is, self.judge)
 
     def print_trainable_parameters(self) -> None:
         """`fit` prints the overview, once `setup` has frozen what it freezes."""

@@ -66,6 +66,10 @@ class CollapseGuard(Guard):
 
     groups: int = 2
     codes_per_group: float = 1.5
+    advice: str = (
+        "The usual cures: lower lr, raise warmup_share, diversity_weight or update_seconds, and check that the audio "
+        "is not mostly silence."
+    )
 
     def looks_wrong(self, metrics: Mapping[str, float]) -> bool:
         return metrics.get("perplexity", float("inf")) < self.groups * self.codes_per_group
@@ -79,8 +83,7 @@ class CollapseGuard(Guard):
     def act(self, step: int, metrics: Mapping[str, float]) -> None:
         raise ModelHarmed(
             f"Codebook collapse: perplexity is {metrics['perplexity']:.2f} over {self.groups} groups, and has been "
-            f"that low since step {self.wrong_since}, so nearly all frames share one code. The usual cures: lower lr, "
-            "raise warmup_share, diversity_weight or update_seconds, and check that the audio is not mostly silence."
+            f"that low since step {self.wrong_since}, so nearly all frames share one code. {self.advice}"
         )
 
 

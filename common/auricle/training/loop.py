@@ -5,15 +5,18 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
 from speechbrain import Stage
 
+from auricle import devices
 from auricle.data.batching import Epochs
 from auricle.data.loader import Dataset
 from auricle.data.plan import Update, busiest_load, plan_updates
+from auricle.data.sources.cache import AudioCache
 from auricle.errors import GuardError, InputError, Interrupted
 from auricle.progress import progress_bar
 from auricle.run.folder import RunFolder
@@ -39,7 +42,7 @@ class TrainingLoop:
         self.options, self.parts = options, parts = brain.harness.options, brain.harness.parts
         self.counter, self.checkpointer = parts.step_counter, parts.checkpointer
         self.epochs = Epochs(train_set.manifest.durations, parts.micro_batching(), options.seed)
-        self.feed = Feed(train_set, brain, options.seed)
+        self.feed = Feed(replace(train_set, cache=self._audio_cache(train_set)), brain, options.seed)
         self.monitor = Monitor(self.ranks, parts.guards)
         self.profiler = Profiler(options.profile_steps, Path(options.output_folder, "profile"), self.ranks.rank)
         brain.optimizer = make_optimizer(brain.opt_class, brain.modules)
@@ -73,6 +76,13 @@ class TrainingLoop:
             self.gradients.abandon()
             self._save(observe=False)
             raise
+
+    def _audio_cache(self, train_set: Dataset) -> AudioCache | None:
+        """Each process that reads has its own, and they share the node's allowance."""
+        on_node = min(int(self.options.audio_cache_gb * 1e9), devices.memory_of(torch.device("cpu"), 1) // 4)
+        each = on_node // (self.ranks.count_on_node * max(1, self.brain.num_workers))
+        cache = AudioCache(each, train_set.manifest.durations.sum())
+        return cache if cache.share else None
 
     def _resume(self) -> None:
         brain = self.brain

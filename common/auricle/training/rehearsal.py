@@ -50,12 +50,15 @@ def rehearse(loop: TrainingLoop, held_out: Dataset | None) -> Rehearsal:
 
     brain.step, brain.harness.phase = max(1, steps), Phase.TRAIN  # late, when nothing is frozen any more
     brain.on_step_start(brain.step)
-    loading, computing = _time_micro_batches(loop)
+    passes, cache = steps * statistics.mean(counts) / len(epochs), loop.feed.dataset.cache
+    readers = brain.ranks.count * max(1, brain.num_workers)  # each must meet a clip once
+    cached_share = cache.share * (1 - readers / max(readers, passes)) if cache else 0.0
+    loading, computing = _time_micro_batches(loop, cached_share)
     outcome, optimizing = _timed(brain, partial(loop.gradients.apply, brain.learning_rate_at(1)))
     evaluating = 0.0 if held_out is None else _time_and_validate(loop, held_out)
     return Rehearsal(
         steps=steps,
-        epochs=steps * statistics.mean(counts) / len(epochs),
+        epochs=passes,
         micro_batches=statistics.mean(counts),
         rounds=statistics.mean(-(-count // brain.ranks.count) for count in counts),
         loading=statistics.mean(loading),
@@ -77,16 +80,18 @@ def _micro_batches_per_update(loop: TrainingLoop) -> list[int]:
     ]
 
 
-def _time_micro_batches(loop: TrainingLoop) -> tuple[list[float], list[float]]:
-    """The seconds that each took to load, and to compute."""
+def _time_micro_batches(loop: TrainingLoop, cached_share: float) -> tuple[list[float], list[float]]:
+    """The seconds that each takes to load, if that share of the run's reads come from the cache, and to compute."""
     brain, count = loop.brain, loop.options.check_micro_batches
     loading, computing = list[float](), list[float]()
     places = itertools.islice(itertools.cycle(range(len(loop.epochs))), count)
     loop.gradients.start()
     for place in progress_bar("Timing", count, "batch", brain.ranks.is_main, iterable=places):
         task = Task(loop.epochs.micro_batch(0, place), ("check", len(loading)), training=True)
-        loaded, seconds = _timed(brain, partial(loop.feed.dataset.__getitem__, task))
-        loading.append(seconds)
+        load = partial(loop.feed.dataset.__getitem__, task)
+        loaded, first_time = _timed(brain, load)
+        second_time = _timed(brain, load)[1] if cached_share else 0.0
+        loading.append((1 - cached_share) * first_time + cached_share * second_time)
         if loaded.batch is not None:
             compute = partial(brain.compute_loss, loaded.batch.to(brain.ranks.device), Stage.TRAIN)
             computing.append(_timed(brain, partial(loop.gradients.accumulate, compute, last=True))[1])

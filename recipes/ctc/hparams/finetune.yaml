@@ -52,7 +52,7 @@ log_every: 50
 valid_every: 500
 checkpoint_every: 500
 checkpoint: best
-best_metric: wer
+best_metric: cer  # with few labels most words have an error, and their rate is noise
 
 # Regularisation
 time_mask_prob: 0.5  # [float >= 0, <= 1] the share of frames that the spans would cover without overlap
@@ -64,16 +64,20 @@ dropout: 0.0  # [float >= 0, < 1] in the Transformer, on attention, and after th
 activation_dropout: 0.1  # [float >= 0, < 1] inside the feed-forward blocks
 head_dropout: 0.0  # [float >= 0, < 1] before the head, and after each convolution in it
 
-# The model's size, used only when init_from is null
-conv_channels: 512  # [int >= 1] width of the seven convolutions
-conv_norm: group  # [group | layer] group is the Base style; layer is that of Large and XLS-R
-pre_norm: False  # layer norm before each Transformer block, not after it
+# A new model, when init_from is null
+architecture: wav2vec2  # [wav2vec2 | conformer] a conformer takes mel spectra, and learns far faster from few labels
 hidden_size: 768  # [int >= 1] width of the Transformer
 num_layers: 12  # [int >= 1] its depth
 num_heads: 12  # [int >= 1] attention heads; must divide hidden_size
 feed_forward_size: 3072  # [int >= 1] inner width of each feed-forward block
-position_kernel: 128  # [int >= 1] frames that the positional convolution spans
-position_groups: 16  # [int >= 1] its groups; must divide hidden_size
+conv_channels: 512  # [int >= 1] wav2vec2: width of the seven convolutions
+conv_norm: group  # [group | layer] wav2vec2: group is the Base style; layer is that of Large and XLS-R
+pre_norm: False  # wav2vec2: layer norm before each Transformer block, not after it
+position_kernel: 128  # [int >= 1] wav2vec2: frames that the positional convolution spans
+position_groups: 16  # [int >= 1] wav2vec2: its groups; must divide hidden_size
+frame_stack: 4  # [2 | 4] conformer: spectra of 10 ms per frame; 4 allows 25 characters a second
+conv_kernel: 31  # [int >= 1] conformer: frames that each layer's convolution looks back on; odd
+position_reach: 32  # [int >= 1] conformer: attention tells distances apart up to so many frames
 
 # The parts
 alphabet: !apply:ctc_vocabulary.choose_alphabet
@@ -94,6 +98,17 @@ model: !apply:ctc_model.build_model
   head_blank_bias: !ref <head_blank_bias>
   layers: !ref <encoder_layers>
   target_lang: !ref <target_lang>
+  architecture: !ref <architecture>
+  conformer_sizes:
+    stride: !ref <frame_stack>
+    hidden_size: !ref <hidden_size>
+    num_hidden_layers: !ref <num_layers>
+    num_attention_heads: !ref <num_heads>
+    intermediate_size: !ref <feed_forward_size>
+    conv_depthwise_kernel_size: !ref <conv_kernel>
+    left_max_position_embeddings: !ref <position_reach>
+    right_max_position_embeddings: !ref <position_reach>
+    conformer_conv_dropout: !ref <dropout>
   sizes:
     conv_dim: !ref <conv_channels>
     feat_extract_norm: !ref <conv_norm>

@@ -25,7 +25,6 @@ head_only_steps: 120
 log_every: 100
 valid_every: 500
 checkpoint_every: 500
-best_metric: cer  # with few labels most words have an error, and their rate moves little
 
 time_mask_prob: 0.15
 time_mask_length: 5

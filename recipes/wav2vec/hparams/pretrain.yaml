@@ -52,7 +52,7 @@ gumbel_end: 0.5  # [float > 0] its floor
 gumbel_decay: 0.999995  # [null | float > 0, <= 1] its factor per step; null reaches the floor at schedule_steps
 
 # Probe: is pre-training helping with your task?
-probe_folder: null  # [text] labelled audio; a small CTC head on frozen features reports probe_cer with validation
+probe_folder: auto  # [null | text] labelled audio for a small CTC head on frozen features; auto takes the data's own transcripts
 probe_every: null  # [int >= 1] updates between probes, from step 0; null means valid_every
 probe_layer: null  # [int >= 0] the Transformer layer it reads; null is the output
 probe_steps: 400  # [int >= 1] updates of the head

@@ -10,9 +10,9 @@ from speechbrain.dataio.dataset import DynamicItemDataset
 from transformers import AutoFeatureExtractor, AutoModel, Wav2Vec2ForPreTraining
 
 from auricle import Clip
+from auricle.data.pieces import _cut as cut
 from drill_processes import Injection, Started, largest_difference, read_metrics
 from support import SAMPLES, WAV2VEC, collapse, noise, results, rows, settings, train, write_audio
-from wav2vec_prepare import cut
 
 LOGGED = "loss contrastive_loss diversity_loss accuracy perplexity masked_share temperature lr grad_norm accumulation"
 

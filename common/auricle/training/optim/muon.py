@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from auricle.devices import has_fast_bf16
+
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 _NARROWEST = 32  # thinner tensors, such as a first convolution, stay with AdamW
@@ -16,6 +18,8 @@ class Muon(torch.optim.AdamW):
     """Steps along each matrix's orthogonalised momentum. Small models need far fewer updates with it.
 
     `torch.optim.Muon` refuses convolutions, biases and norms, and goes through its matrices one at a time.
+    `precision` is that of the orthogonalisation, which in fp32 can take longer than a small model's update. Any but
+    `fp32` means bf16, where the device computes that natively.
     """
 
     def __init__(
@@ -25,9 +29,10 @@ class Muon(torch.optim.AdamW):
         momentum: float = 0.95,
         betas: tuple[float, float] = (0.9, 0.98),
         eps: float = 1e-6,
+        precision: str = "fp32",
     ) -> None:
         super().__init__(params, betas=betas, eps=eps, weight_decay=weight_decay, fused=True)
-        self.momentum = momentum
+        self.momentum, self.precision = momentum, precision
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -38,9 +43,9 @@ class Muon(torch.optim.AdamW):
                     by_shape[len(parameter), parameter[0].numel()].append(parameter)
             for shape, parameters in by_shape.items():
                 if min(shape) >= _NARROWEST:
-                    directions = orthogonalise(
-                        torch.stack([self._look_ahead(each).reshape(shape) for each in parameters])
-                    )
+                    momenta = torch.stack([self._look_ahead(each).reshape(shape) for each in parameters])
+                    in_bf16 = self.precision != "fp32" and has_fast_bf16(momenta.device)
+                    directions = orthogonalise(momenta.bfloat16() if in_bf16 else momenta)
                     size = group["lr"] * _ADAMW_RMS * max(shape) ** 0.5
                     for parameter, direction in zip(parameters, directions, strict=True):
                         parameter.mul_(1 - group["lr"] * group["weight_decay"])

@@ -1,20 +1,30 @@
 """Is pre-training helping? Train a small CTC head on frozen features of labelled audio, and score it."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import auricle
-from auricle.data import derive_rng, derive_seed, seed_globals
+from auricle.data.clip import Clip
+from auricle.data.scanning import scan
+from auricle.encoders import SpeechEncoder
+from auricle.errors import AudioError, InputError
+from auricle.options import PretrainingOptions
+from auricle.seeds import derive_rng, derive_seed, seed_globals
 from auricle.text import TextRules, Vocabulary, error_rates, frames_needed
-from auricle.training import fit_head
+from auricle.training.optim.heads import fit_head
 
-PROBE_KEYS = ("probe_folder", "probe_every", "probe_layer", "probe_steps", "probe_minutes")
+log = logging.getLogger(__name__)
+
 _HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
+
+
+class NoLabels(InputError):
+    """There is nothing for a probe to train on, or nothing to score it on."""
 
 
 class Example(NamedTuple):
@@ -25,33 +35,32 @@ class Example(NamedTuple):
 class Probe:
     """The head starts from the same weights and sees the same batches each time: only the features differ."""
 
-    def __init__(self, hparams: dict[str, Any], encoder: auricle.SpeechEncoder) -> None:
-        self.encoder, self.layer, self.steps = encoder, hparams["probe_layer"], hparams["probe_steps"]
+    def __init__(self, hparams: Mapping[str, object], encoder: SpeechEncoder) -> None:
+        options = PretrainingOptions(hparams)
+        self.encoder, self.layer, self.steps = encoder, options.probe_layer, options.probe_steps
         if (self.layer or 0) > encoder.depth:
-            raise auricle.InputError(f"probe_layer={self.layer}: the model has layers 0 to {encoder.depth}.")
-        labelled = {"data_folder": hparams["probe_folder"], "train_csv": None, "valid_csv": None, "test_csv": None}
-        limits = {"mode": "train", "valid_share": 0.2, "test_share": 0.0, "max_duration": 40.0, "use_listings": True}
-        clips = [clip for clip in auricle.scan(hparams | labelled | limits, need_text=True) if not clip.reason]
-        clips.sort(key=lambda clip: derive_seed("probe", clip.id))
+            raise InputError(f"probe_layer={self.layer}: the model has layers 0 to {encoder.depth}.")
+        clips = sorted(_labelled_clips(hparams), key=lambda clip: derive_seed("probe", clip.id))
 
         rules = TextRules()
         self.examples: dict[str, list[Example]] = {"train": [], "valid": []}
-        seconds_left = {"train": 60 * hparams["probe_minutes"], "valid": 15 * hparams["probe_minutes"], "test": 0}
+        seconds_left = {"train": 60 * options.probe_minutes, "valid": 15 * options.probe_minutes, "test": 0}
         for clip in clips:
             text = rules(clip.labels["wrd"]) if seconds_left[clip.split] > 0 else ""
             if 0 < frames_needed(text) < encoder.count_frames(int(clip.duration * encoder.sample_rate)):
-                with suppress(auricle.AudioError):
+                with suppress(AudioError):
                     wave = encoder.prepare(clip.read(encoder.sample_rate))
                     self.examples[clip.split].append(Example(torch.from_numpy(wave), text))
                     seconds_left[clip.split] -= clip.duration
         if not all(self.examples.values()):
-            raise auricle.InputError(
-                f"probe_folder {hparams['probe_folder']} needs clips of up to 40 s with transcripts, some to train on "
+            raise NoLabels(
+                f"probe_folder {options.probe_folder} needs clips of up to 40 s with transcripts, some to train on "
                 "and some to score. Give a folder that the CTC recipe can read."
             )
         self.vocabulary = Vocabulary.of("".join(example.text for example in self.examples["train"]))
-        auricle.log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
+        log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
 
+    @torch.no_grad()
     def character_error_rate(self, device: str, check_stop: Callable[[], None]) -> float:
         features = {split: list[Tensor]() for split in self.examples}
         for split, examples in self.examples.items():
@@ -85,3 +94,17 @@ class Probe:
             return F.ctc_loss(log_probs, wanted, frames, letters)  # type: ignore[arg-type]
 
         return next_loss
+
+
+def _labelled_clips(hparams: Mapping[str, object]) -> list[Clip]:
+    """Of `probe_folder`, or with `auto` of the run's own data. Files without a transcript are never opened."""
+    folder = PretrainingOptions(hparams).probe_folder
+    settings = {**hparams, "mode": "train", "valid_share": 0.2, "max_duration": 40.0}
+    if folder != "auto":  # the run's own data keeps its test split, which the probe never reads
+        settings |= dict.fromkeys(["train_csv", "valid_csv", "test_csv"])
+        settings |= {"data_folder": folder, "use_listings": True, "test_share": 0.0}
+
+    def transcribed(clips: Iterator[Clip]) -> Iterator[Clip]:
+        return (clip for clip in clips if clip.labels.get("wrd"))
+
+    return [clip for clip in scan(settings, annotate=transcribed) if not clip.reason]

@@ -1,32 +1,34 @@
-"""From a folder or tables to manifests, with long recordings cut so that an epoch hears all of them."""
+"""Cutting long recordings for pre-training, so that an epoch hears all of them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
-import auricle
-from auricle.data import cut_windows
+from auricle.data.clip import Clip
+from auricle.data.scanning import scan
+from auricle.data.windows import cut_windows
+from auricle.errors import InputError
+from auricle.options import PretrainingOptions
 
 
-def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    train_seconds = hparams["crop_seconds"]
-    eval_seconds = hparams["eval_crop_seconds"] or train_seconds
-    shortest = hparams["min_duration"]
+def scan_in_pieces(hparams: Mapping[str, object]) -> Iterator[Clip]:
+    """`scan`, in pieces of `crop_seconds`, and of `eval_crop_seconds` outside the training split."""
+    options = PretrainingOptions(hparams)
+    train_seconds = options.crop_seconds
+    eval_seconds = options.eval_crop_seconds or train_seconds
+    shortest = options.min_duration
     if min(train_seconds, eval_seconds) < shortest:
-        raise auricle.InputError(
-            f"The crop length is under min_duration={shortest}. Raise crop_seconds, or lower that."
-        )
-    for clip in auricle.scan(hparams):
+        raise InputError(f"The crop length is under min_duration={shortest}. Raise crop_seconds, or lower that.")
+    for clip in scan(hparams):
         if clip.reason:
             yield clip
         elif clip.split == "train":
-            yield from cut(clip, train_seconds, shortest, share_below=train_seconds / 2)
+            yield from _cut(clip, train_seconds, shortest, share_below=train_seconds / 2)
         else:
-            yield from cut(clip, eval_seconds, shortest, share_below=shortest)
+            yield from _cut(clip, eval_seconds, shortest, share_below=shortest)
 
 
-def cut(clip: auricle.Clip, seconds: float, shortest: float, share_below: float) -> Iterator[auricle.Clip]:
+def _cut(clip: Clip, seconds: float, shortest: float, share_below: float) -> Iterator[Clip]:
     """Pieces of `seconds`. A last piece under `share_below` and the one before it become two equal ones."""
     assert clip.stop is not None
     rate = clip.rate

@@ -1,0 +1,97 @@
+"""What every pre-training recipe has besides its method: a probe, and a verdict that rests on it."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from speechbrain import Stage
+
+from auricle.data.loader import Dataset
+from auricle.encoders import SpeechEncoder, encoder_of
+from auricle.errors import InputError
+from auricle.options import PretrainingOptions
+from auricle.reporting.verdict import Lines, Verdict, judge_probe
+from auricle.training.brain import StepBrain
+from auricle.training.method import Metrics
+from auricle.training.probe import NoLabels, Probe
+
+log = logging.getLogger(__name__)
+
+
+class PretrainingBrain(StepBrain):
+    """Its `setup` must set `self.encoder`. The YAML must have the `probe_` keys."""
+
+    free_keys = frozenset(key for key in PretrainingOptions.__annotations__ if key.startswith("probe_"))
+    data_keys = frozenset({"eval_crop_seconds"})
+    method = "A speech encoder"  # the model card's name for it
+
+    encoder: SpeechEncoder
+    _has_probe = False
+    _cer_at_start: float | None = None
+
+    def before_reading(self, datasets: dict[str, Dataset]) -> None:
+        folder = self._probe_options.probe_folder
+        if folder == "auto" and (self.harness.options.only_scores or "valid" not in datasets):
+            return
+        self._has_probe = bool(folder) and self.ranks.on_main(self._load_probe)
+
+    def before_training(self, train_set: Dataset, valid_set: Dataset | None) -> None:
+        if self._has_probe and valid_set is None:
+            raise InputError("The probe reports with validation, and nothing is held out. Give --valid_csv.")
+        if self._has_probe:  # no checkpoint is loaded yet, so a restart finds the same
+            self._cer_at_start = self.ranks.on_main(self._measure)
+
+    def validates_at(self, step: int) -> bool:
+        return super().validates_at(step) or self._probes_at(step)
+
+    def summarise(self, stage: Stage, metrics: Metrics, records: list[Any]) -> Metrics:
+        if stage != Stage.VALID or not self._probes_at(self.step):
+            return metrics
+        if self._cer_at_start is None:
+            return metrics | {"probe_cer": self._measure()}
+        is_as_built = self.step == 0 and not self.harness.options.warm_start
+        now = self._cer_at_start if is_as_built else self._measure()
+        return metrics | {"probe_cer": now, "probe_cer_at_start": self._cer_at_start}
+
+    def judge(self, usual: Verdict, valid: Lines) -> Verdict:
+        start = "the model it started from" if self.harness.options.init_from else "the same model untrained"
+        return judge_probe(usual, valid, start)
+
+    def export(self, folder: Path) -> None:
+        encoder, source = self.encoder, self.harness.options.init_from
+        origin = f"continued from `{source}`" if source else "from random weights"
+        is_transformers_own = type(encoder.model).__module__.startswith("transformers.")
+        loader = "`AutoModel` and `AutoFeatureExtractor`" if is_transformers_own else "`auricle.load`"
+        card = (
+            f"# {self.method}, pre-trained with Auricle\n\nTrained for {self.step} updates, {origin}. It takes mono "
+            f"audio at {encoder.sample_rate} Hz and gives {encoder.sample_rate / encoder.hop:g} frames a second. It "
+            f"has no head for any task: fine-tune it, or load it with {loader} to get features."
+        )
+        encoder.save(folder, card)
+
+    def card_entries(self) -> dict[str, object]:
+        return {"pipeline_tag": "feature-extraction"}
+
+    @property
+    def _probe_options(self) -> PretrainingOptions:
+        return PretrainingOptions(vars(self.hparams))
+
+    def _load_probe(self) -> bool:
+        try:
+            # An encoder of its own, which is never compiled.
+            self._probe = Probe(vars(self.hparams), encoder_of(self.encoder.model, self.encoder.normalises))
+        except NoLabels:
+            if self._probe_options.probe_folder != "auto":
+                raise
+            log.info("Too few clips have transcripts to measure whether pre-training helps. See --probe_folder.")
+            return False
+        return True
+
+    def _probes_at(self, step: int) -> bool:
+        options = self.harness.options
+        every = self._probe_options.probe_every or options.valid_every or options.max_steps or 1
+        return self._has_probe and (step % every == 0 or step >= options.max_steps)
+
+    def _measure(self) -> float:
+        self.modules.eval()
+        return self._probe.character_error_rate(self.device, self.stop.check)
