@@ -20,6 +20,7 @@ from typing import NamedTuple
 from auricle import InputError, run_script
 from auricle.files import read_json, write_json
 from auricle.inference import usable_cores
+from auricle.run import load_settings
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes"
 _VALIDATIONS = 8  # in a fine-tuning run
@@ -34,6 +35,7 @@ class Start:
     pretraining: str | None = None  # recipe/YAML
     minutes: float = 0
     seed: int = 1
+    sizes: tuple[str, ...] = ()  # options for a model from scratch
 
 
 class Outcome(NamedTuple):
@@ -48,10 +50,17 @@ def starts(short: float, long: float) -> list[Start]:
     wav2vec = Start("wav2vec 2.0", "tiny", "wav2vec/tiny")
     return [
         replace(bestrq, pretraining="bestrq/small", minutes=long),
-        *(replace(each, minutes=minutes) for minutes in (long, short) for each in (scratch, wav2vec)),
+        replace(scratch, minutes=long, sizes=sizes_of_bestrq("small")),
+        *(replace(wav2vec, minutes=minutes) for minutes in (long, short)),
+        replace(scratch, minutes=short),
         *(replace(each, seed=seed) for each in (bestrq, scratch) for seed in (1, 2)),
         Start("wav2vec 2.0's model, from scratch", "tiny"),
     ]
+
+
+def sizes_of_bestrq(yaml: str) -> tuple[str, ...]:
+    values = load_settings(f"hparams/{yaml}.yaml", RECIPES / "bestrq", []).values()
+    return tuple(f"--{key}={values[key]}" for key in ("hidden_size", "num_layers", "num_heads", "feed_forward_size"))
 
 
 def call(yaml: str, run: Path, options: list[str]) -> None:
@@ -83,9 +92,8 @@ def train(yaml: str, run: Path, minutes: float, validations: int, options: list[
 
 def measure(start: Start, options: argparse.Namespace) -> list[Outcome]:
     """For each table of labels."""
-    name = (
-        f"{(start.pretraining or 'scratch/' + start.fine_tuning).replace('/', '_')}_{start.minutes:g}_seed{start.seed}"
-    )
+    yaml = start.pretraining or f"scratch/{start.fine_tuning}"
+    name = f"{yaml.replace('/', '_')}_{start.minutes:g}_seed{start.seed}"
     folder, shared = options.folder / name, [f"--seed={start.seed}", f"--valid_csv={options.valid}"]
     minutes, spent, source = options.finetune_minutes + start.minutes, 0.0, "null"
     if start.pretraining:
@@ -94,7 +102,7 @@ def measure(start: Start, options: argparse.Namespace) -> list[Outcome]:
         minutes, source = options.finetune_minutes, str(folder / "audio/run/export")
     outcomes = []
     for table in options.labels:
-        labels = [f"--train_csv={table}", f"--test_csv={options.test}", f"--init_from={source}"]
+        labels = [f"--train_csv={table}", f"--test_csv={options.test}", f"--init_from={source}", *start.sizes]
         run = folder / f"labels_{table.stem}"
         taken = train(f"ctc/{start.fine_tuning}", run, minutes, _VALIDATIONS, [*shared, *labels])
         results = read_json(run / "run/results.json")
@@ -132,6 +140,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if min(*options.minutes, options.finetune_minutes, options.jobs) <= 0:
         parser.error("--minutes, --finetune_minutes and --jobs must be above 0")
+    if options.minutes[0] >= options.minutes[1]:
+        parser.error("give the shorter of --minutes first")
     if len({table.stem for table in options.labels}) < len(options.labels):
         parser.error("give the tables of --labels different names")
     return options

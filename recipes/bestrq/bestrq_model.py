@@ -21,6 +21,7 @@ def build_model(init_from: str | None, sizes: dict[str, Any], training: dict[str
         encoder = encoder_of(new_conformer(Wav2Vec2BertModel, sizes, **config))
     else:
         encoder = load_encoder(init_from, **config)
+        auricle.log.info("The model's sizes are those of %s, not those in the YAML.", init_from)
     if layers is not None:
         encoder.keep_layers(layers, resets_norm=False)
     return encoder.model

@@ -9,6 +9,8 @@ from auricle.encoders import encoder_of, load_encoder, new_conformer, wav2vec_co
 from auricle.text import languages_of
 from ctc_vocabulary import Alphabet
 
+_BLANK_BIAS = 5.0
+
 
 def build_model(
     init_from: str | None,
@@ -19,7 +21,7 @@ def build_model(
     target_lang: str | None = None,
     head_convolutions: int | str = "auto",
     head_width: int = 256,
-    head_blank_bias: float = 0.0,
+    head_blank_bias: float | str = 0.0,
     architecture: str = "wav2vec2",
     conformer_sizes: dict[str, Any] | None = None,
 ) -> Any:
@@ -45,7 +47,9 @@ def build_model(
     if not alphabet.from_source:
         count = encoder.usual_head_convolutions if head_convolutions == "auto" else int(head_convolutions)
         encoder.new_head(len(vocabulary), count, head_width)
-        _favour_blank(encoder.model.lm_head, vocabulary.blank, head_blank_bias)
+        usual_bias = _BLANK_BIAS if init_from else 0.0
+        bias = usual_bias if head_blank_bias == "auto" else float(head_blank_bias)
+        _favour_blank(encoder.model.lm_head, vocabulary.blank, bias)
     elif head_convolutions not in ("auto", getattr(encoder.model.config, "ctc_head_convolutions", 0)):
         raise auricle.InputError(
             "head_convolutions is for a new head, and the source's is kept. Add --keep_head=False."
@@ -54,7 +58,10 @@ def build_model(
 
 
 def _favour_blank(head: torch.nn.Module, blank: int, bias: float) -> None:
-    """A new head may take the space for its filler, in place of the blank, and then learns next to nothing."""
+    """Most frames are blanks, and a bias is slow to learn that.
+
+    Left to itself, the head pulls a trained encoder out of shape to say it, or takes the space for its filler.
+    """
     *_, last_layer = (layer for layer in head.modules() if isinstance(layer, torch.nn.Linear))
     with torch.no_grad():
         last_layer.bias[blank] += bias

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class SpanMask:
         """Every possible span gets a turn, and a place is masked at the earliest turn that covers it."""
         share = 1 - (1 - self.probability / self.length) ** self.length
         count = min(max(round(share * size), 2 * length), size - 1)
-        turns = np.pad(rng.permutation(size - length + 1), length - 1, constant_values=size)
-        covered_at = sliding_window_view(turns, length).min(axis=1)
+        turns = np.full(size + length - 1, size)
+        turns[length - 1 : size] = rng.permutation(size - length + 1)
+        covered_at = turns[np.arange(length)[:, None] + np.arange(size)].min(axis=0)
         return np.argsort(covered_at, kind="stable")[:count]

@@ -6,7 +6,7 @@ init_from: facebook/wav2vec2-base  # a pre-training run's export, or a hub name;
 keep_head: auto  # [auto | bool] keep the source's CTC head; auto does if it can write 99.9% of the text
 head_convolutions: auto  # [auto | int >= 0, <= 64] in a new head; only Whisper can have any, and auto gives it some
 head_width: 256  # [int >= 1, <= 8192] their channels
-head_blank_bias: 0.0  # [float >= 0, <= 20] a new head's first leaning to the blank; try 4 if blank_share stays low
+head_blank_bias: auto  # [auto | float >= 0, <= 20] a new head's first leaning to the blank; auto is 5 on a trained model, else 0
 encoder_layers: null  # [int >= 1] keep only the first layers: faster, and the last may serve the source's own task
 target_lang: null  # [text] a code such as mdw, for the model card; it also names MMS's adapter, to start from and to save
 

@@ -21,6 +21,7 @@ lr_decay: linear
 final_lr_share: 0.0
 weight_decay: 0.01
 max_grad_norm: 1.0
+head_blank_bias: 0.0  # its convolutions learn that quickly
 head_only_steps: 120
 log_every: 100
 valid_every: 500

@@ -4,6 +4,7 @@ extends: finetune.yaml
 max_steps: 80000
 update_seconds: 1600.0
 lr: 3e-5
+head_blank_bias: 0.0
 head_only_steps: 0
 
 time_mask_prob: 0.65

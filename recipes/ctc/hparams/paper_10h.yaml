@@ -4,6 +4,7 @@ extends: finetune.yaml
 max_steps: 20000
 update_seconds: 1600.0
 lr: 5e-5
+head_blank_bias: 0.0
 head_only_steps: 10000
 
 time_mask_prob: 0.65

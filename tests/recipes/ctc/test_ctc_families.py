@@ -228,14 +228,14 @@ def test_the_encoder_learns_at_its_share_of_the_rate(tmp_path):
     assert moved["encoder.layers.0.fc1.weight"] == pytest.approx(0.01 * 0.5 / 5, rel=0.01)
 
 
-@pytest.mark.parametrize("family", ["hubert", "whisper"])
-def test_a_new_head_leans_to_the_blank_by_its_bias(tmp_path, family):
+@pytest.mark.parametrize(("family", "typed", "bias"), [("hubert", "auto", 5), ("whisper", 3, 3)])
+def test_a_new_head_leans_to_the_blank_by_its_bias(tmp_path, family, typed, bias):
     source = save_small(family, tmp_path / "source")
-    for bias in (0, 3):
-        finetune(tmp_path / str(bias), source, "--max_steps=0", f"--head_blank_bias={bias}").finish()
-    raised = our_logits(tmp_path / "3") - our_logits(tmp_path / "0")
+    for each in (0, typed):
+        finetune(tmp_path / str(each), source, "--max_steps=0", f"--head_blank_bias={each}").finish()
+    raised = our_logits(tmp_path / str(typed)) - our_logits(tmp_path / "0")
     expected = torch.zeros_like(raised)
-    expected[..., json.loads((tmp_path / "3/export/config.json").read_text())["pad_token_id"]] = 3
+    expected[..., json.loads((tmp_path / "0/export/config.json").read_text())["pad_token_id"]] = bias
     torch.testing.assert_close(raised, expected, atol=1e-5, rtol=0)
 
 

@@ -42,7 +42,7 @@ def run(tmp_path_factory):
 
 
 def test_it_learns_and_tests_the_best_checkpoint(run):
-    best = min(read_metrics(run, "valid"), key=lambda line: (line["wer"], line["loss"]))
+    best = min(read_metrics(run, "valid"), key=lambda line: (line["cer"], line["loss"]))
     assert (results(run)["step"], results(run)["test"]["wer"]) == (best["step"], best["wer"])
     assert best["cer"] < 0.1 and 0 < best["blank_share"] < 1
     assert (run / "alignment_test.txt").read_text().count("REF:") == 6
