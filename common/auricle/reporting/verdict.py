@@ -55,7 +55,9 @@ def judge_probe(usual: Verdict, valid: Lines, start: str) -> Verdict:
     found = f"On held-out clips, the probe's character error rate is {now:.3f}, against {before:.3f} for {start}."
     if now > before - _PROBE_NOISE:
         word = "harming" if now > before + _PROBE_NOISE else "not helping"
-        return Verdict(word, f"{found} Train for longer, or try another probe_layer. Do not count on this model yet.")
+        return Verdict(
+            word, f"{found} Try more updates, a lower lr or another probe_layer. Do not count on this model yet."
+        )
     return Verdict("helping", f"{found} {usual.reason}" if is_going_wrong else found)
 
 
