@@ -31,7 +31,7 @@ class PretrainingBrain(StepBrain):
 
     def before_reading(self, datasets: dict[str, Dataset]) -> None:
         folder = self._probe_options.probe_folder
-        if folder == "auto" and (self.harness.options.only_scores or "valid" not in datasets):
+        if folder == "auto" and (self.harness.options.mode != "train" or "valid" not in datasets):
             return
         self._has_probe = bool(folder) and self.ranks.on_main(self._load_probe)
 

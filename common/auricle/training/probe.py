@@ -14,6 +14,7 @@ from auricle.data.scanning import scan
 from auricle.encoders import SpeechEncoder
 from auricle.errors import AudioError, InputError
 from auricle.options import PretrainingOptions
+from auricle.progress import progress_bar
 from auricle.seeds import derive_rng, derive_seed, seed_globals
 from auricle.text import TextRules, Vocabulary, error_rates, frames_needed
 from auricle.training.optim.heads import fit_head
@@ -64,7 +65,7 @@ class Probe:
     def character_error_rate(self, device: str, check_stop: Callable[[], None]) -> float:
         features = {split: list[Tensor]() for split in self.examples}
         for split, examples in self.examples.items():
-            for example in examples:
+            for example in progress_bar("Probing", len(examples), "clip", transient=True, iterable=examples):
                 check_stop()
                 frames = self.encoder(example.wave[None].to(device), layer=self.layer)[0]
                 features[split].append(F.layer_norm(frames, frames.shape[1:]))
