@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 Lines = list[dict[str, Any]]  # of metrics.jsonl
 _MOST_WAITING = 0.3
 _LEAST_GAIN = 0.005  # of a held-out score, as a share of it
-_PROBE_NOISE = 0.02  # about what another seed moves a probe's error rate
+_PROBE_NOISE = 0.02  # a smaller change of a probe's error rate is not believed
 
 
 class Verdict(NamedTuple):

@@ -22,6 +22,7 @@ from auricle.training.optim.heads import fit_head
 log = logging.getLogger(__name__)
 
 _HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
+_BLANK_BIAS = 5.0  # or the head spends its few updates on learning that most frames are blanks
 
 
 class NoLabels(InputError):
@@ -71,11 +72,11 @@ class Probe:
                 features[split].append(F.layer_norm(frames, frames.shape[1:]))
 
         seed_globals("probe")
-        head = nn.Sequential(
-            nn.Conv1d(self.encoder.width, _HEAD_WIDTH, _HEAD_KERNEL, padding="same"),
-            nn.GELU(),
-            nn.Conv1d(_HEAD_WIDTH, len(self.vocabulary), 1),
-        ).to(device)
+        listen = nn.Conv1d(self.encoder.width, _HEAD_WIDTH, _HEAD_KERNEL, padding="same")
+        spell = nn.Conv1d(_HEAD_WIDTH, len(self.vocabulary), 1)
+        assert spell.bias is not None
+        spell.bias[self.vocabulary.blank] += _BLANK_BIAS
+        head = nn.Sequential(listen, nn.GELU(), spell).to(device)
         fit_head(head, self._losses(head, features["train"], check_stop), self.steps, lr=3e-3)
         guesses = [self.vocabulary.decode(head(frames.T).argmax(0).tolist()) for frames in features["valid"]]
         return error_rates([example.text for example in self.examples["valid"]], guesses)["cer"]
