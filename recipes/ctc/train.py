@@ -27,7 +27,7 @@ from ctc_prepare import prepare
 from ctc_tuning import choose_trained_weights
 from ctc_vocabulary import report_unseen
 
-UNUSABLE_CER = 0.7  # a guess that ignores the audio scores about 0.8
+UNUSABLE_CER = 0.7  # with so many errors, a falling rate is no good news yet
 
 
 @dataclass(frozen=True)

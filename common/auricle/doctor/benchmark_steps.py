@@ -28,8 +28,9 @@ def make_step(name: str, work: Workload, folder: str, device: torch.device) -> S
     options = ["--schedule_steps=1000", "--micro_batch_seconds=64", *work.recipe_options(folder)]
     settings = parse_command_line([work.yaml, *options], recipe)
     masking, rng = settings.build("masking")["masking"], np.random.default_rng(0)
+    frames = work.frames  # this may read the YAML
     examples = [
-        peers.masks(masking, work.frames, rng) | {"sig": rng.standard_normal(work.samples, np.float32)}
+        peers.masks(masking, frames, rng) | {"sig": rng.standard_normal(work.samples, np.float32)}
         for _ in range(work.clips)
     ]
     batch = PaddedBatch(examples).to(device)
@@ -37,7 +38,7 @@ def make_step(name: str, work: Workload, folder: str, device: torch.device) -> S
     if name == "auricle":
         return _auricle(importlib.import_module("train").Pretrain(settings.build()), batch)
 
-    mask = torch.zeros(work.clips, work.frames, dtype=torch.bool, device=device).scatter(1, batch.masked.data, True)
+    mask = torch.zeros(work.clips, frames, dtype=torch.bool, device=device).scatter(1, batch.masked.data, True)
     model, loss = getattr(peers, name)(settings, batch, mask)
     optimizer = make_optimizer(settings.build("optimizer")["optimizer"], model.to(device).train())
     precision = devices.choose_precision(settings.plain.precision, device)

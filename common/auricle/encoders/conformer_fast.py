@@ -59,9 +59,8 @@ def _rotated(x: Tensor, places: Tensor) -> Tensor:
 def _convolution(block: Pretrained, hidden: Tensor) -> Tensor:
     """It looks only back, so padding reaches no real frame."""
     gated = F.glu(F.linear(block.layer_norm(hidden), block.pointwise_conv1.weight[..., 0]))
-    taps = block.depthwise_conv.weight.flatten(1)[
-        :, None
-    ]  # the same, but its gradient has the strides that DDP expects
+    # The same values, but their gradient has the strides that DDP expects.
+    taps = block.depthwise_conv.weight.flatten(1)[:, None]
     mixed = convolve(F.pad(gated, (0, 0, taps.shape[2] - 1, 0)), taps, None, groups=taps.shape[0])
     mixed = block.activation(block.depthwise_layer_norm(mixed))
     return dropout(F.linear(mixed, block.pointwise_conv2.weight[..., 0]), rate_of(block.dropout), hidden)

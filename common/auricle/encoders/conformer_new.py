@@ -32,15 +32,14 @@ def new_conformer(model_class: Pretrained, sizes: Mapping[str, object], **more: 
     """transformers' first weights leave it deaf to what comes next, as its convolutions only look back."""
     model = model_class(conformer_config(sizes, **more))
     for layer in model.base_model.encoder.layers:
-        layer.conv_module.pointwise_conv2.weight.normal_(
-            std=model.config.initializer_range
-        )  # as the other blocks' ends
+        # As small as the last weights of the other blocks.
+        layer.conv_module.pointwise_conv2.weight.normal_(std=model.config.initializer_range)
         _look_nearby(layer.self_attn)
     return model
 
 
 def _look_nearby(attention: Pretrained) -> None:
-    """Each head starts by attending near a frame of its own: 1 ahead, 1 back, 2 ahead and so on, ever less sharply."""
+    """Each head starts by attending near a frame of its own: 1 ahead, 2 ahead, 1 back and so on, ever less sharply."""
     vectors, queries = attention.distance_embedding.weight, attention.linear_q.bias.view(attention.num_heads, -1)
     distances = torch.arange(len(vectors)) - attention.left_max_position_embeddings
     for head in range(min(queries.shape)):
