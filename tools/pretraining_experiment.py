@@ -45,15 +45,16 @@ class Outcome(NamedTuple):
 
 
 def starts(short: float, long: float) -> list[Start]:
-    """The longest first, so that the cores finish together. The cheap rows of the conformer get a second seed."""
+    """The longest first, so that the cores finish together. The short BEST-RQ row gets a second seed."""
     scratch, bestrq = Start("conformer, from scratch", "small"), Start("BEST-RQ", "small", "bestrq/tiny", short)
     wav2vec = Start("wav2vec 2.0", "tiny", "wav2vec/tiny")
     return [
-        replace(bestrq, pretraining="bestrq/small", minutes=long),
         replace(scratch, minutes=long, sizes=sizes_of_bestrq("small")),
-        *(replace(wav2vec, minutes=minutes) for minutes in (long, short)),
+        replace(bestrq, pretraining="bestrq/small", minutes=long),
+        replace(wav2vec, minutes=long),
         replace(scratch, minutes=short),
-        *(replace(each, seed=seed) for each in (bestrq, scratch) for seed in (1, 2)),
+        *(replace(bestrq, seed=seed) for seed in (1, 2)),
+        replace(wav2vec, minutes=short),
         Start("wav2vec 2.0's model, from scratch", "tiny"),
     ]
 
@@ -134,7 +135,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--valid", type=Path, required=True, help="the table that checkpoints are chosen on")
     parser.add_argument("--test", type=Path, required=True, help="the table that is scored")
     parser.add_argument("--minutes", type=float, nargs=2, default=[5, 30], help="of pre-training (default: 5 30)")
-    parser.add_argument("--finetune_minutes", type=float, default=4, help="(default: 4)")
+    parser.add_argument("--finetune_minutes", type=float, default=5, help="(default: 5)")
     parser.add_argument("--jobs", type=int, default=usable_cores(), help="runs at a time (default: one for each core)")
     parser.add_argument("--folder", type=Path, default=Path("results/pretraining"), help="for the runs")
     options = parser.parse_args()

@@ -2,11 +2,9 @@
 #   python recipes/bestrq/train.py hparams/small.yaml --data_folder=/my/audio
 extends: tiny.yaml
 
-max_steps: 9000
-update_seconds: 48.0
-micro_batch_seconds: 48.0
-lr: 5e-3
-valid_every: 3000
+max_steps: 12000
+lr: 4e-3
+valid_every: 4000
 checkpoint_every: 1000
 
 hidden_size: 128
