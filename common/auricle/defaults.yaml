@@ -17,6 +17,7 @@ valid_csv: null  # [text] the same for validation
 test_csv: null  # [text] the same for the final test
 audio_column: null  # [text] the tables' column of paths; null guesses (wav, path, file_name, ...)
 text_column: null  # [text] their column of transcripts; null guesses (wrd, text, sentence, ...)
+speaker_column: null  # [text] their column of speakers; null guesses (speaker, speaker_id, client_id, ...)
 encoding: null  # [text] the code page of tables and text that are not Unicode, such as cp1251; null is cp1252
 use_listings: True  # follow a corpus's own tables in data_folder; False takes every audio file
 use_split_folders: True  # folders named train*, dev*, valid* or test* are those splits

@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+_MOVED_TO_EXTRA = {"kenlm": "kenlm", "pygtrie": "kenlm"}  # copies of the first ctc recipe look for them in `lm`
+
 
 class RunEnded(Exception):
     exit_status = 1
@@ -44,6 +46,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        extra = _MOVED_TO_EXTRA.get(module, extra)
         raise InputError(
             f"{module} cannot be imported ({error}). Install Auricle's '{extra}' extra: "
             f"run `pip install '.[{extra}]'` in its checkout, or add [{extra}] to what you installed it from."

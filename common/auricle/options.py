@@ -38,6 +38,7 @@ class Options(View):
     test_csv: str | None
     audio_column: str | None
     text_column: str | None
+    speaker_column: str | None
     encoding: str | None
     use_listings: bool
     use_split_folders: bool
@@ -106,6 +107,13 @@ class Options(View):
     def only_scores(self) -> bool:
         """Whether the data is there to be scored, so that none of it need be kept for training."""
         return self.mode == "evaluate"
+
+
+class UnlabelledOptions(View):
+    """The keys of a recipe that also learns from untranscribed audio. Its YAML has the defaults and comments."""
+
+    unlabelled_folder: str | None
+    unlabelled_seconds: float
 
 
 class PretrainingOptions(View):

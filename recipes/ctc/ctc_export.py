@@ -10,14 +10,26 @@ from torch import Tensor, nn
 import auricle
 from auricle.encoders import encoder_of, merged_weights, name_source, save_adapter, save_language
 from auricle.export import save_checked_onnx, to_onnx
+from auricle.inference import Search
 from auricle.text import languages_of, save_tokenizer
 
 _UNDETERMINED = "und"  # ISO 639's code for a language that was not named
 _TOLERANCE = 1e-3  # as a share of the largest logit
+_ABOUT_LANGUAGE_MODEL = (
+    "\nAuricle decodes with the n-gram model that `language_model.json` names, and other programs greedily. That model "
+    "holds words and phrases of its training text: share it only if you may share those."
+)
 
 
-def export_recogniser(encoder: auricle.SpeechEncoder, hparams: Any, step: int, folder: Path) -> None:
+def export_recogniser(
+    encoder: auricle.SpeechEncoder, hparams: Any, step: int, folder: Path, search: Search | None
+) -> None:
     what, card = hparams.train_only, _card(encoder, hparams, step)
+    if search and search.lm:
+        search.save(folder)
+        card += _ABOUT_LANGUAGE_MODEL
+    elif search is None and hparams.lm not in (None, "off"):
+        auricle.log.warning("This export has no language model. To tune and add one, give --lm with --mode=train.")
     language = (hparams.target_lang or _UNDETERMINED) if what == "adapters" else None
     if what != "lora":
         encoder.save(folder, card)
@@ -47,6 +59,8 @@ def _card(encoder: auricle.SpeechEncoder, hparams: Any, step: int) -> str:
         f"Trained with CTC for {step} updates, from {origin}, with `train_only={what}`.",
         'Use it with `auricle.load(FOLDER).transcribe("talk.mp3")`.',
     ]
+    if hparams.unlabelled_folder:
+        lines.append("It also learnt from its own transcripts of unlabelled audio.")
     if family == "whisper":
         lines.append("It does not open in transformers or its pipeline, which have no CTC class for Whisper's encoder.")
     elif what == "lora" and not hparams.merge_lora:

@@ -4,11 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import auricle
+from auricle.data import with_unlabelled
 from auricle.encoders import conformer_config, fetch_language, frame_counter
 from auricle.text import TextRules, frames_needed, languages_of
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
+    return with_unlabelled(hparams, _labelled(hparams))
+
+
+def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     rules = TextRules(hparams["unicode_form"], "lower", hparams["keep_punctuation"], hparams["word_spaces"])
     is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
     new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
@@ -20,6 +25,8 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     ):
         fetch_language(hparams["init_from"], hparams["target_lang"])  # so that nothing is left to download
     for clip in auricle.scan(hparams, need_text=True):
+        if hparams["score_speakers"] and clip.speaker:
+            clip.labels["speaker"] = clip.speaker
         needed = frames_needed(rules(clip.labels.get("wrd", "")))
         frames = count_frames(int(clip.duration * auricle.SpeechEncoder.sample_rate))
         problem = f"it needs {needed} frames, and the audio gives {frames}"

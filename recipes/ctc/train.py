@@ -4,7 +4,7 @@
 python recipes/ctc/train.py hparams/finetune.yaml --data_folder=/my/labelled --init_from=MODEL
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -15,38 +15,44 @@ import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
-from auricle.data import augment
-from auricle.encoders import Masks, encoder_of
+from auricle.encoders import Masks
 from auricle.export import require_onnx
+from auricle.inference import make_decoder
 from auricle.nn import dropout
 from auricle.reporting import Verdict
-from auricle.text import error_rates, frames_needed, worst_first
+from auricle.text import Word
 from auricle.training import TrainedOnly, set_lr_share
+from ctc_drafts import write_drafts
+from ctc_examples import Examples
 from ctc_export import export_recogniser
+from ctc_language_model import check_language_model, choose_search, stored_search
 from ctc_prepare import prepare
+from ctc_scores import Heard, score_split
+from ctc_teacher import Teacher, first_step
 from ctc_tuning import choose_trained_weights
 from ctc_vocabulary import report_unseen
 
 UNUSABLE_CER = 0.7  # with so many errors, a falling rate is no good news yet
-
-
-@dataclass(frozen=True)
-class Lengths:
-    """A batch moves plain numbers to the device, and leaves these on the host, where the CTC loss reads them."""
-
-    frames: int
-    tokens: int
+#: What comes after the training, and so can be given to a finished run. With the values that older runs get.
+AFTERWARDS = (
+    {"merge_lora": False, "export_onnx": False, "machine_transcripts": True}
+    | {"lm": None, "lm_text": None, "lm_word_order": 4, "lm_character_order": 6, "lm_prune": "auto"}
+    | {"lm_tuning_minutes": 15.0, "lm_weight": "auto", "word_bonus": "auto", "beam_size": "auto"}
+)
 
 
 class Recognise(auricle.StepBrain):
-    free_keys = frozenset({"merge_lora", "export_onnx"})
+    free_keys = frozenset(AFTERWARDS)
     added_keys = MappingProxyType(
         {"train_only": "all", "encoder_layers": None, "target_lang": None}
         | {"lora_rank": 16, "lora_alpha": 32.0, "lora_dropout": 0.0}
         | {"head_convolutions": "auto", "head_width": 256, "head_blank_bias": 0.0}
         | {"encoder_lr_share": 1.0, "encoder_warmup_steps": 0}
         | {"architecture": "wav2vec2", "frame_stack": 4, "conv_kernel": 31, "position_reach": 32}
-        | {"merge_lora": False, "export_onnx": False}
+        | {"score_speakers": False, "unlabelled_folder": None, "unlabelled_seconds": 15.0, "labelled_share": 0.5}
+        | {"self_training_from": 0.25, "teacher_decay": 0.99, "min_confidence": 0.6}
+        | {"student_time_mask_prob": 0.65, "student_channel_mask_prob": 0.25}
+        | AFTERWARDS
     )
 
     def setup(self) -> None:
@@ -64,6 +70,19 @@ class Recognise(auricle.StepBrain):
         if hparams.encoder_lr_share < 1 or hparams.encoder_warmup_steps:
             weights = [weight for name, weight in self.model.named_parameters() if not name.startswith("lm_head.")]
             set_lr_share(weights, self.encoder_lr_share)
+        self.teacher = Teacher(self.encoder, hparams) if hparams.unlabelled_folder and hparams.this_run.trains else None
+        if self.teacher:
+            self.checkpointer.add_recoverable("teacher", self.teacher.average, optional_load=True)
+        self.search = stored_search(hparams)
+        self.decode: Callable[[np.ndarray], list[Word]] | None = None
+
+    def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
+        if self.search is None:
+            self.ranks.on_main(lambda: check_language_model(self.hparams, can_tune="valid" in datasets))
+
+    def on_step_start(self, step: int) -> None:
+        if self.teacher:
+            self.teacher.follow(step)
 
     def encoder_lr_share(self) -> float:
         warmed = (self.step - self.head_only_steps) / max(1, self.hparams.encoder_warmup_steps)
@@ -79,6 +98,8 @@ class Recognise(auricle.StepBrain):
         return self.encoder.head(hidden, batch.samples).float()
 
     def compute_objectives(self, logits: torch.Tensor, batch: Any, stage: Stage) -> auricle.Loss:
+        if self.teacher and hasattr(batch, "clean"):
+            return self.teacher.loss(logits, batch)
         frames, tokens = [each.frames for each in batch.lengths], [each.tokens for each in batch.lengths]
         blank = self.vocabulary.blank
         total = F.ctc_loss(
@@ -90,26 +111,36 @@ class Recognise(auricle.StepBrain):
             reduction="sum",
             zero_infinity=stage != Stage.TRAIN,  # only held-out clips may have targets that cannot fit
         )
-        best = logits.argmax(-1)
-        real = self.encoder.valid_frames(logits, batch.samples)
-        stats = {"blank_share": (((best == blank) & real).sum(), sum(frames))}
-        records = []
-        if stage != Stage.TRAIN:
-            guesses = [self.vocabulary.decode(row[:count]) for row, count in zip(best.tolist(), frames, strict=True)]
-            records = list(zip(batch.id, batch.text, guesses, strict=True))
-        return auricle.Loss(total, sum(tokens), stats, records)
+        blanks = (logits.argmax(-1) == blank) & self.encoder.valid_frames(logits, batch.samples)
+        records = [] if stage == Stage.TRAIN else self.transcribe(logits, batch)
+        return auricle.Loss(total, sum(tokens), {"blank_share": (blanks.sum(), sum(frames))}, records)
+
+    def transcribe(self, logits: torch.Tensor, batch: Any) -> list[Heard]:
+        heard = []
+        for clip, text, frames in zip(batch.clip, batch.text, unpadded(logits, batch), strict=True):
+            greedy = self.vocabulary.decode(frames.argmax(-1).tolist())
+            with_model = self.best_text(frames) if self.decode else None
+            heard.append(Heard(clip.id, clip.labels.get("speaker", ""), text, greedy, with_model))
+        return heard
+
+    def listen(self, batch: Any) -> list[np.ndarray]:
+        return unpadded(self.compute_forward(batch, Stage.VALID).log_softmax(-1), batch)
+
+    def best_text(self, frames: np.ndarray) -> str:
+        words = self.decode(frames) if self.decode else self.vocabulary.words(frames.argmax(-1).tolist())
+        return self.vocabulary.separator.join(word.text for word in words)
+
+    def before_scoring(self, datasets: dict[str, auricle.Dataset]) -> bool:
+        if self.search is None and self.hparams.lm not in (None, "off"):
+            self.search = choose_search(self, datasets.get("valid"), self.listen)
+        if self.search:
+            self.decode = make_decoder(self.vocabulary, self.search)
+        if self.teacher and self.hparams.machine_transcripts:
+            write_drafts(self, datasets["unlabelled"], self.listen, self.best_text)
+        return True  # the intervals and files must be those of the chosen weights
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        names, references, guesses = zip(*records, strict=True)
-        split = stage.name.lower()
-        rows = worst_first(names, references, guesses, by_words=self.hparams.word_spaces)
-        alignments = [f"{row['clip']}: {row['errors']} errors\n{row.pop('alignment')}\n" for row in rows]
-        self.outputs.write_text(f"alignment_{split}.txt", "\n".join(alignments))
-        self.log_table(f"Worst transcripts ({split})", rows[:20])
-        if self.hparams.word_spaces:
-            return metrics | error_rates(references, guesses)
-        rates = error_rates(*([" ".join(text) for text in texts] for texts in (references, guesses)))
-        return metrics | rates | {"cer": rates["wer"]}  # each character counts as a word
+        return metrics | score_split(self, stage.name.lower(), records)
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
         best = min((line["cer"] for line in valid if line.get("cer") is not None), default=0.0)
@@ -119,48 +150,28 @@ class Recognise(auricle.StepBrain):
         return Verdict("not usable", f"{usual.reason} At best, {best:.0%} of the characters are wrong. {advice}")
 
     def export(self, folder: Path) -> None:
-        export_recogniser(self.encoder, self.hparams, self.step, folder)
+        export_recogniser(self.encoder, self.hparams, self.step, folder, self.search)
 
     def card_entries(self) -> dict[str, object]:
-        task = {"pipeline_tag": "automatic-speech-recognition", "metrics": ["wer", "cer"]}
+        metrics = ["wer", "cer", "wer_lm", "cer_lm"] if self.search and self.search.lm else ["wer", "cer"]
+        task = {"pipeline_tag": "automatic-speech-recognition", "metrics": metrics}
         library = {"library_name": "auricle"} if self.model.config.model_type == "whisper" else {}
         language = self.hparams.target_lang and self.hparams.target_lang.partition("-")[0]  # MMS may add a script
         return task | library | {"language": language}
 
 
+def unpadded(scores: torch.Tensor, batch: Any) -> list[np.ndarray]:
+    return [clip[: lengths.frames] for clip, lengths in zip(scores.cpu().numpy(), batch.lengths, strict=True)]
+
+
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    encoder = encoder_of(hparams["model"], hparams["normalise"])
-    alphabet, rate, speeds = hparams["alphabet"], encoder.sample_rate, hparams["speeds"]
-    if not speeds or not all(isinstance(speed, int | float) and 0.5 <= speed <= 2 for speed in speeds):
-        raise auricle.InputError("speeds must list factors from 0.5 to 2, such as [0.9, 1.0, 1.1].")
-
-    def example(clip: auricle.Clip, draw: auricle.Draw) -> dict[str, Any]:
-        text = alphabet.rules(clip.labels["wrd"])
-        tokens = alphabet.vocabulary.encode(text)
-        # Audio that is resampled to a lower rate, and heard at the usual one, is faster.
-        speed = draw.rng.choice(speeds) if draw.training else 1
-        wave = clip.read(round(rate / speed))
-        wave = augment(wave, hparams["augment"] if draw.training else None)
-        if draw.training and encoder.count_frames(len(wave)) < frames_needed(tokens):
-            wave = clip.read(rate)
-        # Pad to the bucket's length: each new shape costs the kernels more set-up than the padding does work.
-        bucket_size = round(draw.seconds * rate / min(speeds)) + 1
-        size = max(len(wave), bucket_size) if draw.training else len(wave)
-        time_mask = hparams["time_masking"](encoder.count_frames(len(wave)), draw.rng)
-        return {
-            "sig": np.pad(encoder.prepare(wave), (0, size - len(wave))),
-            "samples": len(wave),
-            "text": text,
-            "tokens": torch.tensor(tokens, dtype=torch.long),
-            "lengths": Lengths(encoder.count_frames(len(wave)), len(tokens)),
-            "time_mask": np.pad(time_mask, (0, encoder.count_frames(size) - len(time_mask))),
-            "channel_mask": hparams["channel_masking"](encoder.width, draw.rng),
-        }
-
-    datasets = auricle.load_datasets(hparams, example)
-    for split, dataset in datasets.items():
-        if hparams["ranks"].is_main and (split != "train" or alphabet.from_source):
-            report_unseen(alphabet, dataset.manifest.path)
+    alphabet, datasets = hparams["alphabet"], auricle.load_datasets(hparams, Examples(hparams))
+    for split in ("train", "valid", "test") if alphabet.from_source else ("valid", "test"):
+        if hparams["ranks"].is_main and split in datasets:
+            report_unseen(alphabet, datasets[split].manifest.path)
+    if "unlabelled" in datasets and "train" in datasets:
+        share = hparams["labelled_share"]
+        datasets["train"] = datasets["train"].joined_by(datasets["unlabelled"], share, first_step(hparams))
     return datasets
 
 

@@ -11,11 +11,12 @@ from tqdm import tqdm
 
 import auricle
 from auricle.data import find_files
-from auricle.files import Outputs
+from auricle.files import Outputs, assuming_encoding, read_text
 from auricle.inference import Faults, Search, Transcriber, add_inference_options, add_shared_options, load_for_command
 from ctc_formats import format_transcript
 
 SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt"}
+_MOST_HOT_WORD_BYTES = 1_000_000
 
 
 def parse_options() -> argparse.Namespace:
@@ -23,12 +24,27 @@ def parse_options() -> argparse.Namespace:
     add_inference_options(parser)
     parser.add_argument("--format", choices=SUFFIXES, default="text", help="jsonl has word times (default: text)")
     parser.add_argument("--output_folder", type=Path, help="write a file per recording there (default: print)")
-    parser.add_argument("--beam_size", type=int, help="use beam search (default: greedy, or 50 beams with --lm)")
-    parser.add_argument("--lm", help="a word n-gram model, ARPA or KenLM binary, in the letter case of the transcripts")
-    parser.add_argument("--lm_weight", type=float, default=0.5, help="default: 0.5")
-    parser.add_argument("--word_bonus", type=float, default=1.5, help="added per word, with --lm (default: 1.5)")
+    parser.add_argument("--lm", help="an n-gram model, ARPA or KenLM, or off (default: the export's, if it has one)")
+    parser.add_argument("--beam_size", type=int, help="use beam search (default: greedy, or 50 with a language model)")
+    parser.add_argument("--lm_weight", type=float, help="default: the export's, or 0.5 with --lm")
+    parser.add_argument("--word_bonus", type=float, help="added per word (default: the export's, or 1.5 with --lm)")
+    parser.add_argument("--hot_words", type=Path, help="a text file of names and terms to favour, one on each line")
+    parser.add_argument(
+        "--hot_word_bonus", type=float, default=Search.hot_word_bonus, help="per character (default: %(default)s)"
+    )
+    parser.add_argument("--encoding", help="the code page of --hot_words, if it is not Unicode (default: cp1252)")
     add_shared_options(parser, "num_threads", "overwrite")
     return parser.parse_args()
+
+
+def read_hot_words(options: argparse.Namespace) -> tuple[str, ...]:
+    if options.hot_words is None:
+        return ()
+    with assuming_encoding(options.encoding):
+        lines = read_text(options.hot_words, _MOST_HOT_WORD_BYTES).split("\n")
+    if not (phrases := tuple(line.strip() for line in lines if line.strip())):
+        raise auricle.InputError(f"--hot_words: {options.hot_words} is empty. Write a name or term on each line.")
+    return phrases
 
 
 def main() -> None:
@@ -40,8 +56,9 @@ def main() -> None:
     elif options.format in ("srt", "vtt") and len(targets) > 1:
         raise auricle.InputError("Subtitles are one file per recording. Say where they go with --output_folder.")
 
+    hot = {"hot_words": read_hot_words(options), "hot_word_bonus": options.hot_word_bonus}
+    search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus, **hot)
     model = load_for_command(Transcriber, "transcribe", options)
-    search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus)
     for transcript in model.transcripts(model.sources(list(targets)), search, faults):
         text = format_transcript(options.format, transcript)
         if outputs:

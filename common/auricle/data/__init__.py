@@ -15,6 +15,7 @@ from auricle.data.sets import data_sets
 from auricle.data.sources.audio_file import has_audio_suffix, measure_audio, read_audio
 from auricle.data.splits import assign_splits
 from auricle.data.tables import Table, column_name, parse_number
+from auricle.data.unlabelled import with_unlabelled
 from auricle.data.waves import augment, crop, normalise
 from auricle.data.windows import cut_windows
 from auricle.seeds import derive_rng, derive_seed, seed_globals
@@ -59,4 +60,5 @@ __all__ = [
     "split_named_by",
     "split_of_file",
     "walk",
+    "with_unlabelled",
 ]

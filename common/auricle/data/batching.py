@@ -33,6 +33,7 @@ class MicroBatch(NamedTuple):
     rows: np.ndarray  # of the manifest
     clip_seconds: float  # the length that the clips are cropped to, or the most they are padded to
     seconds: float  # of real audio
+    is_unlabelled: bool = False  # so that its rows are those of another manifest
 
 
 class Epochs:

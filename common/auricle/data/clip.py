@@ -13,6 +13,7 @@ from auricle.data.sources.source import AudioSource
 from auricle.data.windows import cut_windows
 
 SPLITS = ("train", "valid", "test")
+UNLABELLED = "unlabelled"  # a fourth split, whose manifest exists only in a run that has such clips
 
 
 @dataclass(slots=True)
@@ -33,6 +34,7 @@ class Clip:
     detail: str = ""
     group: str = ""  # what a split keeps together; by default, the recording
     cache: AudioCache | None = field(default=None, repr=False, compare=False)  # the loader's
+    speaker: str = ""  # where the corpus names one; a manifest has it only if `prepare` makes it a label
 
     @property
     def stretch(self) -> tuple[object, ...]:

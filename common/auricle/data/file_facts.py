@@ -1,5 +1,6 @@
 """Facts about files that took a read to learn. They are kept on disk, so that a scan carries on after any stop."""
 
+import hashlib
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ Learn = Callable[[str], Fact | AudioError]
 Survey = Callable[[Sequence[str]], Iterator[Fact | AudioError]]
 
 _RECORD_BYTES = 24  # a key and a fact, as three uint64
+_BLOCKS, _BLOCK_BYTES = 8, 4096
 
 
 class _Known:
@@ -90,3 +92,18 @@ def surveying(learn: Learn, question: str, cache: Path | None) -> Iterator[Surve
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def sample_content(path: str) -> Fact | AudioError:
+    """Its size, and a hash of that and of a few blocks spread over it: reading all would take as long as an epoch."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            digest = hashlib.blake2b(str(size).encode(), digest_size=8)
+            for block in range(_BLOCKS):
+                digest.update(
+                    os.pread(file.fileno(), _BLOCK_BYTES, max(0, size - _BLOCK_BYTES) * block // (_BLOCKS - 1))
+                )
+    except (OSError, ValueError) as error:
+        return AudioError("unreadable", str(error))
+    return size, int.from_bytes(digest.digest(), "little")

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from speechbrain.dataio.batch import PaddedBatch
 
-from auricle.data.batching import MicroBatch
-from auricle.data.clip import SPLITS, Clip, Rejection
-from auricle.data.manifest import Manifest, data_root
+from auricle.data.batching import Epochs, MicroBatch
+from auricle.data.clip import Clip, Rejection
+from auricle.data.manifest import Manifest, data_root, splits_in
+from auricle.data.plan import UnlabelledStream
 from auricle.data.sources.cache import AudioCache
 from auricle.errors import AudioError
 from auricle.options import Options
@@ -50,6 +51,12 @@ class Loaded:
         return self
 
 
+class Unlabelled(NamedTuple):
+    manifest: Manifest
+    labelled_share: float  # of each update's audio
+    first_step: int
+
+
 @dataclass
 class Dataset:
     """A manifest, and the function that makes a dictionary of tensors from one of its clips."""
@@ -58,11 +65,13 @@ class Dataset:
     example: MakeExample
     collate: Collate = PaddedBatch
     cache: AudioCache | None = None  # the loop gives the training set one
+    unlabelled: Unlabelled | None = None
 
     def __getitem__(self, task: Task) -> Loaded:
         examples, loaded = [], Loaded(None)
+        manifest = self.unlabelled.manifest if self.unlabelled and task.micro_batch.is_unlabelled else self.manifest
         for row in task.micro_batch.rows.tolist():
-            clip = self.manifest[row]
+            clip = manifest[row]
             clip.cache = self.cache
             key = (*task.key, row) if task.training else ("evaluation", row)
             try:
@@ -80,6 +89,16 @@ class Dataset:
         """So many of its rows, or with None all: the same ones in every run."""
         rows = derive_rng("sample").permutation(len(self.manifest))[:count]
         return replace(self, manifest=self.manifest.select(np.sort(rows)))
+
+    def joined_by(self, unlabelled: "Dataset", labelled_share: float, first_step: int) -> "Dataset":
+        """A training set whose updates also get micro-batches of those clips. Its own `example` makes them."""
+        return replace(self, unlabelled=Unlabelled(unlabelled.manifest, labelled_share, first_step))
+
+    def unlabelled_stream(self, epochs: Epochs) -> UnlabelledStream | None:
+        if self.unlabelled is None:
+            return None
+        manifest, labelled_share, first_step = self.unlabelled
+        return UnlabelledStream(epochs, manifest.durations, labelled_share, first_step)
 
     def _example(self, clip: Clip, key: tuple[int | str, ...], task: Task) -> Example:
         seed_globals("example", *key)
@@ -99,5 +118,5 @@ def load_datasets(
     """The run's splits that hold any clips, by name."""
     options = Options(hparams)
     folder, root = Path(options.manifest_folder), data_root(hparams)
-    manifests = {split: Manifest(folder / f"{split}.csv", root, options.channel) for split in SPLITS}
+    manifests = {split: Manifest(folder / f"{split}.csv", root, options.channel) for split in splits_in(folder)}
     return {split: Dataset(manifest, example, collate) for split, manifest in manifests.items() if len(manifest)}

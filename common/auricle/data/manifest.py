@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from auricle.data.clip import SPLITS, Clip
+from auricle.data.clip import SPLITS, UNLABELLED, Clip
 from auricle.errors import InputError
 from auricle.files.spreadsheet import from_manifest_cell
 from auricle.options import Options
@@ -58,9 +58,13 @@ def open_manifest(path: Path, mode: str = "r") -> IO[str]:
     return open(path, mode, encoding="utf-8-sig" if mode == "r" else "utf-8", errors="backslashreplace", newline="")
 
 
+def splits_in(folder: Path) -> tuple[str, ...]:
+    return (*SPLITS, UNLABELLED) if (folder / f"{UNLABELLED}.csv").exists() else SPLITS
+
+
 def manifest_rows(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each row of the three manifests, with its split."""
-    for split in SPLITS:
+    """Each row of the manifests, with its split."""
+    for split in splits_in(folder):
         with open_manifest(folder / f"{split}.csv") as file:
             for row in itertools.islice(csv.reader(file), 1, None):
                 yield split, list(map(from_manifest_cell, row))

@@ -5,8 +5,9 @@ import io
 import logging
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from auricle.data.clip import SPLITS, Clip, Rejection
 from auricle.data.manifest import COLUMNS, open_manifest, portable_path, relative_name
@@ -29,12 +30,17 @@ class Counts(TypedDict):
 
 
 def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
-    """Write the three splits and `rejected.csv`, and return how much went where."""
+    """Write the splits and `rejected.csv`, and return how much went where."""
     counts = Counts(kept={split: Amount(clips=0, seconds=0) for split in SPLITS}, rejected={})
     labels: dict[str, None] = {}
     with ExitStack() as stack:
-        files = {split: stack.enter_context(open_manifest(folder / f"{split}.rows", "w")) for split in SPLITS}
-        bodies = {split: csv.writer(file) for split, file in files.items()}
+
+        @cache
+        def body(split: str) -> Any:
+            return csv.writer(stack.enter_context(open_manifest(folder / f"{split}.rows", "w")))
+
+        for split in SPLITS:
+            body(split)
         rejected = csv.writer(stack.enter_context(open_manifest(folder / "rejected.csv", "w")))
         rejected.writerow(_REJECTED_COLUMNS)
         for clip in clips:
@@ -45,11 +51,11 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
             else:
                 labels.update(dict.fromkeys(clip.labels))
                 row = (clip.id, f"{clip.duration:.6f}", portable_path(clip.path, root), clip.start, clip.stop)
-                bodies[clip.split].writerow((*row, *(clip.labels.get(name, "") for name in labels)))
-                amount = counts["kept"][clip.split]
+                body(clip.split).writerow((*row, *(clip.labels.get(name, "") for name in labels)))
+                amount = counts["kept"].setdefault(clip.split, Amount(clips=0, seconds=0))
             amount["clips"] += 1
             amount["seconds"] += clip.duration
-    for split in SPLITS:  # the header is known only now: the first clips may have had no labels
+    for split in counts["kept"]:  # the header is known only now: the first clips may have had no labels
         _add_header(folder / f"{split}.rows", [*COLUMNS, *labels])
     return counts
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from auricle.data.batching import Epochs, MicroBatch
 
 
@@ -39,6 +41,32 @@ def plan_updates(
         if not micro_batches:
             return
         yield Update(step, micro_batches, Cursor(epoch, position))
+
+
+class UnlabelledStream:
+    """Micro-batches that join each update from `first_step` on, so that `labelled_share` of its audio is labelled.
+
+    Its place follows from that of the labelled data, so it adds nothing to the data's state.
+    """
+
+    def __init__(self, labelled: Epochs, durations: np.ndarray, labelled_share: float, first_step: int) -> None:
+        self.labelled, self.first_step = labelled, first_step
+        self.epochs = Epochs(durations, labelled.batching, labelled.seed)
+        own_size, labelled_size = (each.durations.sum() / len(each) for each in (self.epochs, labelled))
+        self.per_labelled = (1 / labelled_share - 1) * labelled_size / own_size
+
+    def joined(self, update: Update) -> Update:
+        if update.step < self.first_step:
+            return update
+        done = update.after.epoch * len(self.labelled) + update.after.position
+        first, stop = (int(self.per_labelled * count) for count in (done - len(update.micro_batches), done))
+        return update._replace(micro_batches=[*update.micro_batches, *map(self.micro_batch, range(first, stop))])
+
+    def micro_batch(self, number: int) -> MicroBatch:
+        return self.epochs.micro_batch(*divmod(number, len(self.epochs)))._replace(is_unlabelled=True)
+
+    def largest(self) -> list[MicroBatch]:
+        return [each._replace(is_unlabelled=True) for each in self.epochs.largest()]
 
 
 def deal(micro_batches: Sequence[MicroBatch], rank: int, ranks: int) -> list[int | None]:

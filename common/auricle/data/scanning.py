@@ -34,7 +34,9 @@ def scan(
     takes the place of the search for clips, for a corpus that only the recipe can read.
     """
     options, root = Options(hparams), data_root(hparams)
-    reader = ListingReader(root, options.audio_column, options.text_column, keep_cells=annotate is not None)
+    reader = ListingReader(
+        root, options.audio_column, options.text_column, annotate is not None, options.speaker_column
+    )
     listed = _listed(options, reader) if listing is None else iter(listing)
     measured = _measured(annotate(listed) if annotate else listed, root, options)
     yield from assign_splits(hparams, (_filtered(clip, options, need_text) for clip in measured))

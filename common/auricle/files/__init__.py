@@ -3,11 +3,12 @@
 from auricle.files.atomic import read_json, sha256, staged_file, staged_folder, write_array, write_json, write_text
 from auricle.files.dependencies import kept_copy, note_dependency
 from auricle.files.ownership import Outputs
-from auricle.files.reading import read_lines, read_text
+from auricle.files.reading import assuming_encoding, read_lines, read_text
 from auricle.files.spreadsheet import from_cell, to_cell
 
 __all__ = [
     "Outputs",
+    "assuming_encoding",
     "from_cell",
     "kept_copy",
     "note_dependency",

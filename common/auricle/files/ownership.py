@@ -1,5 +1,7 @@
 """Auricle replaces or deletes only what it wrote itself, and what is still as it wrote it."""
 
+import csv
+import io
 import itertools
 import json
 import logging
@@ -14,6 +16,7 @@ from typing import BinaryIO
 
 from auricle.errors import InputError
 from auricle.files.atomic import partial_name, scratch_folder, sha256, sync, sync_all
+from auricle.files.spreadsheet import to_cell
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +67,13 @@ class Outputs:
 
     def write_json(self, name: str, content: object) -> None:
         self.write_text(name, json.dumps(content, indent=2) + "\n")
+
+    def write_csv(self, name: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+        """Text that a spreadsheet would run gets an apostrophe, which `from_cell` takes off."""
+        text = io.StringIO()
+        cells = ([to_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        csv.writer(text).writerows(itertools.chain([header], cells))
+        self.write_text(name, text.getvalue())
 
     @contextmanager
     def subfolder(self, name: str) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from auricle.hparams.nodes import CALLS, STANDARD_TAG, map_scalars
 #: Objects that a YAML may name, and where they are now. A copied recipe that still has its own uses that.
 RENAMED_OBJECTS = {"ctc_model.Spans": "auricle.nn.SpanMask"}
 #: Keys added to `defaults.yaml` that bear on results, each with the value that does what was done before it.
-ADDED_KEYS: dict[str, object] = {"encoding": None}
+ADDED_KEYS: dict[str, object] = {"encoding": None, "speaker_column": None}
 _FOLDED_INTO_RUN = {"run_folder", "mode"}
 
 

@@ -2,10 +2,13 @@
 
 from auricle.devices import choose_device
 from auricle.inference.classifier import Classifier, Detection, Windows
-from auricle.inference.decoding import Search
+from auricle.inference.decoding import make_decoder
+from auricle.inference.language_model import LanguageModel
+from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
 from auricle.inference.model import Model
 from auricle.inference.scripts import Faults, add_inference_options, add_shared_options, advance_progress, file_progress
+from auricle.inference.search import Search
 from auricle.inference.speech import Embedder, TimedWord, Transcriber, Transcript
 from auricle.processes import usable_cores
 
@@ -14,11 +17,13 @@ __all__ = [
     "Detection",
     "Embedder",
     "Faults",
+    "LanguageModel",
     "Model",
     "Search",
     "TimedWord",
     "Transcriber",
     "Transcript",
+    "Tuning",
     "Windows",
     "add_inference_options",
     "add_shared_options",
@@ -26,5 +31,6 @@ __all__ = [
     "choose_device",
     "file_progress",
     "load_for_command",
+    "make_decoder",
     "usable_cores",
 ]

@@ -1,72 +1,45 @@
-"""From a stream of per-frame scores to words with times: greedy, or by SpeechBrain's beam search."""
+"""From a stream of per-frame scores to words, with their times and confidences."""
 
+import logging
 import math
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from auricle.errors import InputError, import_extra
-from auricle.text.characters import SPACE_TOKEN, Vocabulary, Word
+from auricle.inference.beam_search import BeamSearch
+from auricle.inference.hot_words import HotWords
+from auricle.inference.language_model import LanguageModel
+from auricle.inference.search import Search
+from auricle.text.characters import Vocabulary, Word
+
+log = logging.getLogger(__name__)
 
 Decode = Callable[[np.ndarray], list[Word]]
 _FRAMES_AT_ONCE = 1500
+_UNSPELT_WORTH_A_WARNING = 0.1
 
 
-@dataclass(frozen=True)
-class Search:
-    """With neither `beam_size` nor `lm`, decoding is greedy."""
-
-    beam_size: int | None = None
-    lm: str | None = None  # a word n-gram model, ARPA or KenLM
-    lm_weight: float = 0.5
-    word_bonus: float = 1.5
-
-
-def make_decoder(vocabulary: Vocabulary, options: Search) -> Decode:
-    if options.beam_size is None and options.lm is None:
-        return lambda logits: vocabulary.words(logits.argmax(-1).tolist())
-    from speechbrain.decoders.ctc import CTCBeamSearcher
-
-    if options.beam_size is not None and options.beam_size < 1:
-        raise InputError("--beam_size must be at least 1.")
-    if options.lm is not None:
-        if vocabulary.space is None:
-            raise InputError("--lm scores words, and this model writes no spaces. Use --beam_size alone.")
-        for module in ("kenlm", "pygtrie"):
-            import_extra(module, "lm")
-        if not os.path.isfile(options.lm):
-            raise InputError(f"--lm: there is no file {options.lm}. Give an ARPA or KenLM binary model.")
-    try:
-        search = CTCBeamSearcher(
-            blank_index=vocabulary.blank,
-            vocab_list=vocabulary.tokens,
-            space_token=SPACE_TOKEN,
-            kenlm_model_path=options.lm,
-            alpha=options.lm_weight,
-            beta=options.word_bonus,
-            beam_size=options.beam_size or 50,
-            prune_history=options.lm is not None,  # with no model it would keep one path per last word
+def make_decoder(vocabulary: Vocabulary, search: Search) -> Decode:
+    """From a clip's logits, [frames, tokens], to its words."""
+    hot_words = HotWords(search.hot_words, vocabulary, search.hot_word_bonus) if search.hot_words else None
+    model = LanguageModel(search.lm, vocabulary) if search.lm else None
+    beam_search = BeamSearch(vocabulary, search, model) if model or search.beam_size else None
+    if model and len(model.unspelt) > _UNSPELT_WORTH_A_WARNING * (len(model.unspelt) + len(model.spellings)):
+        examples = " ".join(model.unspelt[:10])
+        log.warning(
+            "The recogniser cannot write %d entries of %s, such as: %s", len(model.unspelt), search.lm, examples
         )
-    except (OSError, ValueError) as error:
-        raise InputError(f"--lm: {options.lm} is not an n-gram model that KenLM reads ({error}).") from None
 
     def decode(logits: np.ndarray) -> list[Word]:
-        best = search(torch.from_numpy(logits).log_softmax(-1)[None])[0][0]
-        words = [Word(text, int(start), int(stop)) for text, (start, stop) in best.text_frames]
-        return words if vocabulary.space is not None else [each for word in words for each in _characters(word)]
+        scores = torch.from_numpy(logits).log_softmax(-1).numpy() if hot_words or beam_search else logits
+        scores = hot_words.favour(scores) if hot_words else scores
+        path = beam_search(scores) if beam_search else scores.argmax(-1)
+        return vocabulary.words(path.tolist())
 
     return decode
-
-
-def _characters(word: Word) -> Iterator[Word]:
-    """The search times whole words only. Without spaces, share that time out evenly."""
-    bounds = np.linspace(word.start, word.stop, len(word.text) + 1).round().astype(int).tolist()
-    return map(Word, word.text, bounds, bounds[1:])
 
 
 def _last_gap(best: np.ndarray, vocabulary: Vocabulary) -> int:

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from auricle.data.sources.source import AudioSource
 from auricle.encoders import load_encoder
 from auricle.errors import InputError
-from auricle.inference.decoding import Search, decode_stream, make_decoder
+from auricle.inference.decoding import Decode, decode_stream, make_decoder
 from auricle.inference.frames import Frames, FrameStream
 from auricle.inference.model import Audio, Model
 from auricle.inference.options import InferenceOptions
 from auricle.inference.scripts import Faults, Strict
+from auricle.inference.search import LM_OFF, Search
 from auricle.text.characters import Vocabulary
 
 
@@ -78,23 +79,32 @@ class Transcriber(Embedder):
     def __init__(self, source: str, options: InferenceOptions, vocabulary: Vocabulary) -> None:
         super().__init__(source, options)
         self.vocabulary = vocabulary
+        self._last_decoder: dict[tuple[Search, int], Decode] = {}
 
     def transcribe(
         self,
         audio: Audio,
         sample_rate: int | None = None,
         beam_size: int | None = None,
-        lm: str | None = None,
-        lm_weight: float = Search.lm_weight,
-        word_bonus: float = Search.word_bonus,
+        lm: str | os.PathLike[str] | Literal[False] | None = None,
+        lm_weight: float | None = None,
+        word_bonus: float | None = None,
+        hot_words: Sequence[str] = (),
+        hot_word_bonus: float = Search.hot_word_bonus,
     ) -> Transcript | list[Transcript]:
-        """Greedy, unless given a `beam_size` or `lm`, the path of a word n-gram model."""
-        search = Search(beam_size, lm and os.fspath(lm), lm_weight, word_bonus)
+        """With the export's language model, if it has one. `lm` is the path of another, or False for none.
+
+        Without one, it is greedy unless given a `beam_size`. `hot_words` are names and terms to favour.
+        """
+        if isinstance(hot_words, str | os.PathLike):
+            raise InputError('hot_words takes a list of names and terms, such as ["Brazzaville"].')
+        path = LM_OFF if lm is False else os.fspath(lm) if lm else None
+        search = Search(beam_size, path, lm_weight, word_bonus, hot_words=(*hot_words,), hot_word_bonus=hot_word_bonus)
         return self._apply(lambda sources: self.transcripts(sources, search, Strict()), audio, sample_rate)
 
     def transcripts(self, sources: Sequence[AudioSource], search: Search, faults: Faults) -> Iterator[Transcript]:
         """The same one by one, past the recordings that `faults` skips."""
-        decode, encoder = make_decoder(self.vocabulary, search), self.encoder
+        decode, encoder = self._decoder(search.for_model(self.source)), self.encoder
         for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
             with faults.skipping(frames.source.name):
                 words = [
@@ -102,6 +112,13 @@ class Transcriber(Embedder):
                     for word, confidence in decode_stream(frames.blocks, decode, self.vocabulary)
                 ]
                 yield Transcript(frames.source.name, words, self.vocabulary.separator)
+
+    def _decoder(self, search: Search) -> Decode:
+        """A language model takes longer to load than a clip to transcribe, so the last one is kept."""
+        key = search, os.stat(search.lm).st_mtime_ns if search.lm and os.path.exists(search.lm) else 0
+        if key not in self._last_decoder:
+            self._last_decoder = {key: make_decoder(self.vocabulary, search)}
+        return self._last_decoder[key]
 
     def _seconds(self, frame: int) -> float:
         return frame * self.encoder.hop / self.encoder.sample_rate

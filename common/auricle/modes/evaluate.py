@@ -8,7 +8,7 @@ from pathlib import Path
 
 from auricle.errors import InputError
 from auricle.job import Job
-from auricle.modes.steps.results import load_chosen_checkpoint, score, write_results
+from auricle.modes.steps.results import get_ready_to_score, load_chosen_checkpoint, score, write_results
 from auricle.reporting.loggers.metrics_file import MetricsFile
 from auricle.run.folder import RunFolder
 from auricle.run.preparation import Preparation
@@ -25,6 +25,7 @@ def run(job: Job) -> None:
     brain, datasets = job.build_with_data(manifests, own)
     if job.run.has_begun():
         load_chosen_checkpoint(brain)
+    get_ready_to_score(brain, datasets)
     write_results(brain, own, *(score(brain, datasets, split, job.logger) for split in ("valid", "test")))
     log.info("The results are in %s.", own.results)
 

@@ -3,11 +3,17 @@
 import logging
 
 from auricle.job import Job
-from auricle.modes.steps.results import load_chosen_checkpoint, protect_export, score, write_export, write_results
+from auricle.modes.steps.results import (
+    get_ready_to_score,
+    load_chosen_checkpoint,
+    protect_export,
+    score,
+    write_export,
+    write_results,
+)
 from auricle.modes.steps.start import Start
 from auricle.reporting.loggers import make_logger
 from auricle.reporting.loggers.base import Logger
-from auricle.run.restart import what_decides_results
 from auricle.training.brain import StepBrain
 
 log = logging.getLogger(__name__)
@@ -27,11 +33,13 @@ def run(job: Job) -> None:
     brain.harness.when_ready = lambda: _begin(job, start, brain)
     brain.fit(datasets["train"], datasets.get("valid"))
 
-    valid = load_chosen_checkpoint(brain) or score(brain, datasets, "valid", Logger())
+    valid = load_chosen_checkpoint(brain)
+    if get_ready_to_score(brain, datasets) or not valid:
+        valid = score(brain, datasets, "valid", Logger())
     write_results(brain, run, valid, score(brain, datasets, "test", job.logger))
     write_export(brain, run)
     job.ranks.on_main(
-        lambda: run.update_record(warnings=start.check_keys(at_end=True), finished=what_decides_results(job.settings))
+        lambda: run.update_record(warnings=start.check_keys(at_end=True), finished=start.restart.what_decides_results())
     )
     log.info("Finished. The results are in %s, and the model in %s. See also report.html.", run.results, run.export)
 

@@ -13,8 +13,8 @@ from auricle.reporting.report import curves_of, read_metrics, template
 ByRun = dict[str, dict[str, object]]
 
 
-def comparison_page(folders: Sequence[Path], metrics: Sequence[str] = ()) -> str:
-    """Of the `metrics` that are named, or with none of all."""
+def comparison_page(folders: Sequence[Path], metrics: Sequence[str] = (), tests: Sequence[object] = ()) -> str:
+    """Of the `metrics` that are named, or with none of all. `tests` are rows that set runs against the first."""
     curves = {str(folder): curves_of(read_metrics(folder)) if folder.is_dir() else {} for folder in folders}
     for run, own in curves.items():
         if not own:
@@ -38,6 +38,7 @@ def comparison_page(folders: Sequence[Path], metrics: Sequence[str] = ()) -> str
         runs=list(curves),
         curves=[charts.chart(title, each, list(curves)) for title, each in overlaid.items()],
         scores=scores,
+        tests=tests,
         settings=differing_settings(folders),
     )
 

@@ -6,12 +6,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from auricle.data.clip import SPLITS
+from auricle.data.clip import SPLITS, UNLABELLED
 from auricle.data.manifest import manifest_rows
 from auricle.files.atomic import sha256
 from auricle.run.fingerprints import RECORDINGS, replaced_recordings
 
-MANIFESTS = tuple(f"{split}.csv" for split in SPLITS)
+MANIFESTS = tuple(f"{split}.csv" for split in (*SPLITS, UNLABELLED))
 
 
 class DataChanges(NamedTuple):

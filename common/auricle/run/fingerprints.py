@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from auricle.data.file_facts import Fact, surveying
+from auricle.data.file_facts import sample_content, surveying
 from auricle.data.folders import walk
 from auricle.data.listings.reader import ListingReader
 from auricle.data.manifest import manifest_rows, real_path
@@ -18,7 +18,6 @@ from auricle.progress import progress_bar
 from auricle.seeds import derive_seed
 
 RECORDINGS = "recordings.npy"  # a row per recording: a hash of its name in the manifests, and one of its content
-_BLOCKS, _BLOCK_BYTES = 8, 4096
 
 
 def digest_of_folder(root: str | None) -> str:
@@ -50,7 +49,7 @@ def fingerprint_recordings(manifests: Path, root: str, cache: Path) -> np.ndarra
     """The rows of `RECORDINGS`, sorted. A copy or a move changes none."""
     names, rows = _recordings(manifests), [np.empty((0, 2), np.uint64)]
     with (
-        surveying(_sample_content, "content", cache) as survey,
+        surveying(sample_content, "content", cache) as survey,
         progress_bar("Fingerprinting", None, " files", transient=True) as bar,
     ):
         while chunk := list(itertools.islice(names, 2000)):
@@ -72,18 +71,3 @@ def replaced_recordings(stored: Path, fresh: Path) -> set[str]:
 def _recordings(manifests: Path) -> Iterator[str]:
     """A recording's rows mostly lie together. Repeats beyond that do no harm."""
     return (wav for wav, _ in itertools.groupby(row[2] for _, row in manifest_rows(manifests) if row[2:]))
-
-
-def _sample_content(path: str) -> Fact | AudioError:
-    """Its size, and a hash of that and of a few blocks spread over it: reading all would take as long as an epoch."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            digest = hashlib.blake2b(str(size).encode(), digest_size=8)
-            for block in range(_BLOCKS):
-                digest.update(
-                    os.pread(file.fileno(), _BLOCK_BYTES, max(0, size - _BLOCK_BYTES) * block // (_BLOCKS - 1))
-                )
-    except (OSError, ValueError) as error:
-        return AudioError("unreadable", str(error))
-    return size, int.from_bytes(digest.digest(), "little")

@@ -1,6 +1,7 @@
 """Running a recipe's `prepare` only when its inputs changed, and never past the user's edits or consent."""
 
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
-from auricle.data.clip import SPLITS, Clip
+from auricle.data.clip import SPLITS, UNLABELLED, Clip
 from auricle.data.file_facts import CACHE_NAME
 from auricle.data.manifest import Manifest, data_root, given_tables
 from auricle.data.manifest_writing import Counts, describe_data, write_manifests
@@ -39,6 +40,7 @@ _EARLIER = ".manifests-before"  # a begun run's own, until the start that replac
 class Inputs(TypedDict):
     files: str
     tables: dict[str, str]
+    unlabelled: NotRequired[str]
 
 
 class Summary(Counts):
@@ -57,12 +59,15 @@ class Preparation:
         self.prepare, self.values, self.options, self.run = prepare, values, Options(values), run
         self.folder, self.root = run.manifests, data_root(values)
         self.summary = read_summary(self.folder)
-        if self.summary and not self.options.recheck_data:
-            files = self.summary["inputs"]["files"]
-        else:
-            files = digest_of_folder(self.root if self.options.data_folder else None)
         tables = {split: digest_of_table(table) for split, table in given_tables(values).items()}
+        files = self._digest_of_folder("files", self.root if self.options.data_folder else None)
         self.inputs = Inputs(files=files, tables=tables)
+        if unlabelled := values.get("unlabelled_folder"):  # a key of the recipes that take one
+            self.inputs["unlabelled"] = self._digest_of_folder("unlabelled", str(unlabelled))
+
+    def _digest_of_folder(self, name: str, folder: str | None) -> str:
+        stored = self.summary["inputs"].get(name) if self.summary and not self.options.recheck_data else None
+        return str(stored or digest_of_folder(folder if folder and os.path.isdir(folder) else None))
 
     def is_current(self) -> bool:
         summary = self.summary
@@ -76,7 +81,7 @@ class Preparation:
         return not (others and self.options.recheck_data) or others == self._digest_of_others(self.folder)
 
     def changed_settings(self) -> list[str]:
-        read = {"encoding": ADDED_KEYS["encoding"], **self.summary["settings"]} if self.summary else {}
+        read = ADDED_KEYS | self.summary["settings"] if self.summary else {}
         changed = [key for key, value in read.items() if self.values.get(key) != value]
         return [key for key in changed if key != "verify_audio" or self.options.verify_audio]
 
@@ -101,7 +106,7 @@ class Preparation:
             return
         if restart and (expected := restart.before.get("manifests")):
             now = manifest_digests(self.folder)
-            edited = [name for name in MANIFESTS if now[name] != expected[name]]
+            edited = [name for name in MANIFESTS if now.get(name) != expected.get(name)]
         else:
             edited = [name for name in MANIFESTS if self.run.outputs.edited(f"manifests/{name}")]
         for name in edited:
@@ -133,7 +138,7 @@ class Preparation:
         return summary
 
     def _scan_into(self, folder: Path) -> Summary:
-        tracked = Tracked(self.values, read={"encoding"})
+        tracked = Tracked(self.values, read=set(ADDED_KEYS))
         counts = write_manifests(self.prepare(tracked), folder, self.root)
         np.save(folder / RECORDINGS, self._fingerprints(folder))
         summary = Summary(
@@ -184,7 +189,7 @@ class Preparation:
 
     def _why_empty(self, summary: Summary) -> str:
         purpose, causes = "evaluate" if self.options.only_scores else "train", _causes(summary)
-        if others := [split for split, amount in summary["kept"].items() if amount["clips"]]:
+        if others := [split for split, amount in summary["kept"].items() if amount["clips"] and split != UNLABELLED]:
             causes.append(f"all usable clips are in {' and '.join(others)}, which --use_split_folders=False ignores")
         if not causes and (table := self.options.tables.get("train")):
             return f"There is nothing to {purpose} on: train_csv={table} has no rows. Add one for each clip."
@@ -198,7 +203,7 @@ def read_summary(folder: Path) -> Summary | None:
     """None unless the manifests are all there."""
     with suppress(ValueError):
         summary = read_json(folder / "summary.json")
-        if "inputs" in summary and all((folder / name).is_file() for name in MANIFESTS):
+        if "inputs" in summary and all((folder / f"{split}.csv").is_file() for split in summary.get("kept", SPLITS)):
             return cast(Summary, summary)
     return None
 

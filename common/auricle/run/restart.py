@@ -22,7 +22,7 @@ class Restart:
     """Compares the settings with the run's as it is made, and refuses changes that lack the user's consent."""
 
     def __init__(self, run: RunFolder, settings: Settings, begun: Begun | None, free_keys: Collection[str]) -> None:
-        self.run, self.settings, record = run, settings, run.record()
+        self.run, self.settings, self.free_keys, record = run, settings, free_keys, run.record()
         if record.get("saved") and not begun:
             raise InputError(
                 f"{run.path} holds a run whose checkpoints are gone, and starting over would hide that. "
@@ -46,7 +46,16 @@ class Restart:
     def has_finished(self) -> bool:
         is_whole = self.run.results.exists() and self.run.export.exists()
         is_same = not self.changes and not self.may_export_otherwise
-        return self.before.get("finished") == what_decides_results(self.settings) and is_whole and is_same
+        return self.before.get("finished") == self.what_decides_results() and is_whole and is_same
+
+    def what_decides_results(self) -> dict[str, object]:
+        """Besides the weights. A file that one of the recipe's free keys names counts too, by its size and time."""
+        values = self.settings.values()
+        paths = {
+            key: path for key in self.free_keys if isinstance(path := values.get(key), str) and os.path.isfile(path)
+        }
+        files = {key: [os.path.getsize(path), os.path.getmtime(path)] for key, path in paths.items()}
+        return {key: values[key] for key in DECIDE_RESULTS} | files
 
     def milestones(self) -> list[int]:
         """The steps that earlier starts promised to keep, whatever milestone_every is now."""
@@ -91,11 +100,6 @@ class Restart:
             for permission in ("overwrite", "accept_changes"):  # they were for this start only
                 lasting.set(permission, False)
             self.run.outputs.write_text(path.name, lasting.as_yaml())
-
-
-def what_decides_results(settings: Settings) -> dict[str, object]:
-    values = settings.values()
-    return {key: values[key] for key in DECIDE_RESULTS}
 
 
 def data_locations(options: Options) -> dict[str, str | None]:

@@ -1,12 +1,17 @@
-"""Transcripts: normalising, spelling and scoring them."""
+"""Transcripts: normalising, spelling and scoring them, and n-gram models of them."""
 
 from auricle.text.characters import SPACE_TOKEN, UNKNOWN_TOKEN, TextRules, Vocabulary, Word, frames_needed
+from auricle.text.clip_scores import ClipScores
+from auricle.text.held_out import HeldOutText
+from auricle.text.ngrams import write_ngram_model
 from auricle.text.scoring import error_rates, worst_first
 from auricle.text.tokenizer_files import languages_of, read_vocabulary, save_tokenizer
 
 __all__ = [
     "SPACE_TOKEN",
     "UNKNOWN_TOKEN",
+    "ClipScores",
+    "HeldOutText",
     "TextRules",
     "Vocabulary",
     "Word",
@@ -16,4 +21,5 @@ __all__ = [
     "read_vocabulary",
     "save_tokenizer",
     "worst_first",
+    "write_ngram_model",
 ]

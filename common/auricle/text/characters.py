@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Literal, NamedTuple
 
 BLANK_TOKEN, UNKNOWN_TOKEN, SPACE_TOKEN = "<pad>", "<unk>", "|"  # as transformers names them
@@ -12,6 +12,20 @@ BLANK_TOKEN, UNKNOWN_TOKEN, SPACE_TOKEN = "<pad>", "<unk>", "|"  # as transforme
 _PLAINER = str.maketrans("\u2019\u2018", "''", "\u055b\u055c\u055e")
 _INSIDE_WORDS = "'\u00b7\u05f3\u05f4"  # the apostrophe, Catalan's middle dot, and Hebrew's geresh and gershayim
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
+
+
+class _Replacements(dict[int, str]):
+    """A table for `str.translate` that asks about each character once. A language model's text has millions."""
+
+    def __init__(self, replace: Callable[[str], str]) -> None:
+        self.replace = replace
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, self.replace(chr(code)))
+
+
+_VISIBLE = _Replacements(lambda c: c if c in _JOINERS or unicodedata.category(c) != "Cf" else "")
+_UNPUNCTUATED = _Replacements(lambda c: c if c in _INSIDE_WORDS or unicodedata.category(c)[0] != "P" else " ")
 
 
 @dataclass(frozen=True)
@@ -25,15 +39,13 @@ class TextRules:
 
     def __call__(self, text: str) -> str:
         text = unicodedata.normalize(self.unicode_form, text).replace(SPACE_TOKEN, " ")
-        text = "".join(c for c in text.replace("\u200b", " ") if c in _JOINERS or unicodedata.category(c) != "Cf")
+        text = text.replace("\u200b", " ").translate(_VISIBLE)
         if self.case == "lower":
             text = text.replace("\u0130", "i").lower()  # Python would keep Turkish's dot as a mark of its own
         elif self.case == "upper":
             text = text.upper()
         if not self.keep_punctuation:
-            text = "".join(
-                c if c in _INSIDE_WORDS or unicodedata.category(c)[0] != "P" else " " for c in text.translate(_PLAINER)
-            )
+            text = text.translate(_PLAINER).translate(_UNPUNCTUATED)
             text = re.sub(r"(?<!\S)['\u00b7]+|['\u00b7]+(?!\S)", "", text)  # at a word's edge they are punctuation
         return unicodedata.normalize(self.unicode_form, (" " if self.word_spaces else "").join(text.split()))
 
@@ -69,6 +81,14 @@ class Vocabulary:
         """Unseen characters become the unknown token, or are dropped if there is none."""
         ids = (self.ids.get(character, self.ids.get(UNKNOWN_TOKEN)) for character in text.replace(" ", SPACE_TOKEN))
         return [index for index in ids if index is not None]
+
+    def spelling(self, text: str) -> list[int] | None:
+        """Its tokens, in the Unicode form and letter case that this head writes. None if it cannot be written."""
+        for keep_punctuation, case, form in product((True, False), ("keep", "lower", "upper"), ("NFC", "NFD")):
+            written = TextRules(form, case, keep_punctuation, self.space is not None)(text)  # type: ignore[arg-type]
+            if written and not self.unseen(written):
+                return self.encode(written)
+        return None
 
     def words(self, best_per_frame: Iterable[int]) -> list[Word]:
         """Greedy CTC decoding: merge repeats, then drop blanks."""

@@ -4,6 +4,7 @@ from auricle.training.accumulation import Accumulation
 from auricle.training.checkpoint.checkpointer import Checkpointer
 from auricle.training.checkpoint.trained_only import TrainedOnly, digest
 from auricle.training.guards import CollapseGuard, Guard, StallGuard
+from auricle.training.optim.averaging import WeightAverage
 from auricle.training.optim.heads import fit_head
 from auricle.training.optim.muon import Muon
 from auricle.training.optim.schedules import GumbelTemperature, LearningRateSchedule
@@ -27,6 +28,7 @@ __all__ = [
     "StallGuard",
     "StepCounter",
     "TrainedOnly",
+    "WeightAverage",
     "digest",
     "fit_head",
     "set_lr_share",

@@ -28,7 +28,7 @@ from auricle.reporting.report import write_report
 from auricle.reporting.summaries import describe_parameters
 from auricle.reporting.verdict import Lines, Verdict
 from auricle.run.signals import StopRequest
-from auricle.training.evaluation import evaluate
+from auricle.training.evaluation import collect, evaluate
 from auricle.training.loop import TrainingLoop
 from auricle.training.method import Harness, Metrics, Phase
 from auricle.training.optim.averaging import WeightAverage
@@ -94,6 +94,13 @@ class StepBrain(speechbrain.Brain):
 
     def before_training(self, train_set: Dataset, valid_set: Dataset | None) -> None:
         """Called once after that, if the job trains. Refuse here what would spoil the run later."""
+
+    def before_scoring(self, datasets: dict[str, Dataset]) -> bool:
+        """Called once the chosen weights are loaded, before they are tested and exported. Tune on validation here.
+
+        Return True to have the validation split scored again for the results.
+        """
+        return False
 
     def on_step_start(self, step: int) -> Metrics | None:
         """Called before each update, and before the trial. Set schedules here; what it returns is logged."""
@@ -168,6 +175,17 @@ class StepBrain(speechbrain.Brain):
         """Score the present weights on a split, each example once."""
         with self.averaged():
             return evaluate(self, dataset, stage)
+
+    def collect_records(self, dataset: Dataset, work: Callable[[Batch], Iterable[T]], name: str) -> list[T]:
+        """What `work` gives for each micro-batch, run as in an evaluation. Every rank must call it."""
+
+        def in_precision(batch: Batch) -> list[T]:
+            with devices.autocast(self.precision, self.ranks.device):
+                return list(work(batch))
+
+        self.modules.eval()
+        with self.averaged():
+            return collect(self, dataset, in_precision, name)
 
     def averaged(self) -> AbstractContextManager[None]:
         """The block in which evaluation and export run: with `ema_decay`, the modules have the averaged weights."""

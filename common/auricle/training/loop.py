@@ -42,6 +42,7 @@ class TrainingLoop:
         self.options, self.parts = options, parts = brain.harness.options, brain.harness.parts
         self.counter, self.checkpointer = parts.step_counter, parts.checkpointer
         self.epochs = Epochs(train_set.manifest.durations, parts.micro_batching(), options.seed)
+        self.unlabelled = train_set.unlabelled_stream(self.epochs)
         self.feed = Feed(replace(train_set, cache=self._audio_cache(train_set)), brain, options.seed)
         self.monitor = Monitor(self.ranks, parts.guards)
         self.profiler = Profiler(options.profile_steps, Path(options.output_folder, "profile"), self.ranks.rank)
@@ -81,7 +82,8 @@ class TrainingLoop:
         """Each process that reads has its own, and they share the node's allowance."""
         on_node = min(int(self.options.audio_cache_gb * 1e9), devices.memory_of(torch.device("cpu"), 1) // 4)
         each = on_node // (self.ranks.count_on_node * max(1, self.brain.num_workers))
-        cache = AudioCache(each, train_set.manifest.durations.sum())
+        unlabelled_seconds = self.unlabelled.epochs.durations.sum() if self.unlabelled else 0
+        cache = AudioCache(each, train_set.manifest.durations.sum() + unlabelled_seconds)
         return cache if cache.share else None
 
     def _resume(self) -> None:
@@ -138,7 +140,8 @@ class TrainingLoop:
     def _plan(self) -> Iterator[Update]:
         steps = range(self.counter.step + 1, self.counter.max_steps + 1)
         is_complete = self.parts.accumulation.is_complete
-        return plan_updates(self.epochs, is_complete, steps, self.counter.cursor, self.counter.max_epochs)
+        updates = plan_updates(self.epochs, is_complete, steps, self.counter.cursor, self.counter.max_epochs)
+        return map(self.unlabelled.joined, updates) if self.unlabelled else updates
 
     def _size(self, update: Update) -> tuple[float, str]:
         if self.parts.batching.example_seconds:

@@ -1,6 +1,5 @@
 """Timing a few micro-batches, one update and one validation, to foresee what a run will cost."""
 
-import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import torch
 from speechbrain import Stage
 
 from auricle import devices
+from auricle.data.batching import MicroBatch
 from auricle.data.loader import Dataset, Task
 from auricle.data.plan import Cursor, plan_updates
 from auricle.errors import InputError
@@ -33,6 +33,7 @@ class Rehearsal(NamedTuple):
     rounds: float  # the same on the busiest rank
     loading: float  # of a micro-batch
     computing: float
+    unlabelled: float  # what such micro-batches add to an update, on average over the run
     optimizing: float  # once per update
     evaluating: float  # of a held-out micro-batch
     is_finite: bool
@@ -53,7 +54,8 @@ def rehearse(loop: TrainingLoop, held_out: Dataset | None) -> Rehearsal:
     passes, cache = steps * statistics.mean(counts) / len(epochs), loop.feed.dataset.cache
     readers = brain.ranks.count * max(1, brain.num_workers)  # each must meet a clip once
     cached_share = cache.share * (1 - readers / max(readers, passes)) if cache else 0.0
-    loading, computing = _time_micro_batches(loop, cached_share)
+    loading, computing = _time_micro_batches(loop, cached_share, lambda at: epochs.micro_batch(0, at % len(epochs)))
+    unlabelled = _time_unlabelled(loop, steps) * statistics.mean(counts) / brain.ranks.count
     outcome, optimizing = _timed(brain, partial(loop.gradients.apply, brain.learning_rate_at(1)))
     evaluating = 0.0 if held_out is None else _time_and_validate(loop, held_out)
     return Rehearsal(
@@ -63,6 +65,7 @@ def rehearse(loop: TrainingLoop, held_out: Dataset | None) -> Rehearsal:
         rounds=statistics.mean(-(-count // brain.ranks.count) for count in counts),
         loading=statistics.mean(loading),
         computing=statistics.median(computing),
+        unlabelled=unlabelled,
         optimizing=optimizing,
         evaluating=evaluating,
         is_finite=not outcome.diverged,
@@ -80,14 +83,25 @@ def _micro_batches_per_update(loop: TrainingLoop) -> list[int]:
     ]
 
 
-def _time_micro_batches(loop: TrainingLoop, cached_share: float) -> tuple[list[float], list[float]]:
+def _time_unlabelled(loop: TrainingLoop, steps: int) -> float:
+    """The seconds that they add to each labelled micro-batch."""
+    stream = loop.unlabelled
+    if stream is None or stream.first_step > steps:
+        return 0.0
+    loading, computing = _time_micro_batches(loop, 0.0, stream.micro_batch)
+    each = statistics.median(computing) + (0 if loop.brain.num_workers else statistics.mean(loading))
+    return each * stream.per_labelled * (steps + 1 - stream.first_step) / steps
+
+
+def _time_micro_batches(
+    loop: TrainingLoop, cached_share: float, micro_batch: Callable[[int], MicroBatch]
+) -> tuple[list[float], list[float]]:
     """The seconds that each takes to load, if that share of the run's reads come from the cache, and to compute."""
     brain, count = loop.brain, loop.options.check_micro_batches
     loading, computing = list[float](), list[float]()
-    places = itertools.islice(itertools.cycle(range(len(loop.epochs))), count)
     loop.gradients.start()
-    for place in progress_bar("Timing", count, "batch", brain.ranks.is_main, iterable=places):
-        task = Task(loop.epochs.micro_batch(0, place), ("check", len(loading)), training=True)
+    for place in progress_bar("Timing", count, "batch", brain.ranks.is_main, iterable=range(count)):
+        task = Task(micro_batch(place), ("check", len(loading)), training=True)
         load = partial(loop.feed.dataset.__getitem__, task)
         loaded, first_time = _timed(brain, load)
         second_time = _timed(brain, load)[1] if cached_share else 0.0

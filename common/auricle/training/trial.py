@@ -21,9 +21,10 @@ def try_largest_micro_batch(brain: Method, epochs: Epochs, dataset: Dataset, gra
     # Earlier micro-batches' gradients, Adam's moments and DDP's buckets.
     copies = 1 + 2 * (not gradients.optimizer.state) + (brain.ranks.count > 1)
     trainable = [parameter for parameter in brain.modules.parameters() if parameter.requires_grad]
+    unlabelled = dataset.unlabelled_stream(epochs)
     try:
         _memory_to_come = [torch.empty_like(parameter) for parameter in copies * trainable]
-        for micro_batch in epochs.largest():
+        for micro_batch in epochs.largest() + (unlabelled.largest() if unlabelled else []):
             batch = dataset[Task(micro_batch, ("trial",), training=True)].batch
             if batch is not None:
                 brain.compute_loss(batch.to(brain.ranks.device), Stage.TRAIN).total.backward()

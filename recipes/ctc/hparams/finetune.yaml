@@ -16,6 +16,28 @@ lora_rank: 16  # [int >= 1, <= 1024] of the adapters on attention and feed-forwa
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] on their input
 
+# Language model; these can be given to a finished run
+lm: null  # [auto | off | text] auto builds one; or an ARPA or KenLM file; evaluation uses the export's unless off
+lm_text: null  # [text] more text for lm=auto, a sentence on each line
+lm_word_order: 4  # [int >= 2, <= 6] the longest run of words that it counts
+lm_character_order: 6  # [int >= 2, <= 6] the same for the model of characters
+lm_prune: auto  # [auto | bool] leave out runs of 3 or more that occur once; auto does above a million words
+lm_tuning_minutes: 15.0  # [float > 0] how much of the validation audio the weights are tuned on
+lm_weight: auto  # [auto | float >= 0, <= 100] of the model's log probabilities; auto is tuned
+word_bonus: auto  # [auto | float >= -100, <= 100] added for each word; auto is tuned
+beam_size: auto  # [auto | int >= 1, <= 10000] paths that the search keeps; auto is the export's, or 50
+
+# Self-training
+unlabelled_folder: null  # [text] also learn from this folder of untranscribed audio
+unlabelled_seconds: 15.0  # [float >= 1] longer recordings there are cut into pieces
+self_training_from: 0.25  # [float >= 0, < 1] the share of the schedule that has only true labels
+labelled_share: 0.5  # [float >= 0.01, < 1] of each update's audio after that; unlabelled audio comes on top of update_seconds
+teacher_decay: 0.99  # [float >= 0, <= 1] per update, of the average that transcribes; 0 is the model itself, 1 never changes
+min_confidence: 0.6  # [float >= 0, <= 1] less confident transcripts are not learnt from
+student_time_mask_prob: 0.65  # [float >= 0, <= 1] time_mask_prob for unlabelled audio; the teacher hears it unmasked
+student_channel_mask_prob: 0.25  # [float >= 0, <= 1] the same for channel_mask_prob
+machine_transcripts: True  # at the end, transcribe all the unlabelled audio into machine_transcripts.csv
+
 # Export
 merge_lora: False  # export the whole model with the adapter merged in, as transformers' pipeline needs
 export_onnx: False  # also write model.onnx, from waveform to logits
@@ -23,6 +45,7 @@ export_onnx: False  # also write model.onnx, from waveform to logits
 # Data
 data_folder: null  # folder of audio with transcripts
 max_duration: 40.0  # seconds; longer clips are left out, as they cannot be cut without their transcripts
+score_speakers: True  # score each speaker apart too, where the data names them
 normalise: auto  # [auto | bool] zero mean and unit variance per clip; auto follows init_from, and else is True
 speeds: [1.0]  # speed perturbation: each training clip gets one of these, such as [0.9, 1.0, 1.1]
 augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to each training clip
@@ -134,6 +157,9 @@ time_masking: !new:auricle.nn.SpanMask
 channel_masking: !new:auricle.nn.SpanMask
   probability: !ref <channel_mask_prob>
   length: !ref <channel_mask_length>
+guards:
+  - !new:ctc_teacher.SilentTeacherGuard
+    patience: 300
 optimizer: !name:torch.optim.AdamW
   betas: [0.9, 0.98]
   weight_decay: !ref <weight_decay>

@@ -1,21 +1,24 @@
+import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file, save_file
 from speechbrain.utils.edit_distance import accumulatable_wer_stats
 from transformers import Wav2Vec2ForCTC, pipeline
 
+import auricle
 from auricle import read_audio
-from auricle.inference import Search, TimedWord, Transcript
-from auricle.inference.decoding import decode_stream, make_decoder
-from auricle.text.characters import Vocabulary
-from auricle.text.scoring import error_rates
+from auricle.inference import TimedWord, Transcript
+from auricle.text import error_rates, write_ngram_model
 from ctc_formats import format_transcript
 from drill_processes import Started, last_weights, read_metrics
-from support import CTC, SAMPLES, results, rows, settings, train, write_audio
+from support import CTC, ROOT, SAMPLES, results, rows, settings, train, write_audio
+from tool_files import write_table
 
 PUBLISHED = "facebook/wav2vec2-base-960h"
 
@@ -117,35 +120,6 @@ def test_error_rates_are_over_the_corpus_as_speechbrain_counts_them():
     assert error_rates(references, guesses)["wer"] == pytest.approx(theirs["WER"] / 100) == 5 / 9
 
 
-def scores(vocabulary, frames):
-    return 12 * np.eye(len(vocabulary), dtype=np.float32)[[vocabulary.ids.get(token, 0) for token in frames]]
-
-
-def options(**changes):
-    return Search(lm_weight=1.0, word_bonus=0.0, **changes)
-
-
-@pytest.mark.parametrize("beam_size", [None, 4])
-def test_a_stream_decodes_as_the_whole_does(beam_size):
-    vocabulary = Vocabulary.of("abc")
-    logits = scores(vocabulary, "_aab_b|_c__|_" * 400)
-    words = decode_stream(np.array_split(logits, 7), make_decoder(vocabulary, options(beam_size=beam_size)), vocabulary)
-    assert [word for word, _ in words] == [
-        word for at in range(0, 5200, 13) for word in [("abb", at + 1, at + 6), ("c", at + 8, at + 9)]
-    ]
-
-
-def test_an_ngram_model_settles_a_close_call(tmp_path):
-    pytest.importorskip("kenlm", reason="needs the 'lm' extra")
-    grams = "-9\t<unk>\t0\n-1\t<s>\t0\n-1\t</s>\t0\n-0.1\tcat\t0\n-6\tcot\t0\n\n\\2-grams:\n-0.1\t<s> cat\n"
-    (tmp_path / "m.arpa").write_text(f"\\data\\\nngram 1=5\nngram 2=1\n\n\\1-grams:\n{grams}\n\\end\\\n")
-    vocabulary = Vocabulary.of("acot")
-    logits = scores(vocabulary, "_cot|")
-    logits[2, vocabulary.ids["a"]] = 11
-    decoders = (make_decoder(vocabulary, options(beam_size=8, lm=lm)) for lm in (None, str(tmp_path / "m.arpa")))
-    assert [decode(logits)[0].text for decode in decoders] == ["cot", "cat"]
-
-
 def test_subtitles():
     words = [TimedWord("a", 0.5, 0.7, 1), TimedWord("<unk>", 0.8, 1.0, 1), TimedWord("c", 3659.9996, 3661.25, 1)]
     srt = "1\n00:00:00,500 --> 00:00:01,000\na <unk>\n\n2\n01:01:00,000 --> 01:01:01,250\nc\n\n"
@@ -178,11 +152,84 @@ def test_windows_keep_words_and_times_and_a_bad_file_stops_nothing(real_data, tm
     assert thrice["words"][-1]["end"] == pytest.approx(2 * len(wave) / 44100 + once["words"][-1]["end"], abs=0.06)
 
 
-def test_a_stream_is_not_cut_inside_the_word_after_a_long_silence():
-    vocabulary = Vocabulary.of("helo")
-    logits = scores(vocabulary, "_" * 1495 + "h_el_lo|")
-    words = decode_stream([logits[:1500], logits[1500:]], make_decoder(vocabulary, options()), vocabulary)
-    assert [word.text for word, _ in words] == ["hello"]
+@pytest.fixture(scope="module")
+def rough(run):
+    """That model with noise in its head, as a run of no updates: it misspells what it hears."""
+    folder = run.parent / "rough"
+    shutil.copytree(run / "export", folder / "source")
+    weights = load_file(folder / "source/model.safetensors")
+    head = weights["lm_head.weight"]
+    head += 0.6 * head.std() * torch.randn(head.shape, generator=torch.Generator().manual_seed(0))
+    save_file(weights, folder / "source/model.safetensors", {"format": "pt"})
+    clips = [(SAMPLES / "valid" / row["ID"], row["wrd"]) for row in rows(run / "manifests/train.csv")]
+    named = [(*clip, "=ab"[number % 3]) for number, clip in enumerate(clips)]
+    write_table(folder / "six.csv", [("wav", "text", "Speaker ID"), *named])
+    options = [f"--init_from={folder}/source", "--max_steps=0"]
+    options += [f"--{split}_csv={folder}/six.csv" for split in ("train", "valid", "test")]
+    finetune(folder / "run", *options).finish()
+    return SimpleNamespace(
+        folder=folder, options=options, paths=[path for path, _ in clips], texts=[t for _, t in clips]
+    )
+
+
+def test_results_have_intervals_speakers_and_each_clips_errors(rough):
+    test, clips = results(rough.folder / "run")["test"], rows(rough.folder / "run/errors_test.csv")
+    assert test["cer_low"] < test["cer"] < test["cer_high"] and "wer_lm" not in test
+    assert sum(int(clip["word_errors"]) for clip in clips) == test["word_errors"]
+    for row in rows(rough.folder / "run/speakers_test.csv"):
+        own = [(clip["reference"], clip["hypothesis"]) for clip in clips if clip["speaker"] == row["speaker"]]
+        assert len(own) == 2 and float(row["cer"]) == pytest.approx(error_rates(*zip(*own, strict=True))["cer"])
+    assert "Commonest character errors (test)" in (rough.folder / "run/report.html").read_text()
+
+
+def test_a_language_model_is_added_to_a_finished_run_and_used_everywhere(rough, tmp_path):
+    run, text = shutil.copytree(rough.folder / "run", tmp_path / "run"), tmp_path / "text.txt"
+    pairs = [" ".join(pair) for sentence in rough.texts for pair in itertools.pairwise(sentence.split())]
+    text.write_text("\r\n".join([rough.texts[0].upper() + "!", *pairs, "Extra."]), encoding="utf-16")
+    added = [*rough.options, "--lm=auto", f"--lm_text={text}"]
+    output = finetune(run, *added).finish(says="gets 0 lines. 6 held-out ones are removed").output
+    assert f"gets {len(pairs) + 1} lines. 1 held-out ones" in output
+    assert "\textra\t" in (run / "language_models/words.arpa").read_text()
+    test = results(run)["test"]
+    assert test["wer_lm"] < test["wer"] == results(rough.folder / "run")["test"]["wer"]
+
+    scored = {clip["reference"]: clip for clip in rows(run / "errors_test.csv")}
+    greedy, with_model = ([scored[text][name] for text in rough.texts] for name in ("hypothesis", "hypothesis_lm"))
+    model = auricle.load(run)
+    assert [each.text for each in model.transcribe(rough.paths)] == with_model
+    assert [each.text for each in model.transcribe(rough.paths, lm=False)] == greedy
+    assert [each["text"] for each in transcribe(run / "export", *rough.paths)] == with_model
+    assert [each["text"] for each in transcribe(run / "export", *rough.paths, "--lm=off")] == greedy
+
+    finetune(run, *rough.options, "--mode=export").finish()
+    finetune(tmp_path / "scored", *rough.options, "--mode=evaluate", f"--init_from={run}/export").finish()
+    assert results(tmp_path / "scored")["test"]["wer_lm"] == test["wer_lm"]
+    compare = [ROOT / "common/auricle/__main__.py", "compare", rough.folder / "run", run, f"--output={tmp_path}/c.html"]
+    Started(compare).finish(says="+0.0000 (+0.0000 to +0.0000), p = 1.0000 on 6 clips: within chance")
+    assert "wer_lm (test)" in (tmp_path / "c.html").read_text()
+
+    finetune(run, *added).finish(says="already finished")
+    text.write_text("qqq zzz\n")
+    finetune(run, *added, "--lm_weight=5").finish(says="No language model beat greedy decoding")
+    assert not list(run.glob("export/language_model*")) and results(run)["test"]["wer_lm"] == test["wer"]
+
+
+def test_a_users_own_model_is_checked_before_training_and_exported(rough, tmp_path):
+    write_ngram_model([["hello", "there"]], 2, tmp_path / "other.arpa")
+    refused = finetune(tmp_path / "run", *rough.options, f"--lm={tmp_path}/other.arpa").finish(2, "of the valid text")
+    assert "Parameters" not in refused.output
+    write_ngram_model((text.upper().split() for text in rough.texts), 3, tmp_path / "own.arpa")
+    finetune(tmp_path / "run", *rough.options, f"--lm={tmp_path}/own.arpa", ranks=2).finish(
+        says="has 100.0% of the words"
+    )
+    assert (tmp_path / "run/export/language_model.arpa").read_text() == (tmp_path / "own.arpa").read_text()
+    assert results(tmp_path / "run")["test"]["wer_lm"] < results(tmp_path / "run")["test"]["wer"]
+
+
+def test_hot_words_come_from_a_file(rough, tmp_path):
+    (tmp_path / "hot.txt").write_text("\r\n".join([*rough.texts, ""]).title(), encoding="utf-8-sig")
+    found = transcribe(rough.folder / "run", *rough.paths, f"--hot_words={tmp_path}/hot.txt", "--hot_word_bonus=3")
+    assert [each["text"] for each in found] == rough.texts
 
 
 def test_evaluating_another_model_in_a_runs_folder_is_refused(run):

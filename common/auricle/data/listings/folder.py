@@ -18,6 +18,7 @@ from auricle.files.reading import MAX_LINE, read_text
 log = logging.getLogger(__name__)
 
 _SPLIT_OF = {"train": "train", "dev": "valid", "valid": "valid", "val": "valid", "test": "test"}
+_LIBRISPEECH_NAME = re.compile(r"\d+-\d+-\d+")  # speaker, chapter and utterance
 _SPLIT_PREFIX = re.compile(r"train|dev|valid|val(?![a-z])|test")
 
 
@@ -87,6 +88,7 @@ def _loose_recordings(folder: str, names: list[str]) -> Iterator[Clip]:
         clip, stem = Clip(os.path.join(folder, name)), os.path.splitext(name)[0]
         if stem in transcripts:
             clip.labels["wrd"] = transcripts[stem][1]
+            clip.speaker = stem.partition("-")[0] if _LIBRISPEECH_NAME.fullmatch(stem) else ""
         elif note := notes.get(stem) or notes.get(name):
             try:
                 clip.labels["wrd"] = " ".join(read_text(note, MAX_LINE).split())

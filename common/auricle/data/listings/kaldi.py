@@ -1,4 +1,4 @@
-"""Kaldi's data folders: `wav.scp`, with `text` and `segments` beside it."""
+"""Kaldi's data folders: `wav.scp`, with `text`, `segments` and `utt2spk` beside it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +22,7 @@ class Kaldi(Layout):
         return _kaldi_rows(self.path.parent)
 
     def files(self) -> list[Path]:
-        return [*super().files(), self.path.with_name("text"), self.path.with_name("segments")]
+        return [*super().files(), *map(self.path.with_name, ("text", "segments", "utt2spk"))]
 
 
 def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
@@ -46,6 +46,7 @@ def _kaldi_rows(folder: Path) -> Iterator[Row]:
                 "from data. Put the audio file's own path there: any common format is read directly."
             )
     texts = read_keyed_lines(folder / "text") if (folder / "text").is_file() else {}
+    speakers = read_keyed_lines(folder / "utt2spk") if (folder / "utt2spk").is_file() else {}
     segments = read_keyed_lines(folder / "segments") if (folder / "segments").is_file() else None
     for key, (number, rest) in (segments or recordings).items():
         cells, where = {"id": key, "wav": rest}, f"line {number}"
@@ -59,4 +60,6 @@ def _kaldi_rows(folder: Path) -> Iterator[Row]:
             where = f"line {line}; segments, {where}"
         if key in texts:
             cells["wrd"] = texts[key][1]
+        if key in speakers:
+            cells["speaker"] = speakers[key][1]
         yield Row(where, cells)

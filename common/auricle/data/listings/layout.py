@@ -11,6 +11,7 @@ AUDIO_COLUMNS = (
     *("audio_path", "wav_path", "wav_filename", "audio", "file"),
 )
 TEXT_COLUMNS = ("wrd", "text", "sentence", "transcription", "transcript", "words")
+SPEAKER_COLUMNS = ("speaker", "speaker_id", "spk_id", "spk", "speaker_name", "client_id", "participant")
 ID_COLUMNS = ("id", "utt_id", "utterance_id")
 DURATION_COLUMNS = ("duration", "duration_(s)", "length")
 START_TIME_COLUMNS = ("offset", "start_time", "begin", "start")

@@ -14,6 +14,7 @@ from auricle.data.listings.layout import (
     DURATION_COLUMNS,
     END_TIME_COLUMNS,
     ID_COLUMNS,
+    SPEAKER_COLUMNS,
     START_TIME_COLUMNS,
     TEXT_COLUMNS,
     Layout,
@@ -33,6 +34,7 @@ class ListingReader:
     audio_column: str | None = None
     text_column: str | None = None
     keep_cells: bool = False  # as the clip's labels, by column name
+    speaker_column: str | None = None
 
     def read(self, path: Path) -> Iterator[Clip]:
         layout = self.layout_of(path)
@@ -58,7 +60,7 @@ class ListingReader:
             return False
         return bool(set(columns) & {*AUDIO_COLUMNS, column_name(self.audio_column or "wav")})
 
-    def _pick_columns(self, where: str, columns: Iterable[str], renamed: bool) -> tuple[str, str | None]:
+    def _pick_columns(self, where: str, columns: Iterable[str], renamed: bool) -> tuple[str, str | None, str | None]:
         def pick(key: str, usual: tuple[str, ...], required: bool) -> str | None:
             chosen = getattr(self, key) if renamed else None
             found = next((name for name in ([column_name(chosen)] if chosen else usual) if name in columns), None)
@@ -69,7 +71,8 @@ class ListingReader:
                 )
             return found
 
-        return str(pick("audio_column", AUDIO_COLUMNS, True)), pick("text_column", TEXT_COLUMNS, False)
+        audio = str(pick("audio_column", AUDIO_COLUMNS, True))
+        return audio, pick("text_column", TEXT_COLUMNS, False), pick("speaker_column", SPEAKER_COLUMNS, False)
 
     def _clips(self, layout: Layout) -> Iterator[Clip]:
         path, renamed = layout.path, layout.has_named_columns
@@ -78,12 +81,13 @@ class ListingReader:
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
         for where, cells in layout.rows():
-            audio, text = pick(tuple(cells))
+            audio, text, speaker = pick(tuple(cells))
             clip = Clip(locate(cells[audio]), _first(cells, ID_COLUMNS), source=f"{folder}/{path.name}, {where}")
             if self.keep_cells:
                 clip.labels |= cells
             if text:
                 clip.labels["wrd"] = cells[text]
+            clip.speaker = cells[speaker] if speaker else ""
             clip = _with_segment(clip, cells) if cells[audio] else clip.rejected("missing", "the path is empty")
             earlier = seen.setdefault(hash(clip.id or clip.stretch), where)
             if earlier is not where and clip.id:

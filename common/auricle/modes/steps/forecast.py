@@ -43,7 +43,7 @@ def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: 
     assert data is not None
     tried = rehearse(loop, datasets.get("valid") or datasets.get("test"))
     a_round = max(tried.computing, tried.loading / workers) if workers else tried.computing + tried.loading
-    an_update = tried.rounds * a_round + tried.optimizing
+    an_update = tried.rounds * a_round + tried.unlabelled + tried.optimizing
     evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating
     present = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     facts = Forecast(

@@ -42,6 +42,12 @@ def load_chosen_checkpoint(brain: StepBrain) -> Metrics | None:
     return checkpoint.meta["valid"]
 
 
+def get_ready_to_score(brain: StepBrain, datasets: dict[str, Dataset]) -> bool:
+    """Returns whether that outdated the checkpoint's own validation."""
+    brain.harness.phase = Phase.SCORE
+    return brain.before_scoring(datasets)
+
+
 def score(brain: StepBrain, datasets: dict[str, Dataset], split: str, logger: Logger) -> Metrics:
     """Nothing, for a split that the data lacks."""
     brain.harness.phase = Phase.SCORE

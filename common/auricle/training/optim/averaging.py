@@ -1,5 +1,6 @@
 """An exponential moving average of the trainable weights."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,11 +14,20 @@ class WeightAverage:
     def __init__(self, modules: nn.Module, decay: float, warm_up: bool = True) -> None:
         self.decay, self.warm_up = decay, warm_up
         self.weights = {name: weight for name, weight in modules.named_parameters() if weight.requires_grad}
-        self.restart()
+        self.updates, self.means = 0, {name: weight.detach().clone() for name, weight in self.weights.items()}
 
+    @torch.no_grad()
     def restart(self) -> None:
         """Begin again from the present weights."""
-        self.updates, self.means = 0, {name: weight.detach().clone() for name, weight in self.weights.items()}
+        self.updates = 0
+        for name, mean in self.means.items():
+            mean.copy_(self.weights[name])
+
+    def twin(self, module: nn.Module) -> nn.Module:
+        """A module that always has the averaged weights, and shares all else with that one. It does not learn."""
+        shared: dict[int, object] = {id(each): each for each in (*module.parameters(), *module.buffers())}
+        shared |= {id(self.weights[name]): nn.Parameter(mean, requires_grad=False) for name, mean in self.means.items()}
+        return copy.deepcopy(module, shared).eval()
 
     @torch.no_grad()
     def update(self) -> None:
