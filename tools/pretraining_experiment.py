@@ -76,7 +76,7 @@ def train(yaml: str, run: Path, minutes: float, validations: int, options: list[
     """Trains for about `minutes`, and returns those that it took. After a stop, only the last try's count."""
     check, timing = run / "check", run / "minutes.json"
     if not (check / "check.json").exists():
-        call(yaml, check, [*options, "--mode=check", "--check_micro_batches=30"])
+        call(yaml, check, [*options, "--mode=check", "--check_micro_batches=30", "--check_cleaning_minutes=0"])
     if not timing.exists():
         steps = max(1, round(60 * minutes / read_json(check / "check.json")["seconds_per_update"]))
         every = -(-steps // validations)

@@ -19,16 +19,26 @@ audio_column: null  # [text] the tables' column of paths; null guesses (wav, pat
 text_column: null  # [text] their column of transcripts; null guesses (wrd, text, sentence, ...)
 speaker_column: null  # [text] their column of speakers; null guesses (speaker, speaker_id, client_id, ...)
 encoding: null  # [text] the code page of tables and text that are not Unicode, such as cp1251; null is cp1252
+tier: null  # [text | list of text] names or patterns of the ELAN or Praat tiers with the transcripts; null takes the only one
+max_overlap: 0.2  # [float >= 0, <= 1] an annotation is left out if others of those tiers cover more of it
 use_listings: True  # follow a corpus's own tables in data_folder; False takes every audio file
 use_split_folders: True  # folders named train*, dev*, valid* or test* are those splits
 valid_share: 0.05  # [float >= 0, < 0.5] recordings held out where the data names no validation split
 test_share: 0.05  # [float >= 0, < 0.5] recordings held out where it names no validation or test split
+group_column: null  # [text] speaker, or another column: clips that agree in it stay on one side of the split
 max_held_out_hours: 10.0  # [float > 0] about the most that either share takes
 min_duration: 0.1  # [float >= 0.03] seconds; shorter clips are left out
 max_duration: null  # [float > 0] seconds; longer clips are left out
 channel: null  # [int >= 0] the channel to use, counted from 0; null averages them all
 verify_audio: False  # decode every file during the scan, not at its first use
 recheck_data: True  # on a restart, list data_folder again to see whether it changed
+
+# Cleaning; clips with labels are kept or left out whole, and never cut
+speech_only: False  # keep only speech, cut at pauses
+speech_threshold: 0.5  # [float > 0, < 1] the detector's probability that counts as speech; lower keeps more
+speech_pause_seconds: 0.5  # [float >= 0] a pause this long is cut out
+speech_max_seconds: 30.0  # [float >= 1] longer speech is cut at its clearest pauses
+drop_duplicates: False  # keep only the first copy of audio that comes again, also re-encoded or inside a longer recording
 
 # Batches
 update_seconds: 120.0  # [float > 0] audio per optimizer update, over all ranks
@@ -89,6 +99,7 @@ extra_loggers: []  # [object] !name: entries that make an auricle.reporting.Logg
 
 # mode=check
 check_micro_batches: 6  # [int >= 1] how many are timed, besides the largest
+check_cleaning_minutes: 10.0  # [float >= 0] the audio that is sampled for advice on cleaning
 
 # mode=watch: a second process that scores each new checkpoint of a run, into its watch/ folder
 watch_export: False  # also export each checkpoint

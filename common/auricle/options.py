@@ -40,16 +40,25 @@ class Options(View):
     text_column: str | None
     speaker_column: str | None
     encoding: str | None
+    tier: str | list[str] | None
+    max_overlap: float
     use_listings: bool
     use_split_folders: bool
     valid_share: float
     test_share: float
+    group_column: str | None
     max_held_out_hours: float
     min_duration: float
     max_duration: float | None
     channel: int | None
     verify_audio: bool
     recheck_data: bool
+
+    speech_only: bool
+    speech_threshold: float
+    speech_pause_seconds: float
+    speech_max_seconds: float
+    drop_duplicates: bool
 
     micro_batch_seconds: float | Literal["auto"]
     fixed_accumulation: int | None
@@ -86,6 +95,7 @@ class Options(View):
     wandb_name: str | None
 
     check_micro_batches: int
+    check_cleaning_minutes: float
     watch_export: bool
     watch_test: bool
     watch_poll_seconds: float

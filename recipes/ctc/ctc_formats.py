@@ -1,29 +1,42 @@
-"""A file's transcript as text, JSON lines or subtitles."""
+"""A file's transcript as text, JSON lines, subtitles, or a draft for ELAN or Praat."""
 
 import html
 import json
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from auricle.inference import TimedWord, Transcript
+from ctc_annotations import draft_text
 
+SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt", "eaf": ".eaf", "textgrid": ".TextGrid"}
 _PAUSE_SECONDS, _CUE_SECONDS, _CUE_CHARACTERS = 0.8, 6.0, 80
 
 
-def format_transcript(kind: str, transcript: Transcript) -> str:
+def format_transcript(kind: str, transcript: Transcript, folder: Path = Path()) -> str:
+    """`folder` is where it is to lie."""
+    if kind in ("eaf", "textgrid"):
+        return draft_text(kind, transcript, folder)
     if kind == "text":
         return f"{transcript.text}\n"
     if kind == "jsonl":
         words = [dict(zip(("word", "start", "end", "confidence"), word, strict=True)) for word in transcript.words]
         return json.dumps({"file": transcript.file, "text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
     blocks = ["WEBVTT\n\n"] if kind == "vtt" else []
-    for number, cue in enumerate(_cues(transcript.words), 1):
+    for number, cue in enumerate(_cues([word for word in transcript.words if word.end > word.start]), 1):
         times = f"{_clock(cue[0].start)} --> {_clock(cue[-1].end)}"
         line = transcript.separator.join(word.text for word in cue)
+        line = re.sub(r"<(/?\w+)>", r"[\1]", line)  # a player would take <unk> for markup
         if kind == "vtt":
             blocks.append(f"{times}\n{html.escape(line, quote=False)}\n\n")
         else:
             blocks.append(f"{number}\n{times.replace('.', ',')}\n{line}\n\n")
     return "".join(blocks)
+
+
+def output_name(name: str, kind: str) -> str:
+    """Praat and the corpus reader pair a TextGrid with the recording of the same stem."""
+    return str(Path(name).with_suffix(SUFFIXES[kind])) if kind in ("eaf", "textgrid") else name + SUFFIXES[kind]
 
 
 def _cues(words: list[TimedWord]) -> Iterator[list[TimedWord]]:

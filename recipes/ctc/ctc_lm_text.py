@@ -8,7 +8,7 @@ import auricle
 from auricle.data import read_label
 from auricle.files import Outputs, read_lines
 from auricle.reporting import progress_bar
-from auricle.text import SPACE_TOKEN, HeldOutText, write_ngram_model
+from auricle.text import HeldOutText, as_tokens, write_ngram_model
 
 _MOST_TEXT_BYTES = 500_000_000
 _PRUNE_ABOVE_CHARACTERS = 5_000_000  # about a million words
@@ -53,7 +53,7 @@ def estimate_models(hparams: Any, outputs: Outputs) -> tuple[list[Path], list[di
     models: dict[str, tuple[Iterator[Any], int]] = {}
     if rules.word_spaces:
         models["words.arpa"] = map(str.split, sentences), hparams.lm_word_order
-    models["characters.arpa"] = (text.replace(" ", SPACE_TOKEN) for text in sentences), hparams.lm_character_order
+    models["characters.arpa"] = map(as_tokens, sentences), hparams.lm_character_order
     with outputs.subfolder("language_models") as folder:
         for name, (tokens, order) in models.items():
             write_ngram_model(tokens, order, folder / name, prune)

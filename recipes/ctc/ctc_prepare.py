@@ -1,12 +1,14 @@
 """From a labelled folder or tables to manifests, without the clips that CTC could not learn from."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import auricle
 from auricle.data import with_unlabelled
 from auricle.encoders import conformer_config, fetch_language, frame_counter
 from auricle.text import TextRules, frames_needed, languages_of
+from ctc_orthography import Orthography
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
@@ -14,7 +16,8 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 
 
 def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    rules = TextRules(hparams["unicode_form"], "lower", hparams["keep_punctuation"], hparams["word_spaces"])
+    spelling = (hparams[key] for key in ("keep_punctuation", "word_spaces", "letters", "tag_brackets"))
+    rules = TextRules(hparams["unicode_form"], "lower", *spelling)
     is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
     new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
     count_frames = frame_counter(hparams["init_from"], new_config)
@@ -24,7 +27,10 @@ def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
         and hparams["target_lang"] in languages
     ):
         fetch_language(hparams["init_from"], hparams["target_lang"])  # so that nothing is left to download
+    orthography = Orthography(replace(rules, language=hparams["target_lang"]))
     for clip in auricle.scan(hparams, need_text=True):
+        if not clip.reason:
+            orthography.add(clip.labels["wrd"])
         if hparams["score_speakers"] and clip.speaker:
             clip.labels["speaker"] = clip.speaker
         needed = frames_needed(rules(clip.labels.get("wrd", "")))
@@ -33,7 +39,7 @@ def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
         if clip.reason or 0 < needed <= frames:
             yield clip
         elif needed == 0:
-            yield clip.rejected("no transcript", "nothing is left of it once punctuation is removed")
+            yield clip.rejected("no transcript", "nothing is left of it once punctuation and tags are removed")
         elif clip.split == "train":
             auricle.log.warning("%s is left out: its transcript is too long for its audio (%s).", clip.id, problem)
             yield clip.rejected("transcript too long", problem)
@@ -41,3 +47,4 @@ def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
             # Leaving it out would flatter the error rates.
             auricle.log.warning("%s is scored, but its transcript is too long for its audio (%s).", clip.id, problem)
             yield clip
+    orthography.report()

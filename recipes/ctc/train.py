@@ -52,6 +52,7 @@ class Recognise(auricle.StepBrain):
         | {"score_speakers": False, "unlabelled_folder": None, "unlabelled_seconds": 15.0, "labelled_share": 0.5}
         | {"self_training_from": 0.25, "teacher_decay": 0.99, "min_confidence": 0.6}
         | {"student_time_mask_prob": 0.65, "student_channel_mask_prob": 0.25}
+        | {"letters": None, "tag_brackets": None}
         | AFTERWARDS
     )
 

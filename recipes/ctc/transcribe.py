@@ -2,27 +2,37 @@
 """Transcribe audio files or folders, of any length.
 
 python recipes/ctc/transcribe.py results/ctc/finetune/export talk.mp3 more_audio/
+
+Given an ELAN or Praat file, it transcribes the empty annotations, into a new tier of a copy.
 """
 
 import argparse
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 import auricle
 from auricle.data import find_files
+from auricle.data.annotations import is_annotation_file
 from auricle.files import Outputs, assuming_encoding, read_text
 from auricle.inference import Faults, Search, Transcriber, add_inference_options, add_shared_options, load_for_command
-from ctc_formats import format_transcript
+from ctc_annotations import filled_text
+from ctc_formats import SUFFIXES, format_transcript, output_name
 
-SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt"}
 _MOST_HOT_WORD_BYTES = 1_000_000
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_inference_options(parser)
-    parser.add_argument("--format", choices=SUFFIXES, default="text", help="jsonl has word times (default: text)")
+    parser.add_argument(
+        "--format", type=str.lower, choices=SUFFIXES, help="eaf is for ELAN, textgrid for Praat (default: text)"
+    )
+    parser.add_argument(
+        "--tier", nargs="+", default=[], help="of an ELAN or Praat file: whose empty annotations to fill"
+    )
     parser.add_argument("--output_folder", type=Path, help="write a file per recording there (default: print)")
     parser.add_argument("--lm", help="an n-gram model, ARPA or KenLM, or off (default: the export's, if it has one)")
     parser.add_argument("--beam_size", type=int, help="use beam search (default: greedy, or 50 with a language model)")
@@ -32,8 +42,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--hot_word_bonus", type=float, default=Search.hot_word_bonus, help="per character (default: %(default)s)"
     )
-    parser.add_argument("--encoding", help="the code page of --hot_words, if it is not Unicode (default: cp1252)")
-    add_shared_options(parser, "num_threads", "overwrite")
+    add_shared_options(parser, "encoding", "num_threads", "overwrite")
     return parser.parse_args()
 
 
@@ -47,25 +56,48 @@ def read_hot_words(options: argparse.Namespace) -> tuple[str, ...]:
     return phrases
 
 
+def name_outputs(options: argparse.Namespace) -> dict[str, str]:
+    """By the path of each recording or annotation file."""
+    kind, names = options.format or "text", {}
+    for path, name in find_files(options.audio):
+        names[path] = name if is_annotation_file(path) else output_name(name, kind)
+        if is_annotation_file(path) and options.format and not path.lower().endswith(options.format):
+            raise auricle.InputError(f"{path} is filled in its own format, and not as {kind}. Leave --format out.")
+    for name, count in Counter(names.values()).most_common(1):
+        if count > 1:
+            raise auricle.InputError(f"{count} inputs would be written to {name}. Give only one, or rename the others.")
+    are_documents = kind not in ("text", "jsonl") or any(map(is_annotation_file, names))
+    if are_documents and len(names) > 1 and not options.output_folder:
+        raise auricle.InputError("This format is one file per recording. Say where they go with --output_folder.")
+    return names
+
+
 def main() -> None:
     options = parse_options()
-    targets = {path: name + SUFFIXES[options.format] for path, name in find_files(options.audio)}
-    outputs, faults = options.output_folder and Outputs(options.output_folder, options.overwrite), Faults()
+    kind, folder, names, faults = options.format or "text", options.output_folder, name_outputs(options), Faults()
+    outputs = folder and Outputs(folder, options.overwrite)
     if outputs:
-        outputs.check(targets.values())
-    elif options.format in ("srt", "vtt") and len(targets) > 1:
-        raise auricle.InputError("Subtitles are one file per recording. Say where they go with --output_folder.")
-
-    hot = {"hot_words": read_hot_words(options), "hot_word_bonus": options.hot_word_bonus}
-    search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus, **hot)
+        outputs.check(names.values())
+    search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus)
+    search = replace(search, hot_words=read_hot_words(options), hot_word_bonus=options.hot_word_bonus)
     model = load_for_command(Transcriber, "transcribe", options)
-    for transcript in model.transcripts(model.sources(list(targets)), search, faults):
-        text = format_transcript(options.format, transcript)
+
+    def place_of(path: str) -> Path:
+        return (folder / names[path]).parent if folder else Path()
+
+    def write(path: str, text: str) -> None:
         if outputs:
-            with faults.skipping(transcript.file):
-                outputs.write_text(targets[transcript.file], text)
+            outputs.write_text(names[path], text)
         else:
-            tqdm.write(f"{transcript.file}\t{text}" if options.format == "text" else text, end="")
+            tqdm.write(f"{path}\t{text}" if kind == "text" and not is_annotation_file(path) else text, end="")
+
+    for path in filter(is_annotation_file, names):
+        with faults.skipping(path), assuming_encoding(options.encoding):
+            write(path, filled_text(Path(path), options.tier, model, search, place_of(path)))
+    recordings = model.sources([path for path in names if not is_annotation_file(path)])
+    for transcript in model.transcripts(recordings, search, faults):
+        with faults.skipping(transcript.file):
+            write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file)))
     faults.raise_if_any()
 
 

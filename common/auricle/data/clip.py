@@ -9,11 +9,13 @@ import numpy as np
 
 from auricle.data.sources.audio_file import AudioFile
 from auricle.data.sources.cache import AudioCache
+from auricle.data.sources.decoders import Repair
 from auricle.data.sources.source import AudioSource
 from auricle.data.windows import cut_windows
 
 SPLITS = ("train", "valid", "test")
 UNLABELLED = "unlabelled"  # a fourth split, whose manifest exists only in a run that has such clips
+_WHOLE = Repair(0)
 
 
 @dataclass(slots=True)
@@ -35,6 +37,7 @@ class Clip:
     group: str = ""  # what a split keeps together; by default, the recording
     cache: AudioCache | None = field(default=None, repr=False, compare=False)  # the loader's
     speaker: str = ""  # where the corpus names one; a manifest has it only if `prepare` makes it a label
+    repairs: Repair = _WHOLE  # what was wrong with its file
 
     @property
     def stretch(self) -> tuple[object, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,6 @@ def surveying(learn: Learn, question: str, cache: Path | None) -> Iterator[Surve
     """A function from paths to what `learn` says of each, in order. It works on all cores."""
     known = _Known(cache, question, learn)
     workers = min(2 * usable_cores(), 32)  # more than the cores: it mostly waits for the disk
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_helper, (known,))
 
     def survey(paths: Sequence[str]) -> Iterator[Fact | AudioError]:
         batch = max(1, len(paths) // (8 * workers))
@@ -80,8 +79,16 @@ def surveying(learn: Learn, question: str, cache: Path | None) -> Iterator[Surve
                     file.write(np.array([key, *fact], "<u8").tobytes())
                 yield fact
 
-    try:
+    with helper_pool(workers, partial(_start_helper, known)) as pool:
         yield survey
+
+
+@contextmanager
+def helper_pool(workers: int, start: Callable[[], None] = become_helper) -> Iterator[ProcessPoolExecutor]:
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), start)
+    try:
+        yield pool
     except BrokenProcessPool:
         raise Interrupted(
             "A process of the scan was killed, perhaps for want of memory. Run the same command to carry on."

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import random
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache
@@ -15,24 +16,31 @@ from auricle.files.spreadsheet import is_formula, to_cell, to_manifest_cell
 
 log = logging.getLogger(__name__)
 
+REPAIRED = "repaired.csv"
 _REJECTED_COLUMNS = ("wav", "reason", "duration", "source")
+_SAMPLES = 3
+Sample = tuple[str, int, int | None, float, str]  # wav, start, stop, duration and detail
 
 
 class Amount(TypedDict):
     clips: int
     seconds: float
     example: NotRequired[str]
+    samples: NotRequired[list[Sample]]  # to listen to
 
 
 class Counts(TypedDict):
     kept: dict[str, Amount]  # by split
     rejected: dict[str, Amount]  # by reason
+    repaired: NotRequired[dict[str, Amount]]  # of those that are kept, by what was wrong
 
 
 def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
     """Write the splits and `rejected.csv`, and return how much went where."""
     counts = Counts(kept={split: Amount(clips=0, seconds=0) for split in SPLITS}, rejected={})
     labels: dict[str, None] = {}
+    repaired: dict[tuple[str, str], None] = {}
+    rng = random.Random(0)
     with ExitStack() as stack:
 
         @cache
@@ -53,11 +61,31 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
                 row = (clip.id, f"{clip.duration:.6f}", portable_path(clip.path, root), clip.start, clip.stop)
                 body(clip.split).writerow((*row, *(clip.labels.get(name, "") for name in labels)))
                 amount = counts["kept"].setdefault(clip.split, Amount(clips=0, seconds=0))
-            amount["clips"] += 1
-            amount["seconds"] += clip.duration
+                for note in clip.repairs.notes:
+                    repaired[portable_path(clip.path, root), note] = None
+                    kind = counts.setdefault("repaired", {}).setdefault(
+                        note.partition(":")[0], Amount(clips=0, seconds=0)
+                    )
+                    _count(kind, clip, root, rng)
+            _count(amount, clip, root, rng)
+    if repaired:
+        with open_manifest(folder / REPAIRED, "w") as file:
+            csv.writer(file).writerows([("wav", "note"), *((to_cell(wav), note) for wav, note in repaired)])
     for split in counts["kept"]:  # the header is known only now: the first clips may have had no labels
         _add_header(folder / f"{split}.rows", [*COLUMNS, *labels])
     return counts
+
+
+def _count(amount: Amount, clip: Clip, root: str, rng: random.Random) -> None:
+    """Its samples are drawn by length, so that they are typical of the hours and not of the slivers."""
+    amount["clips"] += 1
+    amount["seconds"] += clip.duration
+    samples = amount.setdefault("samples", [])
+    if len(samples) < _SAMPLES or rng.random() * amount["seconds"] < _SAMPLES * clip.duration:
+        place = rng.randrange(_SAMPLES) if len(samples) == _SAMPLES else len(samples)
+        samples[place : place + 1] = [
+            (portable_path(clip.path, root), clip.start, clip.stop, clip.duration, clip.detail)
+        ]
 
 
 def _add_header(body: Path, header: list[str]) -> None:
@@ -104,4 +132,8 @@ def describe_data(counts: Counts, folder: Path) -> str:
 
     lines = ["Data kept and left out:", *(row(split, amount) for split, amount in kept.items())]
     lines.append(row("left out", *rejected.values()) + (f", listed in {folder / 'rejected.csv'}" if rejected else ""))
-    return "\n".join([*lines, *(row(f"  {reason}", amount) for reason, amount in rejected.items())])
+    lines += [row(f"  {reason}", amount) for reason, amount in rejected.items()]
+    if repaired := counts.get("repaired"):
+        lines.append(f"Kept with a repair, as {folder / REPAIRED} explains:")
+        lines += [row(kind, amount) for kind, amount in repaired.items()]
+    return "\n".join(lines)

@@ -1,6 +1,6 @@
 """Cutting long recordings for pre-training, so that an epoch hears all of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from auricle.errors import InputError
 from auricle.options import PretrainingOptions
 
 
-def scan_in_pieces(hparams: Mapping[str, object]) -> Iterator[Clip]:
+def scan_in_pieces(hparams: Mapping[str, object], originals: Sequence[Clip] = ()) -> Iterator[Clip]:
     """`scan`, in pieces of `crop_seconds`, and of `eval_crop_seconds` outside the training split."""
     options = PretrainingOptions(hparams)
     train_seconds = options.crop_seconds
@@ -19,7 +19,7 @@ def scan_in_pieces(hparams: Mapping[str, object]) -> Iterator[Clip]:
     shortest = options.min_duration
     if min(train_seconds, eval_seconds) < shortest:
         raise InputError(f"The crop length is under min_duration={shortest}. Raise crop_seconds, or lower that.")
-    for clip in scan(hparams):
+    for clip in scan(hparams, originals=originals):
         if clip.reason:
             yield clip
         elif clip.split == "train":

@@ -1,23 +1,29 @@
 """From the user's folder or tables to measured, filtered clips, each in a split."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from auricle.data.annotations import Recordings
+from auricle.data.cleaning import listening
+from auricle.data.cleaning.clean import cleaned
 from auricle.data.clip import Clip
 from auricle.data.file_facts import CACHE_NAME, surveying
 from auricle.data.folders import RUN_FOLDER_MARK
 from auricle.data.listings.folder import read_folder
+from auricle.data.listings.layout import Tiers
 from auricle.data.listings.reader import ListingReader
 from auricle.data.manifest import data_root, relative_name
-from auricle.data.sources.audio_file import measure_audio
+from auricle.data.sources.audio_file import inspect_audio
+from auricle.data.sources.decoders import Repair
 from auricle.data.splits import assign_splits
 from auricle.errors import AudioError, InputError
 from auricle.options import Options
 from auricle.progress import progress_bar
 
 _CHUNK = 2000
+_ABOVE_ANY_RATE = 2**32  # a cached fact is two numbers, so the first holds the repairs too
 _END_TOLERANCE = 0.02  # seconds: times in tables are rounded
 
 
@@ -26,23 +32,39 @@ def scan(
     need_text: bool = False,
     annotate: Callable[[Iterator[Clip]], Iterable[Clip]] | None = None,
     listing: Iterable[Clip] | None = None,
+    originals: Sequence[Clip] = (),
 ) -> Iterator[Clip]:
     """Every clip that the data settings name. Those that cannot be used come with a `reason`.
 
     `annotate` may change the clips' labels, groups and splits before they are measured. It finds all the
     cells of a table's row in `labels`, and the labels it leaves become the manifest's columns. A `listing`
-    takes the place of the search for clips, for a corpus that only the recipe can read.
+    takes the place of the search for clips, for a corpus that only the recipe can read. With
+    `drop_duplicates`, what repeats one of the `originals` is dropped too.
     """
     options, root = Options(hparams), data_root(hparams)
-    reader = ListingReader(
-        root, options.audio_column, options.text_column, annotate is not None, options.speaker_column
-    )
-    listed = _listed(options, reader) if listing is None else iter(listing)
-    measured = _measured(annotate(listed) if annotate else listed, root, options)
-    yield from assign_splits(hparams, (_filtered(clip, options, need_text) for clip in measured))
+    reader, is_labelled = _reader(options, root, keep_cells=annotate is not None), need_text or annotate is not None
+    listed = _listed(options, reader, need_text) if listing is None else iter(listing)
+    clips = _measured(annotate(listed) if annotate else listed, root, options, is_labelled)
+    if options.speech_only or options.drop_duplicates:
+        if is_labelled:  # they stay whole, so those that will be left out need not be heard
+            clips = (_filtered(clip, options, need_text) for clip in clips)
+        clips = cleaned(clips, options, not is_labelled, _cache(options, listening.CACHE_NAME), originals)
+    yield from assign_splits(hparams, (_filtered(clip, options, need_text) for clip in clips))
 
 
-def _listed(options: Options, reader: ListingReader) -> Iterator[Clip]:
+def _reader(options: Options, root: str, keep_cells: bool) -> ListingReader:
+    names = [options.tier] if isinstance(options.tier, str) else options.tier or []
+    tiers = Tiers(tuple(map(str, names)), options.max_overlap, Recordings(root))
+    columns = options.speaker_column, options.group_column
+    return ListingReader(root, options.audio_column, options.text_column, keep_cells, *columns, tiers)
+
+
+def _cache(options: Options, name: str) -> Path | None:
+    run = Path(options.output_folder)
+    return run / name if (run / RUN_FOLDER_MARK).exists() else None
+
+
+def _listed(options: Options, reader: ListingReader, need_text: bool) -> Iterator[Clip]:
     tables = options.tables
     only_tables = "train" in tables or (bool(tables) and options.only_scores)
     if not only_tables and not options.data_folder:
@@ -56,7 +78,7 @@ def _listed(options: Options, reader: ListingReader) -> Iterator[Clip]:
             yield clip
     if only_tables:
         return
-    for clip in read_folder(reader, options.use_listings, options.use_split_folders):
+    for clip in read_folder(reader, options.use_listings, options.use_split_folders, need_text):
         if clip.path in held_out:
             continue
         if clip.split in tables:
@@ -64,12 +86,11 @@ def _listed(options: Options, reader: ListingReader) -> Iterator[Clip]:
         yield clip
 
 
-def _measured(clips: Iterable[Clip], root: str, options: Options) -> Iterator[Clip]:
+def _measured(clips: Iterable[Clip], root: str, options: Options, is_labelled: bool) -> Iterator[Clip]:
     measure = partial(_measure, channel=options.channel, verify=options.verify_audio)
-    run = Path(options.output_folder)
-    cache = run / CACHE_NAME if (run / RUN_FOLDER_MARK).exists() else None
+    question, cache = f"with repairs {measure.keywords}", _cache(options, CACHE_NAME)
     clips = iter(clips)
-    with surveying(measure, str(measure.keywords), cache) as survey, progress_bar("Scanning", None, " files") as bar:
+    with surveying(measure, question, cache) as survey, progress_bar("Scanning", None, " files") as bar:
         while chunk := list(itertools.islice(clips, _CHUNK)):
             paths = list(dict.fromkeys(clip.path for clip in chunk if not clip.reason))
             measured = {}
@@ -77,24 +98,27 @@ def _measured(clips: Iterable[Clip], root: str, options: Options) -> Iterator[Cl
                 measured[path] = result
                 bar.update()
             for clip in chunk:
-                yield clip if clip.reason else _placed(clip, root, measured[clip.path])
+                yield clip if clip.reason else _placed(clip, root, measured[clip.path], is_labelled)
 
 
 def _measure(path: str, channel: int | None, verify: bool) -> tuple[int, int] | AudioError:
     try:
         path.encode()
-        return measure_audio(path, channel, verify)
+        rate, length, repairs = inspect_audio(path, channel, verify)
+        return repairs * _ABOVE_ANY_RATE + rate, length
     except UnicodeEncodeError:
         return AudioError("bad name", "the path is not valid UTF-8; rename it")
     except AudioError as error:
         return error
 
 
-def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError) -> Clip:
+def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError, is_labelled: bool) -> Clip:
     """Fix the clip's samples and duration by what its file really holds."""
     if isinstance(measured, AudioError):
         return clip.rejected(measured.reason, measured.detail)
-    rate, length = measured
+    (repairs, rate), length = divmod(measured[0], _ABOVE_ANY_RATE), measured[1]
+    clip.repairs = Repair(repairs)
+    runs_to_the_end = clip.stop is None and (clip.seconds is None or clip.seconds[1] is None)
     if clip.seconds is not None:
         begin, end = clip.seconds
         clip.start, clip.stop = round(begin * rate), None if end is None else round(end * rate)
@@ -108,6 +132,8 @@ def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError) -> Cl
     if not clip.id:
         clip.id = relative_name(clip.path, root) + (f"@{clip.start}-{stop}" if stop - clip.start < length else "")
     clip.stop, clip.duration = stop, (stop - clip.start) / rate
+    if is_labelled and runs_to_the_end and Repair.CUT_OFF in clip.repairs and clip.labels.get("wrd"):
+        return clip.rejected("cut off", "the end of the file is lost, and its transcript is for all of it")
     return clip
 
 

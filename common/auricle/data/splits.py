@@ -5,12 +5,15 @@ import logging
 import pickle
 import tempfile
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from auricle.data.clip import Clip
 from auricle.data.manifest import data_root, relative_name
+from auricle.data.tables import column_name
+from auricle.errors import InputError
 from auricle.options import Options
 from auricle.seeds import derive_seed
 
@@ -22,7 +25,7 @@ def assign_splits(hparams: Mapping[str, object], clips: Iterable[Clip]) -> Itera
     options, root, clips = Options(hparams), data_root(hparams), iter(clips)
     hold_out = HoldOut(options.valid_share, options.test_share, options.max_held_out_hours)
     hold_out.named_splits |= set(options.tables)  # even with no usable row: training data must not stand in
-    with_rejections = set()
+    with_rejections, groups = set(), _Groups(options.group_column)
     # Splitting needs the whole corpus, which waits on disk so that memory does not grow with it.
     with tempfile.TemporaryFile() as spool:
         chunks = 0
@@ -31,17 +34,51 @@ def assign_splits(hparams: Mapping[str, object], clips: Iterable[Clip]) -> Itera
                 if clip.reason:
                     with_rejections.add(clip.split)
                 else:
+                    groups.place(clip)
                     hold_out.count(clip, clip.group or relative_name(clip.path, root))
             pickle.dump(chunk, spool)
             chunks += 1
         for split in sorted(with_rejections & {"valid", "test"} - hold_out.named_splits):
             log.warning("No clip of the data's own %s split is usable, so it is split as if it had none.", split)
+        groups.check(must_exist=not options.only_scores)
         assign = hold_out.decide(for_training=not options.only_scores)
         spool.seek(0)
         for _ in range(chunks):
             for clip in pickle.load(spool):
                 clip.split = assign(clip, clip.group or relative_name(clip.path, root))
                 yield clip
+
+
+class _Groups:
+    """`group_column`. A listing's reader has set the groups that its cells name."""
+
+    def __init__(self, column: str | None) -> None:
+        self.column, self.ungrouped = column, 0
+        self.named_splits: dict[str, set[str]] = defaultdict(set)
+
+    def place(self, clip: Clip) -> None:
+        if self.column is None:
+            return
+        if column_name(self.column) == "speaker":
+            clip.group = clip.group or clip.speaker
+        if clip.group:
+            self.named_splits[clip.group].add(clip.split or "train")
+        else:
+            self.ungrouped += 1
+
+    def check(self, must_exist: bool) -> None:
+        if self.ungrouped and not self.named_splits and must_exist:
+            raise InputError(
+                f"group_column={self.column}, and no clip has such a value. Give a table with that column."
+            )
+        if self.ungrouped:
+            log.warning("%d clips have no %s, and are split by recording.", self.ungrouped, self.column)
+        if shared := sorted(group for group, splits in self.named_splits.items() if len(splits) > 1):
+            log.warning(
+                "The data's own splits have %d values of %s on more than one side, such as '%s'. They stay so; "
+                "--use_split_folders=False or a single table has the data split anew.",
+                *(len(shared), self.column, shared[0]),
+            )
 
 
 class HoldOut:

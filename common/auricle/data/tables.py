@@ -87,7 +87,14 @@ class Table:
                 cells = [c[1:-1].replace('""', '"') if _WHOLLY_QUOTED.fullmatch(c) else c for c in cells]
                 if len(cells) > len(self.columns):  # a quoted cell may hold a tab
                     cells = next(csv.reader([text], delimiter="\t"))
-            yield line, cells
+            yield line, self._mended(cells) if self._quotes_are_text and "sentence" in self.columns else cells
+
+    def _mended(self, cells: list[str]) -> list[str]:
+        """Common Voice's sentences may hold tabs and line ends. A part of a row names no file, and so is left out."""
+        at, surplus = self.columns.index("sentence"), len(cells) - len(self.columns)
+        if surplus < 0:
+            return [" ".join(cells), *[""] * (len(self.columns) - 1)]
+        return [*cells[:at], " ".join(cells[at : at + surplus + 1]), *cells[at + surplus + 1 :]]
 
     def _csv_rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)

@@ -28,7 +28,7 @@ def with_unlabelled(hparams: Mapping[str, object], labelled: Iterable[Clip]) -> 
     if folder is None:
         return
     kept = 0
-    for piece in scan_in_pieces(_settings_of_folder(hparams, folder)):
+    for piece in scan_in_pieces(_settings_of_folder(hparams, folder), known.held_out):
         if piece.split in ("valid", "test"):
             piece = piece.rejected("held out", f"its folder's name makes it {piece.split} data")
         piece = known.unless_known(piece)
@@ -45,7 +45,7 @@ def _settings_of_folder(hparams: Mapping[str, object], folder: str) -> Mapping[s
     own: dict[str, object] = {f"{split}_csv": None for split in SPLITS}
     own |= {"data_folder": folder, "use_listings": False, "valid_share": 0.0, "test_share": 0.0, "mode": "train"}
     own |= {"max_duration": None, "crop_seconds": UnlabelledOptions(hparams).unlabelled_seconds}
-    return ChainMap(own | {"eval_crop_seconds": None}, hparams)  # type: ignore[arg-type]
+    return ChainMap(own | {"eval_crop_seconds": None, "group_column": None}, hparams)  # type: ignore[arg-type]
 
 
 class _Known:
@@ -58,6 +58,10 @@ class _Known:
     def add(self, clip: Clip) -> None:
         if clip.split in ("valid", "test") or not clip.reason:
             self._clips[self._content(clip.path)].append(replace(clip, labels={}))
+
+    @property
+    def held_out(self) -> list[Clip]:
+        return [clip for clips in self._clips.values() for clip in clips if clip.split != "train" and not clip.reason]
 
     def unless_known(self, piece: Clip) -> Clip:
         """All of a held-out recording is left out. Of one that is trained on, only what is transcribed."""

@@ -44,7 +44,7 @@ def base_run(visit: Visit) -> Iterator[Finding]:
     options |= {"device": visit.device, "num_threads": visit.num_threads or "auto", "micro_batch_seconds": "auto"}
     if not on_gpu:
         options |= {"update_seconds": _CLIP_SECONDS, "check_micro_batches": 1}
-    run = api.train("wav2vec", "hparams/pretrain.yaml", mode="check", **options)
+    run = api.train("wav2vec", "hparams/pretrain.yaml", mode="check", check_cleaning_minutes=0, **options)
     facts = read_json(run.folder / "check.json")
 
     size, peak = facts["micro_batch_seconds"], facts["peak_memory_bytes"]

@@ -4,6 +4,7 @@ import codecs
 import csv
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from auricle.errors import InputError
 MAX_LINE = 1_000_000  # characters
 _UNICODE = ("utf_32", "utf_16", "utf_8")
 _UNMARKED_UTF_16 = ("utf_16_le", "utf_16_be")
+_OTHER_SCRIPT = re.compile("[\xb0-\xff]{5,}")  # how Cyrillic, Greek or Chinese look in Windows-1252
 _code_page: ContextVar[str | None] = ContextVar("code_page", default=None)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # the default is too low for a long transcript
@@ -49,6 +51,11 @@ def read_lines(path: Path, longest: int = MAX_LINE) -> Iterator[str]:
                     )
                 if encoding == "cp1252" and not _code_page.get() and _is_garbled(line):
                     raise InputError(f"{path}, line {number} is UTF-8, and other lines are not. Save all as UTF-8.")
+                if encoding == "cp1252" and not _code_page.get() and (run := _OTHER_SCRIPT.search(line)):
+                    raise InputError(
+                        f"{path}, line {number} is not Unicode, and '{run[0][:20]}' is no western text. Name its code "
+                        "page with --encoding, such as cp1251, cp1253 or gbk, or save it as UTF-8."
+                    )
                 yield line.lstrip("\ufeff")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None

@@ -12,7 +12,10 @@ from auricle.hparams.nodes import CALLS, STANDARD_TAG, map_scalars
 #: Objects that a YAML may name, and where they are now. A copied recipe that still has its own uses that.
 RENAMED_OBJECTS = {"ctc_model.Spans": "auricle.nn.SpanMask"}
 #: Keys added to `defaults.yaml` that bear on results, each with the value that does what was done before it.
-ADDED_KEYS: dict[str, object] = {"encoding": None, "speaker_column": None}
+ADDED_KEYS: dict[str, object] = {
+    **dict.fromkeys(("encoding", "speaker_column", "group_column", "tier")),
+    **dict.fromkeys(("speech_only", "drop_duplicates"), False),
+}
 _FOLDED_INTO_RUN = {"run_folder", "mode"}
 
 

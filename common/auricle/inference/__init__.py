@@ -7,12 +7,21 @@ from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
 from auricle.inference.model import Model
-from auricle.inference.scripts import Faults, add_inference_options, add_shared_options, advance_progress, file_progress
+from auricle.inference.scripts import (
+    Faults,
+    Strict,
+    add_inference_options,
+    add_shared_options,
+    advance_progress,
+    file_progress,
+)
 from auricle.inference.search import Search
-from auricle.inference.speech import Embedder, TimedWord, Transcriber, Transcript
+from auricle.inference.speech import Embedder, Transcriber
+from auricle.inference.transcript import Alignment, TimedWord, Transcript
 from auricle.processes import usable_cores
 
 __all__ = [
+    "Alignment",
     "Classifier",
     "Detection",
     "Embedder",
@@ -20,6 +29,7 @@ __all__ = [
     "LanguageModel",
     "Model",
     "Search",
+    "Strict",
     "TimedWord",
     "Transcriber",
     "Transcript",

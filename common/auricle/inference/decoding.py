@@ -13,7 +13,7 @@ from auricle.inference.beam_search import BeamSearch
 from auricle.inference.hot_words import HotWords
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.search import Search
-from auricle.text.characters import Vocabulary, Word
+from auricle.text.characters import Vocabulary, Word, as_tokens
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Voca
 def _confidence(text: str, log_probabilities: torch.Tensor, vocabulary: Vocabulary) -> float:
     """The probability that these frames spell the word, over all its alignments."""
     pieces = re.findall(r"<\w+>|.", text) if "<" in text else text
-    target = [vocabulary.ids[piece] for piece in pieces if piece in vocabulary.ids]
+    target = [vocabulary.ids[token] for token in map(as_tokens, pieces) if token in vocabulary.ids]
     if not target or not len(log_probabilities):
         return 0.0
     lengths = torch.tensor(len(log_probabilities)), torch.tensor(len(target))

@@ -31,6 +31,7 @@ class Frames(NamedTuple):
     source: AudioSource
     length: int
     blocks: Iterator[np.ndarray]  # each [frames, width]
+    seconds: float = 0.0
 
 
 class _Window(NamedTuple):
@@ -52,6 +53,7 @@ class FrameStream:
         self.device = options.activate()
         self.is_int8 = options.precision == "int8"  # which is in the encoder's layers, and needs no autocast
         self.precision = "fp32" if self.is_int8 else devices.choose_precision(options.precision, self.device)
+        self._seconds: dict[int, float] = {}  # of the recordings on their way
         self._reading = threading.Lock()  # windows of one recording share its decoder
         encoder.model.to(self.device).eval()
 
@@ -60,12 +62,18 @@ class FrameStream:
         with file_progress(len(sources)) as self._bar:
             outputs = self._outputs(windows, sources)
             for (number, total), group in itertools.groupby(outputs, lambda pair: (pair[0].number, pair[0].total)):
-                yield Frames(sources[number], total, (_unless_fault(output) for _, output in group))
+                yield Frames(
+                    sources[number],
+                    total,
+                    (_unless_fault(output) for _, output in group),
+                    self._seconds.pop(number, 0.0),
+                )
 
     def _windows(self, number: int, source: AudioSource) -> Iterator[_Window]:
         encoder, options = self.encoder, self.options
         try:
             rate, length = source.measure()
+            self._seconds[number] = length / rate
             samples = round(length * encoder.sample_rate / rate)
             if (total := encoder.count_frames(samples)) < 1:
                 raise AudioError("too short", "it does not fill one frame")

@@ -11,7 +11,7 @@ from auricle import devices
 from auricle.data.folders import find_files
 from auricle.data.sources.audio_array import AudioArray
 from auricle.data.sources.audio_file import AudioFile
-from auricle.data.sources.source import AudioSource
+from auricle.data.sources.source import AudioSource, Stretch
 from auricle.errors import InputError
 from auricle.inference.options import InferenceOptions
 
@@ -37,7 +37,7 @@ class Model:
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         """Only for what a subclass does not define."""
-        if name not in ("transcribe", "embed", "classify"):
+        if name not in ("transcribe", "align", "embed", "classify"):
             raise AttributeError(name)
         return lambda *arguments, **keywords: self.refuse(name)
 
@@ -54,6 +54,11 @@ class Model:
             else:
                 raise InputError(f"Audio cannot be a {type(each).__name__}. Give a path, an array, or a list of those.")
         return found
+
+    def stretches(self, source: AudioSource, times: Sequence[tuple[float, float]]) -> list[AudioSource]:
+        """Parts of a recording, each from a start to an end in seconds."""
+        rate, length = source.measure()
+        return [Stretch(source, rate, round(start * rate), min(length, round(end * rate))) for start, end in times]
 
     def _apply(
         self, work: Callable[[list[AudioSource]], Iterator[T]], audio: Audio, sample_rate: int | None

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
-    """Those of `channel`, `device`, `num_threads` and `overwrite` that are named, meaning the same in every command."""
+    """Those of `channel`, `device`, `encoding`, `num_threads` and `overwrite` that are named, alike everywhere."""
 
     def channel(text: str) -> int:
         return _at_least(0, text)
@@ -30,6 +30,8 @@ def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
         parser.add_argument("--channel", type=channel, help="counted from 0 (default: the mean of all)")
     if "device" in names:
         parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    if "encoding" in names:
+        parser.add_argument("--encoding", help="the code page of text that is not Unicode (default: cp1252)")
     if "num_threads" in names:
         parser.add_argument("--num_threads", type=threads, help="to compute with (default: one per core)")
     if "overwrite" in names:
@@ -39,10 +41,11 @@ def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
         parser.add_argument("--overwrite=True", action="store_true", dest="overwrite", help=argparse.SUPPRESS)
 
 
-def add_inference_options(parser: argparse.ArgumentParser) -> None:
+def add_inference_options(parser: argparse.ArgumentParser, recordings: int | None = None) -> None:
     """The arguments of a command that runs a speech encoder."""
     parser.add_argument("model", help="a run's export folder, or a hub name")
-    parser.add_argument("audio", nargs="+", help="audio files, or folders to search")
+    about = "an audio file" if recordings else "audio files, or folders to search"
+    parser.add_argument("audio", nargs=recordings or "+", help=about)
     parser.add_argument("--window_seconds", type=float, default=30.0, help="longer files go in windows (default: 30)")
     parser.add_argument("--context_seconds", type=float, default=2.0, help="heard on each side of a cut (default: 2)")
     parser.add_argument("--batch_seconds", type=float, help="audio per forward pass (default: 240 on a GPU, else 20)")

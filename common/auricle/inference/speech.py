@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -12,32 +11,13 @@ from auricle.encoders import load_encoder
 from auricle.errors import InputError
 from auricle.inference.decoding import Decode, decode_stream, make_decoder
 from auricle.inference.frames import Frames, FrameStream
-from auricle.inference.model import Audio, Model
+from auricle.inference.model import Audio, Model, Recording
 from auricle.inference.options import InferenceOptions
 from auricle.inference.scripts import Faults, Strict
 from auricle.inference.search import LM_OFF, Search
+from auricle.inference.transcript import Alignment, TimedWord, Transcript
+from auricle.inference.word_times import KnownText
 from auricle.text.characters import Vocabulary
-
-
-class TimedWord(NamedTuple):
-    text: str
-    start: float  # seconds
-    end: float
-    confidence: float  # the model's probability of this spelling, between those times
-
-
-@dataclass
-class Transcript:
-    file: str
-    words: list[TimedWord]
-    separator: str = " "  # nothing, in a script without spaces
-
-    @property
-    def text(self) -> str:
-        return self.separator.join(word.text for word in self.words)
-
-    def __str__(self) -> str:
-        return self.text
 
 
 class Embedder(Model):
@@ -111,7 +91,21 @@ class Transcriber(Embedder):
                     TimedWord(word.text, self._seconds(word.start), self._seconds(word.stop), round(confidence, 4))
                     for word, confidence in decode_stream(frames.blocks, decode, self.vocabulary)
                 ]
-                yield Transcript(frames.source.name, words, self.vocabulary.separator)
+                yield Transcript(frames.source.name, words, self.vocabulary.separator, frames.seconds)
+
+    def align(self, audio: Recording, text: str, sample_rate: int | None = None) -> Alignment:
+        """The times of a known text's words in one recording. Either may have parts that the other lacks."""
+        known, encoder = KnownText(text, self.vocabulary), self.encoder
+
+        def aligned(sources: list[AudioSource]) -> Iterator[Alignment]:
+            if len(sources) > 1:
+                raise InputError("A text is aligned with one recording. Give a file, and not a folder or a list.")
+            for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
+                with Strict().skipping(frames.source.name):
+                    yield known.aligned_with(frames, self._seconds(1))
+
+        found = self._apply(aligned, audio, sample_rate)
+        return found[0] if isinstance(found, list) else found
 
     def _decoder(self, search: Search) -> Decode:
         """A language model takes longer to load than a clip to transcribe, so the last one is kept."""

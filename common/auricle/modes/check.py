@@ -2,6 +2,7 @@
 
 import logging
 
+from auricle.data.cleaning.advice import cleaning_advice
 from auricle.errors import import_extra
 from auricle.job import Job
 from auricle.modes.steps.forecast import describe, forecast
@@ -31,6 +32,9 @@ def run(job: Job) -> None:
         if options.warm_start and not has_begun:
             warm_start(brain.modules, options.warm_start)
         facts = forecast(loop, datasets, copied_bytes=job.dependencies.size())
+        if facts.hours_of_audio:
+            manifest = datasets["train"].manifest
+            facts.warnings += job.ranks.on_main(lambda: list(cleaning_advice(manifest, job.settings.values())))
     log.info(describe(facts))
     for warning in facts.warnings:
         log.warning(warning)

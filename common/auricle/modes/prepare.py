@@ -2,8 +2,11 @@
 
 import logging
 
+from auricle.data.manifest import data_root
 from auricle.job import Job
 from auricle.modes.steps.start import Start
+from auricle.run.data_page import write_data_page
+from auricle.run.preparation import read_summary
 
 log = logging.getLogger(__name__)
 
@@ -17,3 +20,11 @@ def run(job: Job) -> None:
         log.info("The run is as it was. Its next training start takes up any changes, and reads no file again.")
     else:
         log.info("The manifests are in %s.", job.run.manifests)
+        job.ranks.on_main(lambda: _show_data(job))
+
+
+def _show_data(job: Job) -> None:
+    summary = read_summary(job.run.manifests)
+    if summary and summary["kept"]["train"]["seconds"]:
+        write_data_page(job.run.outputs, summary, data_root(job.settings.values()), job.options.channel)
+        log.info("To see and hear what was kept and left out, open %s.", job.run.path / "data.html")

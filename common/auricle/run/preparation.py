@@ -13,7 +13,7 @@ import numpy as np
 from auricle.data.clip import SPLITS, UNLABELLED, Clip
 from auricle.data.file_facts import CACHE_NAME
 from auricle.data.manifest import Manifest, data_root, given_tables
-from auricle.data.manifest_writing import Counts, describe_data, write_manifests
+from auricle.data.manifest_writing import REPAIRED, Counts, describe_data, write_manifests
 from auricle.errors import InputError
 from auricle.files.atomic import read_json, remove_folder, scratch_folder, staged_folder, write_json
 from auricle.hparams.history import ADDED_KEYS
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 Prepare = Callable[[Mapping[str, Any]], Iterable[Clip]]
 _LOCATIONS = {"mode", "data_folder", "output_folder", *(f"{split}_csv" for split in SPLITS)}
+_SCANNER = 2  # counts the releases whose scan makes other manifests of the same files
 _EARLIER = ".manifests-before"  # a begun run's own, until the start that replaced them has gone well
 
 
@@ -50,6 +51,7 @@ class Summary(Counts):
     others: NotRequired[str | None]
     settings: dict[str, object]  # those that `prepare` read: only they can make the manifests stale
     for_training: bool
+    scanner: NotRequired[int]
 
 
 class Preparation:
@@ -147,14 +149,25 @@ class Preparation:
             others=self._digest_of_others(folder),
             settings={key: value for key, value in self.values.items() if key in tracked.read - _LOCATIONS},
             for_training=not self.options.only_scores,
+            scanner=_SCANNER,
         )
         write_json(folder / "summary.json", summary)
         return summary
 
     def _plan_stays(self, stored: Summary, fresh: Path, restart: Restart) -> bool:
-        changes = compare_data(self.folder, fresh, stored["inputs"]["tables"] != self.inputs["tables"])
+        tables_changed = stored["inputs"]["tables"] != self.inputs["tables"]
+        changes = compare_data(self.folder, fresh, tables_changed)
+        settings_changed = set(self.changed_settings()) - {"verify_audio", "encoding"}
+        is_users_doing = tables_changed or changes.are_replaced or settings_changed or self.options.accept_changes
+        if changes.need_consent and stored.get("scanner") != _SCANNER and not is_users_doing:
+            log.warning(
+                "This run keeps the manifests that an earlier Auricle made. A new scan differs, and "
+                "--accept_changes=True would take it:\n  %s",
+                "\n  ".join(changes.need_consent),
+            )
+            return True
         restart.consent(changes.need_consent)
-        if changes.need_consent or set(self.changed_settings()) - {"verify_audio", "encoding"}:
+        if changes.need_consent or settings_changed:
             return False
         if changes.lost:
             lost = listed("clips are gone or unreadable", changes.lost)
@@ -220,7 +233,7 @@ def settle_manifests(run: RunFolder) -> None:
 
 
 def _copy_manifests(source: Path, target: Path) -> None:
-    for name in (*MANIFESTS, RECORDINGS, "rejected.csv", "summary.json"):
+    for name in (*MANIFESTS, RECORDINGS, REPAIRED, "rejected.csv", "summary.json"):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
 

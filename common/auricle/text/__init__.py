@@ -1,6 +1,6 @@
 """Transcripts: normalising, spelling and scoring them, and n-gram models of them."""
 
-from auricle.text.characters import SPACE_TOKEN, UNKNOWN_TOKEN, TextRules, Vocabulary, Word, frames_needed
+from auricle.text.characters import SPACE_TOKEN, UNKNOWN_TOKEN, TextRules, Vocabulary, Word, as_tokens, frames_needed
 from auricle.text.clip_scores import ClipScores
 from auricle.text.held_out import HeldOutText
 from auricle.text.ngrams import write_ngram_model
@@ -15,6 +15,7 @@ __all__ = [
     "TextRules",
     "Vocabulary",
     "Word",
+    "as_tokens",
     "error_rates",
     "frames_needed",
     "languages_of",

@@ -2,16 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import pairwise, product
 from typing import Literal, NamedTuple
+
+from auricle.errors import InputError
 
 BLANK_TOKEN, UNKNOWN_TOKEN, SPACE_TOKEN = "<pad>", "<unk>", "|"  # as transformers names them
 # Armenian writes its question and stress marks inside words.
 _PLAINER = str.maketrans("\u2019\u2018", "''", "\u055b\u055c\u055e")
 _INSIDE_WORDS = "'\u00b7\u05f3\u05f4"  # the apostrophe, Catalan's middle dot, and Hebrew's geresh and gershayim
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
+_DOTLESS_I_LANGUAGES = ("tr", "tur", "az", "aze", "azj", "crh", "gag", "tt", "tat")
+BAR_TOKEN = "\ue07c"  # in a vocabulary, for a | that is a letter: the token | is the space
 
 
 class _Replacements(dict[int, str]):
@@ -24,10 +30,6 @@ class _Replacements(dict[int, str]):
         return self.setdefault(code, self.replace(chr(code)))
 
 
-_VISIBLE = _Replacements(lambda c: c if c in _JOINERS or unicodedata.category(c) != "Cf" else "")
-_UNPUNCTUATED = _Replacements(lambda c: c if c in _INSIDE_WORDS or unicodedata.category(c)[0] != "P" else " ")
-
-
 @dataclass(frozen=True)
 class TextRules:
     """How transcripts are normalised, for training and scoring alike. Combining marks are always kept."""
@@ -36,24 +38,89 @@ class TextRules:
     case: str = "lower"  # lower, upper or keep
     keep_punctuation: bool = False
     word_spaces: bool = True
+    letters: str | None = None  # marks that spell words in this language, and so are never punctuation
+    tag_brackets: str | None = None  # pairs, such as "[]<>": what they enclose is a remark, and was not said
+    language: str | None = None  # a code; it matters for the letter case of Turkish and its relatives
+
+    def __post_init__(self) -> None:
+        if len(self._brackets) % 2:
+            raise InputError(
+                f"tag_brackets={self.tag_brackets} needs pairs of an opening and a closing one, as in '[]()'."
+            )
 
     def __call__(self, text: str) -> str:
-        text = unicodedata.normalize(self.unicode_form, text).replace(SPACE_TOKEN, " ")
-        text = text.replace("\u200b", " ").translate(_VISIBLE)
-        if self.case == "lower":
-            text = text.replace("\u0130", "i").lower()  # Python would keep Turkish's dot as a mark of its own
-        elif self.case == "upper":
-            text = text.upper()
-        if not self.keep_punctuation:
-            text = text.translate(_PLAINER).translate(_UNPUNCTUATED)
-            text = re.sub(r"(?<!\S)['\u00b7]+|['\u00b7]+(?!\S)", "", text)  # at a word's edge they are punctuation
+        text = self._in_case(unicodedata.normalize(self.unicode_form, self.without_tags(text)))
+        text = text.translate(self._spelt)
+        if self._edge_marks:
+            text = self._edge_marks.sub("", text)
         return unicodedata.normalize(self.unicode_form, (" " if self.word_spaces else "").join(text.split()))
+
+    def tags_in(self, text: str) -> list[str]:
+        return self._tags.findall(text) if self._tags else []
+
+    def without_tags(self, text: str) -> str:
+        return self._tags.sub(" ", text) if self._tags else text
+
+    def dropped_from(self, word: str) -> Counter[str]:
+        """The punctuation and invisible characters that it loses."""
+        marks = (mark for mark in word if unicodedata.category(mark)[0] in "PC" or mark == SPACE_TOKEN)
+        return Counter(mark.translate(self._spelt).strip() or mark for mark in marks) - Counter(self(word))
+
+    def _in_case(self, text: str) -> str:
+        if (self.language or "").lower().replace("_", "-").partition("-")[
+            0
+        ] in _DOTLESS_I_LANGUAGES and self.case != "keep":
+            pairs = {"i": "\u0130"} if self.case == "upper" else {"I": "\u0131"}
+            text = unicodedata.normalize("NFC", text).translate(str.maketrans(pairs))
+        if self.case == "lower":
+            return text.replace("\u0130", "i").lower()  # Python would keep Turkish's dot as a mark of its own
+        return text.upper() if self.case == "upper" else text
+
+    @property
+    def _brackets(self) -> str:
+        return "".join((self.tag_brackets or "").split())
+
+    @cached_property
+    def _tags(self) -> re.Pattern[str] | None:
+        pairs = zip(*(map(re.escape, self._brackets[side::2]) for side in (0, 1)), strict=True)
+        patterns = [f"{opens}[^{opens}{closes}]*{closes}" for opens, closes in pairs]
+        return re.compile("|".join(patterns)) if patterns else None
+
+    @cached_property
+    def _spelt(self) -> _Replacements:
+        return _Replacements(self._replacement)
+
+    def _replacement(self, character: str) -> str:
+        if character in (self.letters or "") and not character.isspace():
+            return character
+        if character in (SPACE_TOKEN, "\u200b"):
+            return " "
+        if unicodedata.category(character) == "Cf" and character not in _JOINERS:
+            return ""
+        if self.keep_punctuation:
+            return character
+        plain = character.translate(_PLAINER)
+        return " " if plain and plain not in _INSIDE_WORDS and unicodedata.category(plain)[0] == "P" else plain
+
+    @cached_property
+    def _edge_marks(self) -> re.Pattern[str] | None:
+        """At a word's edge they are punctuation."""
+        marks = "".join(mark for mark in "'\u00b7" if mark not in (self.letters or "") and not self.keep_punctuation)
+        return re.compile(rf"(?<!\S)[{marks}]+|[{marks}]+(?!\S)") if marks else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return asdict(self)  # without the tables
 
 
 class Word(NamedTuple):
     text: str
     start: int  # frames
     stop: int
+
+
+def as_tokens(text: str) -> str:
+    """Normalised text, with each character as a vocabulary names it."""
+    return text.replace("|", BAR_TOKEN).replace(" ", SPACE_TOKEN)
 
 
 class Vocabulary:
@@ -67,28 +134,42 @@ class Vocabulary:
 
     @classmethod
     def of(cls, characters: Iterable[str], word_spaces: bool = True) -> "Vocabulary":
-        return cls(
-            [BLANK_TOKEN, UNKNOWN_TOKEN, *([SPACE_TOKEN] if word_spaces else []), *sorted(set(characters) - {" "})]
-        )
+        letters = sorted(map(as_tokens, set(characters) - {" "}))
+        return cls([BLANK_TOKEN, UNKNOWN_TOKEN, *([SPACE_TOKEN] if word_spaces else []), *letters])
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def unseen(self, characters: Iterable[str]) -> set[str]:
-        return {character for character in characters if character.replace(" ", SPACE_TOKEN) not in self.ids}
+        return {character for character in characters if as_tokens(character) not in self.ids}
 
     def encode(self, text: str) -> list[int]:
         """Unseen characters become the unknown token, or are dropped if there is none."""
-        ids = (self.ids.get(character, self.ids.get(UNKNOWN_TOKEN)) for character in text.replace(" ", SPACE_TOKEN))
+        tokens = as_tokens(text) if BAR_TOKEN in self.ids else text.replace(" ", SPACE_TOKEN)
+        ids = (self.ids.get(token, self.ids.get(UNKNOWN_TOKEN)) for token in tokens)
         return [index for index in ids if index is not None]
 
     def spelling(self, text: str) -> list[int] | None:
         """Its tokens, in the Unicode form and letter case that this head writes. None if it cannot be written."""
-        for keep_punctuation, case, form in product((True, False), ("keep", "lower", "upper"), ("NFC", "NFD")):
-            written = TextRules(form, case, keep_punctuation, self.space is not None)(text)  # type: ignore[arg-type]
-            if written and not self.unseen(written):
-                return self.encode(written)
-        return None
+        written = next((each for each in self._readings(text) if each and not self.unseen(each)), None)
+        return None if written is None else self.encode(written)
+
+    def nearest_spelling(self, word: str) -> list[int | str]:
+        """The same, with each character that it lacks left as text."""
+        written = min(self._readings(word), key=lambda each: sum(bool(self.unseen(letter)) for letter in each))
+        return [self.ids.get(as_tokens(letter), letter) for letter in written if letter != " "]
+
+    def _readings(self, text: str) -> Iterator[str]:
+        return (rules(text) for rules in self._possible_rules)
+
+    @cached_property
+    def _possible_rules(self) -> list[TextRules]:
+        """Punctuation that it cannot write is dropped."""
+        letters = "".join(token for token in self.tokens if len(token) == 1 and token != SPACE_TOKEN)
+        shared: dict = {"word_spaces": self.space is not None, "letters": letters.replace(BAR_TOKEN, "|")}
+        shared["language"] = "tr" if "\u0131" in letters else None
+        variants = product(("keep", "lower", "upper"), ("NFC", "NFD"))
+        return [TextRules(form, case, **shared) for case, form in variants]  # type: ignore[arg-type]
 
     def words(self, best_per_frame: Iterable[int]) -> list[Word]:
         """Greedy CTC decoding: merge repeats, then drop blanks."""
@@ -101,7 +182,7 @@ class Vocabulary:
                 words[-1] = words[-1]._replace(stop=frame + 1)
             elif index != self.blank:
                 text, start, _ = words.pop() if inside_word else ("", frame, 0)
-                words.append(Word(text + self.tokens[index], start, frame + 1))
+                words.append(Word(text + self.tokens[index].replace(BAR_TOKEN, "|"), start, frame + 1))
                 inside_word = self.space is not None
             previous = index
         return words

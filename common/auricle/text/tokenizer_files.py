@@ -6,9 +6,11 @@ from pathlib import Path
 
 from auricle.export.hub import has_ctc_head
 from auricle.export.pretrained import fetch_model, quiet_transformers, read_model_file
-from auricle.text.characters import SPACE_TOKEN, UNKNOWN_TOKEN, Vocabulary
+from auricle.text.characters import BAR_TOKEN, SPACE_TOKEN, UNKNOWN_TOKEN, Vocabulary
 
 log = logging.getLogger(__name__)
+
+_OTHER_SPACE = "\u2581"  # where | is a letter
 
 
 def languages_of(source: str) -> list[str]:
@@ -35,7 +37,7 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
         size = len(own) if target_lang else size
     with quiet_transformers():
         tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(fetch_model(source), **choice)
-    names = {str(tokenizer.word_delimiter_token): SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
+    names = {"|": BAR_TOKEN, str(tokenizer.word_delimiter_token): SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
     # The tokenizer's special tokens have the ids of its first language, so a language's own come last.
     by_id = {index: str(names.get(token, token)) for token, index in (*tokenizer.get_vocab().items(), *own.items())}
     tokens = [by_id.get(index, f"<unused{index}>") for index in range(size)]
@@ -47,7 +49,10 @@ def save_tokenizer(vocabulary: Vocabulary, folder: Path, target_lang: str | None
     """With `target_lang`, in MMS's form, which has a vocabulary for each language."""
     from transformers import Wav2Vec2CTCTokenizer
 
-    (folder / "vocab.json").write_text(json.dumps({target_lang: vocabulary.ids} if target_lang else vocabulary.ids))
+    names = {BAR_TOKEN: "|", SPACE_TOKEN: _OTHER_SPACE} if BAR_TOKEN in vocabulary.ids else {}
+    ids = {names.get(token, token): index for token, index in vocabulary.ids.items()}
+    (folder / "vocab.json").write_text(json.dumps({target_lang: ids} if target_lang else ids))
     options = {"pad_token": vocabulary.tokens[vocabulary.blank], "bos_token": None, "eos_token": None}
+    options |= {"word_delimiter_token": _OTHER_SPACE} if names else {}
     options |= {"target_lang": target_lang} if target_lang else {}
     Wav2Vec2CTCTokenizer(folder / "vocab.json", clean_up_tokenization_spaces=False, **options).save_pretrained(folder)

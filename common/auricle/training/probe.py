@@ -102,6 +102,7 @@ def _labelled_clips(hparams: Mapping[str, object]) -> list[Clip]:
     """Of `probe_folder`, or with `auto` of the run's own data. Files without a transcript are never opened."""
     folder = PretrainingOptions(hparams).probe_folder
     settings = {**hparams, "mode": "train", "valid_share": 0.2, "max_duration": 40.0}
+    settings |= {"speech_only": False, "drop_duplicates": False}
     if folder != "auto":  # the run's own data keeps its test split, which the probe never reads
         settings |= dict.fromkeys(["train_csv", "valid_csv", "test_csv"])
         settings |= {"data_folder": folder, "use_listings": True, "test_share": 0.0}

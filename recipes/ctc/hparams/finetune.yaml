@@ -8,7 +8,7 @@ head_convolutions: auto  # [auto | int >= 0, <= 64] in a new head; only Whisper 
 head_width: 256  # [int >= 1, <= 8192] their channels
 head_blank_bias: auto  # [auto | float >= 0, <= 20] a new head's first leaning to the blank; auto is 5 on a trained model, else 0
 encoder_layers: null  # [int >= 1] keep only the first layers: faster, and the last may serve the source's own task
-target_lang: null  # [text] a code such as mdw, for the model card; it also names MMS's adapter, to start from and to save
+target_lang: null  # [text] a code such as mdw, for the model card and Turkish's letter case; it also names MMS's adapter, to start from and to save
 
 # What is trained
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
@@ -54,6 +54,8 @@ augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to 
 unicode_form: NFC  # [NFC | NFKC | NFD | NFKD] the D forms make each accent a character of its own
 case: auto  # [auto | lower | upper | keep] auto follows a head that is kept, and else is lower
 keep_punctuation: False  # False keeps only apostrophes inside words
+letters: null  # [text] marks that spell words in your language, such as "':!|"; they are kept wherever they stand
+tag_brackets: "[]<>()"  # [null | text] pairs that enclose remarks such as [noise], which are not spelt or scored
 word_spaces: True  # False for languages without spaces; each character then counts as a word
 
 # Updates
@@ -113,6 +115,9 @@ alphabet: !apply:ctc_vocabulary.choose_alphabet
     case: !ref <case>
     keep_punctuation: !ref <keep_punctuation>
     word_spaces: !ref <word_spaces>
+    letters: !ref <letters>
+    tag_brackets: !ref <tag_brackets>
+    language: !ref <target_lang>
 model: !apply:ctc_model.build_model
   init_from: !ref <init_from>
   alphabet: !ref <alphabet>

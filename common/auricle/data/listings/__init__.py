@@ -1,3 +1,3 @@
 """Files that list clips, with a module for each layout. Importing one here adds it."""
 
-from auricle.data.listings import fairseq, json_rows, kaldi, table  # noqa: F401
+from auricle.data.listings import annotated, fairseq, fleurs, json_rows, kaldi, lhotse, mls, table  # noqa: F401

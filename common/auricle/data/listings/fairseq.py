@@ -27,12 +27,12 @@ class Fairseq(Layout):
 
 
 def _fairseq_rows(path: Path) -> Iterator[Row]:
-    """A root folder, then a file and its length per line. Transcripts are the lines of a `.wrd` beside it."""
+    """A root folder, then a file and its length per line. Transcripts are the lines of a `.wrd` or `.ltr` beside it."""
     lines = enumerate(read_lines(path), 1)
     root = next(lines)[1].strip().replace("\\", "/")
     if not (path.parent / root).is_dir():
         root = "$data_root"  # written on another machine
-    words = path.with_suffix(".wrd")
+    words = path.with_suffix(".wrd") if path.with_suffix(".wrd").is_file() else path.with_suffix(".ltr")
     transcripts = read_lines(words) if words.is_file() else None
     for number, line in lines:
         if not line.strip():
@@ -43,5 +43,7 @@ def _fairseq_rows(path: Path) -> Iterator[Row]:
         if transcripts is not None:
             if (transcript := next(transcripts, None)) is None:
                 raise InputError(f"{words} ends before line {number} of {path.name}. It needs a line per clip.")
+            if words.suffix == ".ltr":  # G O O D | D A Y |
+                transcript = "".join(transcript.split()).replace("|", " ")
             cells["wrd"] = transcript.strip()
         yield Row(f"line {number}", cells)

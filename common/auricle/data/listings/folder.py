@@ -3,15 +3,17 @@
 import logging
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from auricle.data.annotations.files import is_annotation_file
 from auricle.data.clip import Clip
 from auricle.data.folders import walk
 from auricle.data.listings.kaldi import read_keyed_lines
 from auricle.data.listings.layout import Layout, has_usual_name
 from auricle.data.listings.reader import ListingReader
-from auricle.data.sources.audio_file import has_audio_suffix
+from auricle.data.sources.audio_file import AUDIO_SUFFIXES, has_audio_suffix
 from auricle.errors import InputError
 from auricle.files.reading import MAX_LINE, read_text
 
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _SPLIT_OF = {"train": "train", "dev": "valid", "valid": "valid", "val": "valid", "test": "test"}
 _LIBRISPEECH_NAME = re.compile(r"\d+-\d+-\d+")  # speaker, chapter and utterance
+_EVALUATION = re.compile(r"eval(uation)?(?![a-z]).*")
+_READ = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".eaf", ".textgrid", ".wrd", ".ltr", ".scp")
 _SPLIT_PREFIX = re.compile(r"train|dev|valid|val(?![a-z])|test")
 
 
@@ -27,31 +31,59 @@ def split_named_by(*names: str) -> str:
     return next((_SPLIT_OF[match[0]] for name in names if (match := _SPLIT_PREFIX.match(name.lower()))), "")
 
 
-def read_folder(reader: ListingReader, use_listings: bool, use_split_names: bool) -> Iterator[Clip]:
-    """Every clip under the data folder, with its split where a folder's or listing's name gives one."""
+def read_folder(
+    reader: ListingReader, use_listings: bool, use_split_names: bool, need_text: bool = False
+) -> Iterator[Clip]:
+    """Every clip under the data folder, with its split where a folder's or listing's name gives one.
+
+    A recipe that needs no labels gets whole recordings, and not only what Common Voice or an ELAN file transcribes.
+    """
     root = reader.data_root
     folders = list(walk(root))
-    listings = [path for folder, names in folders if use_listings for path in _listings(reader, folder, names)]
+    takes_annotations = need_text or bool(reader.tiers.names)
+    listings = [
+        path
+        for folder, names in folders
+        if use_listings
+        for path in _listings(reader, folder, names, takes_annotations)
+    ]
+    _count_other_files(folders)
+    named_splits = _splits_of_folders(root, [folder for folder, _ in folders])
 
     def split_of(folder: str, *names: str) -> str:
-        return split_named_by(*Path(folder).relative_to(root).parts, *names) if use_split_names else ""
+        own = named_splits[folder] if folder in named_splits else split_named_by(*Path(folder).relative_to(root).parts)
+        return (own or split_named_by(*names)) if use_split_names else ""
 
     def split_of_listing(listing: Path) -> str:
-        names = [] if listing.name == "validated.tsv" else re.split(r"[\W_]+", listing.stem)
+        names = (
+            []
+            if listing.name == "validated.tsv" or is_annotation_file(listing.name)
+            else re.split(r"[\W_]+", listing.stem)
+        )
         return split_of(str(listing.parent), *names)
 
     listed: set[str] = set()
     owners: dict[int, Path] = {}
     # Held-out listings come first: a clip that a table of everything names too must not be trained on.
     for listing in sorted(listings, key=lambda path: ("test", "valid", "train", "").index(split_of_listing(path))):
-        log.info("Reading the clips listed in %s", listing)
+        log.log(
+            logging.DEBUG if is_annotation_file(listing.name) else logging.INFO,
+            "Reading the clips listed in %s",
+            listing,
+        )
         split = split_of_listing(listing)
         for clip in reader.read(listing):
             listed.add(clip.path)
             clip.split = split or (split_of(os.path.dirname(clip.path)) if clip.path.startswith(root + os.sep) else "")
             first = owners.setdefault(hash(clip.stretch), listing)
             yield clip if first is listing else clip.superseded("listed elsewhere", f"it is taken from {first.name}")
-    governed = {listing.parent: listing.name for listing in listings}
+    governed = {
+        listing.parent: listing.name
+        for listing in listings
+        if need_text
+        or reader.keep_cells
+        or not listing.with_name("validated.tsv").exists()  # Common Voice lists only a part
+    }
     for folder, names in folders:
         owner = next((governed[above] for above in (Path(folder), *Path(folder).parents) if above in governed), None)
         split = split_of(folder)
@@ -61,7 +93,29 @@ def read_folder(reader: ListingReader, use_listings: bool, use_split_names: bool
                 yield (clip.rejected("not listed", f"in {owner}; --use_listings=False takes all") if owner else clip)
 
 
-def _listings(reader: ListingReader, folder: str, names: list[str]) -> list[Path]:
+def _splits_of_folders(root: str, folders: list[str]) -> dict[str, str]:
+    """The outermost name decides. Beside `evaluation/`, and with no `train/`, `development/` is what is trained on."""
+    children = defaultdict(list)
+    for folder in folders[1:]:
+        children[os.path.dirname(folder)].append(os.path.basename(folder))
+    splits = {root: ""}
+    for parent, names in children.items():
+        own = {name: "test" if _EVALUATION.fullmatch(name.lower()) else split_named_by(name) for name in names}
+        if any(_EVALUATION.fullmatch(name.lower()) for name in names) and "train" not in own.values():
+            own |= {name: "train" for name in names if name.lower().startswith("dev")}
+        splits |= {os.path.join(parent, name): splits.get(parent) or split for name, split in own.items()}
+    return splits
+
+
+def _count_other_files(folders: list[tuple[str, list[str]]]) -> None:
+    suffixes = Counter(os.path.splitext(name)[1].lower() for _, names in folders for name in names)
+    others = [(suffix, count) for suffix, count in suffixes.most_common() if suffix not in (*AUDIO_SUFFIXES, *_READ)]
+    if others:
+        listed = ", ".join(f"{count:,} {suffix or 'with no extension'}" for suffix, count in others[:20])
+        log.info("Files passed over, as their extension is not one of audio: %s.", listed)
+
+
+def _listings(reader: ListingReader, folder: str, names: list[str], takes_annotations: bool) -> list[Path]:
     if "wav.scp" in names and re.search(r"/split\d+(utt)?/\d+$", folder):
         return []  # Kaldi's split<N>/ folders are copies of their parent, cut up for its jobs
     if own := [name for kind in Layout.known for name in kind.listings_in(folder, names)]:
@@ -74,7 +128,12 @@ def _listings(reader: ListingReader, folder: str, names: list[str]) -> list[Path
         log.warning(
             "%s/%s is ignored: no column of audio paths was found. See --audio_column and --encoding.", folder, name
         )
-    return found
+    annotations = [name for name in names if takes_annotations and is_annotation_file(name)]
+    if reader.tiers.names and annotations:
+        return [Path(folder, name) for name in annotations]
+    # Unless a tier is named, a table or a text beside the recording comes first.
+    texts = {name[:-4] for name in names if name.lower().endswith(".txt")}
+    return found or [Path(folder, name) for name in annotations if Path(name).stem not in texts]
 
 
 def _loose_recordings(folder: str, names: list[str]) -> Iterator[Clip]:

@@ -16,6 +16,7 @@ MAX_JSON_BYTES = 2**30  # SpeechBrain's JSON is one object, so it is read whole
 
 class JsonRows(Layout):
     has_named_columns = True
+    claims_by_content = True  # after Lhotse's, which have the same suffix
 
     @classmethod
     def claims(cls, path: Path) -> bool:

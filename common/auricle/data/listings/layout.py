@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
+
+from auricle.data.annotations.files import Recordings
 
 AUDIO_COLUMNS = (
     *("wav", "audio_filepath", "path", "file_name", "filename", "file_path", "filepath"),
@@ -13,10 +15,8 @@ AUDIO_COLUMNS = (
 TEXT_COLUMNS = ("wrd", "text", "sentence", "transcription", "transcript", "words")
 SPEAKER_COLUMNS = ("speaker", "speaker_id", "spk_id", "spk", "speaker_name", "client_id", "participant")
 ID_COLUMNS = ("id", "utt_id", "utterance_id")
-DURATION_COLUMNS = ("duration", "duration_(s)", "length")
-START_TIME_COLUMNS = ("offset", "start_time", "begin", "start")
-END_TIME_COLUMNS = ("end_time", "end")
 _LISTING_NAME = re.compile(r"((train|dev|val|test).*|metadata|.*manifest.*)\.(csv|tsv|jsonl?)")
+Fault = tuple[str, str]  # why a row is left out, as a reason that can be counted and its detail
 
 
 class Row(NamedTuple):
@@ -24,6 +24,16 @@ class Row(NamedTuple):
 
     where: str  # in the file, for messages
     cells: dict[str, str]
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Tiers:
+    """How ELAN's and Praat's files are to be read."""
+
+    names: tuple[str, ...] = ()  # or patterns
+    max_overlap: float = 1.0
+    recordings: Recordings = field(default_factory=lambda: Recordings("."))
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class Layout:
 
     path: Path
     chosen_columns: tuple[str, ...] = ()
+    tiers: Tiers = field(default_factory=Tiers)
 
     def __init_subclass__(cls) -> None:
         Layout.known.append(cls)
@@ -58,7 +69,7 @@ class Layout:
 
     def files(self) -> list[Path]:
         """All that its rows come from, so that a restart notices a change to any."""
-        return [self.path, self.path.with_suffix(".wrd")]
+        return [self.path, self.path.with_suffix(".wrd"), self.path.with_suffix(".ltr")]
 
 
 def has_usual_name(name: str) -> bool:

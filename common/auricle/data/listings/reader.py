@@ -4,23 +4,15 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from auricle.data.clip import Clip
-from auricle.data.listings.layout import (
-    AUDIO_COLUMNS,
-    DURATION_COLUMNS,
-    END_TIME_COLUMNS,
-    ID_COLUMNS,
-    SPEAKER_COLUMNS,
-    START_TIME_COLUMNS,
-    TEXT_COLUMNS,
-    Layout,
-)
+from auricle.data.listings.layout import AUDIO_COLUMNS, ID_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS, Layout, Tiers
 from auricle.data.listings.table import TableRows
-from auricle.data.tables import column_name, parse_number
+from auricle.data.listings.times import with_segment
+from auricle.data.tables import column_name
 from auricle.errors import InputError
 
 _PLACEHOLDER = re.compile(r"(\$[A-Za-z_]\w*|\$?\{\w+\})/")
@@ -35,6 +27,8 @@ class ListingReader:
     text_column: str | None = None
     keep_cells: bool = False  # as the clip's labels, by column name
     speaker_column: str | None = None
+    group_column: str | None = None
+    tiers: Tiers = field(default_factory=Tiers)
 
     def read(self, path: Path) -> Iterator[Clip]:
         layout = self.layout_of(path)
@@ -50,7 +44,9 @@ class ListingReader:
         path = path / "wav.scp" if path.is_dir() else path
         kinds = sorted(Layout.known, key=lambda kind: kind.claims_by_content)
         kind = next((kind for kind in kinds if kind.claims(path)), TableRows)
-        return kind(path, tuple(column_name(name) for name in (self.audio_column, self.text_column) if name))
+        return kind(
+            path, tuple(column_name(name) for name in (self.audio_column, self.text_column) if name), self.tiers
+        )
 
     def recognises(self, path: Path) -> bool:
         """Whether a file that was merely found in a folder lists audio."""
@@ -80,15 +76,21 @@ class ListingReader:
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
-        for where, cells in layout.rows():
+        for where, cells, fault in layout.rows():
             audio, text, speaker = pick(tuple(cells))
             clip = Clip(locate(cells[audio]), _first(cells, ID_COLUMNS), source=f"{folder}/{path.name}, {where}")
+            clip.speaker = cells[speaker] if speaker else ""
+            if self.group_column:
+                cells = {"speaker": clip.speaker, **cells} if speaker and self.group_column == "speaker" else cells
+                clip.group = cells.get(column_name(self.group_column), "")
             if self.keep_cells:
                 clip.labels |= cells
             if text:
                 clip.labels["wrd"] = cells[text]
-            clip.speaker = cells[speaker] if speaker else ""
-            clip = _with_segment(clip, cells) if cells[audio] else clip.rejected("missing", "the path is empty")
+            if fault:
+                yield clip.rejected(*fault)
+                continue
+            clip = with_segment(clip, cells) if cells[audio] else clip.rejected("missing", "the path is empty")
             earlier = seen.setdefault(hash(clip.id or clip.stretch), where)
             if earlier is not where and clip.id:
                 raise InputError(
@@ -114,24 +116,3 @@ class ListingReader:
 
 def _first(cells: dict[str, str], names: Iterable[str]) -> str:
     return next((cells[name] for name in names if name in cells), "")
-
-
-def _with_segment(clip: Clip, cells: dict[str, str]) -> Clip:
-    """Apply the row's duration and segment: `start` and `stop` count samples, and all others seconds."""
-    given = _first(cells, DURATION_COLUMNS)
-    duration = parse_number(given)
-    if given and (duration is None or duration <= 0):
-        return clip.rejected("bad duration", f"'{given}' is not a positive number of seconds")
-    if "stop" in cells:
-        first, last = cells.get("start", ""), cells["stop"]
-        if not all(re.fullmatch(r"(\d{1,18}([.,]00?)?)?", cell) for cell in (first, last)):
-            return clip.rejected("bad segment", f"start '{first}' and stop '{last}' must be whole numbers of samples")
-        clip.start, clip.stop = int(parse_number(first) or 0), int(parse_number(last) or 0) if last else None
-        return clip
-    first, last = _first(cells, START_TIME_COLUMNS), _first(cells, END_TIME_COLUMNS)
-    if first or last:
-        begin, end = parse_number(first or "0"), parse_number(last)
-        if begin is None or (last and end is None) or max(abs(begin), abs(end or 0), duration or 0) > 1e9:
-            return clip.rejected("bad segment", f"'{first}' to '{last}' are not times in seconds")
-        clip.seconds = (begin, begin + duration if end is None and duration else end)
-    return clip

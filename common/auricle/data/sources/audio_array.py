@@ -5,6 +5,7 @@ import soxr
 import torch
 
 from auricle.data.sources.audio_file import MAX_CHANNELS, MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
+from auricle.data.sources.channels import to_mono
 from auricle.errors import AudioError, InputError
 
 
@@ -26,7 +27,7 @@ class AudioArray:
         by_channel = _by_channel(_as_floats(samples))
         if channel is not None and channel >= by_channel.shape[1]:
             raise AudioError("no such channel", f"channel={channel} counts from 0, and it has {by_channel.shape[1]}")
-        self.wave = by_channel.mean(axis=1) if channel is None else by_channel[:, channel]
+        self.wave, _ = to_mono([by_channel], channel)
         if not np.isfinite(self.wave).all():
             raise AudioError("not finite", f"NaN or infinity at sample {np.isfinite(self.wave).argmin()}")
 

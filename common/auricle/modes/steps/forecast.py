@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from auricle import devices
+from auricle.data.cleaning.clean import NO_SPEECH, REPEAT
 from auricle.data.loader import Dataset
 from auricle.data.manifest_writing import Counts
 from auricle.reporting.summaries import describe_size, describe_time
@@ -14,6 +15,7 @@ from auricle.training.evaluation import held_out_batches
 from auricle.training.loop import TrainingLoop
 from auricle.training.rehearsal import Rehearsal, rehearse
 
+_ASKED_FOR = (NO_SPEECH, REPEAT, "held out", "labelled")  # reasons to leave audio out
 _MANY_EPOCHS = 1000  # wav2vec 2.0 Base made under 700 over LibriSpeech
 
 
@@ -108,7 +110,7 @@ def _about_the_data(facts: Forecast, data: Counts) -> Iterator[str]:
         yield f"The run sees only {facts.epochs:.0%} of the training data. Raise max_steps to use it all."
     if not data["kept"]["valid"]["clips"]:
         yield "There is nothing to validate on, so overfitting will not show. Set valid_share, or give valid_csv."
-    left_out = sum(amount["clips"] for amount in data["rejected"].values())
+    left_out = sum(amount["clips"] for reason, amount in data["rejected"].items() if reason not in _ASKED_FOR)
     if left_out > 0.1 * (left_out + sum(amount["clips"] for amount in data["kept"].values())):
         yield f"{left_out:,} inputs are left out, over a tenth. manifests/rejected.csv says why."
 

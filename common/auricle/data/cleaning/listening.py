@@ -1,0 +1,146 @@
+"""One pass over the audio gives what cleaning needs, for every 32 ms. It is kept on disk, so a scan carries on."""
+
+import io
+import os
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from auricle.data.clip import Clip
+from auricle.data.file_facts import helper_pool
+from auricle.data.sources.audio_file import read_audio
+from auricle.errors import AudioError
+from auricle.processes import usable_cores
+from auricle.progress import progress_bar
+from auricle.seeds import derive_seed
+
+CACHE_NAME = ".cleaning-cache"
+RATE, HOP = 16000, 512
+FRAME_SECONDS = HOP / RATE
+_BLOCK_FRAMES = 4000  # about two minutes: what a helper takes at once, and what a stop loses
+_CONTEXT_FRAMES = 64  # heard on each side of a block
+_RECORD_HEAD = struct.Struct("<QI")  # a key, and the bytes that follow
+
+
+class Sense(NamedTuple):
+    """Something to learn about audio. Give it a new `name` whenever its results change."""
+
+    name: str
+    dtype: str
+    hear: Callable[[np.ndarray], np.ndarray]  # from samples at RATE to a value for each HOP of them
+
+
+Heard = dict[str, np.ndarray]  # by the sense's name, for each frame of a clip
+Listen = Callable[[Sequence[Clip]], Iterator[Heard | AudioError]]
+
+
+class _Block(NamedTuple):
+    path: str
+    rate: int
+    start: int  # of its clip, in samples at that rate
+    stop: int
+    first: int  # its first frame within the clip
+
+
+def frames_of(clip: Clip) -> int:
+    return _frames(clip.start, clip.stop or 0, clip.rate)
+
+
+def _frames(start: int, stop: int, rate: int) -> int:
+    return max(1, (stop - start) * RATE // (rate * HOP))
+
+
+@contextmanager
+def listening(senses: Sequence[Sense], channel: int | None, cache: Path | None) -> Iterator[Listen]:
+    """A function from measured clips to what the senses hear in each, in order. It works on all cores."""
+    with ExitStack() as stack:
+        store = _Store(stack.enter_context(open(cache, "a+b")) if cache else None)
+        pool = stack.enter_context(helper_pool(usable_cores()))
+        bar = stack.enter_context(progress_bar("Cleaning", 0, " s of audio", transient=True))
+
+        def listen(clips: Sequence[Clip]) -> Iterator[Heard | AudioError]:
+            blocks = [_blocks(clip) for clip in clips]
+            keys = {block: [_key(block, sense, channel) for sense in senses] for own in blocks for block in own}
+            new = [block for block in keys if not all(key in store for key in keys[block])]
+            answers = pool.map(partial(_hear, senses, channel), new, chunksize=1 + len(new) // 256)
+            waiting, faults = set(new), dict[_Block, AudioError]()
+            bar.total += round(sum(clip.duration for clip in clips))
+            for clip, own in zip(clips, blocks, strict=True):
+                for block in own:
+                    if block in waiting:
+                        waiting.remove(block)
+                        if isinstance(answer := next(answers), AudioError):
+                            faults[block] = answer
+                        else:
+                            store.add(keys[block], answer)
+                    bar.update(int(min(_BLOCK_FRAMES, frames_of(clip) - block.first) * FRAME_SECONDS))
+                if fault := next((faults[block] for block in own if block in faults), None):
+                    yield fault
+                    continue
+                joined = (b"".join(store[keys[block][at]] for block in own) for at in range(len(senses)))
+                yield {sense.name: np.frombuffer(raw, sense.dtype) for sense, raw in zip(senses, joined, strict=True)}
+
+        yield listen
+
+
+def _blocks(clip: Clip) -> list[_Block]:
+    firsts = range(0, frames_of(clip), _BLOCK_FRAMES)
+    return [_Block(clip.path, clip.rate, clip.start, clip.stop or 0, first) for first in firsts]
+
+
+def _key(block: _Block, sense: Sense, channel: int | None) -> int:
+    version = ""
+    with suppress(OSError):  # reading it will say what is wrong
+        status = os.stat(block.path)
+        version = f"{status.st_size} {status.st_mtime_ns}"
+    return derive_seed(sense.name, str(channel), version, *block)
+
+
+def _hear(senses: Sequence[Sense], channel: int | None, block: _Block) -> list[bytes] | AudioError:
+    frames = min(_BLOCK_FRAMES, _frames(block.start, block.stop, block.rate) - block.first)
+    lead = min(block.first, _CONTEXT_FRAMES)
+    start, stop = (
+        min(block.stop, block.start + round(frame * FRAME_SECONDS * block.rate))
+        for frame in (block.first - lead, block.first + frames + _CONTEXT_FRAMES)
+    )
+    try:
+        wave = read_audio(block.path, RATE, start, stop, channel)
+    except AudioError as error:
+        return error
+    wave = np.pad(wave, (0, HOP))  # resampling can be a sample short
+    return [sense.hear(wave)[lead : lead + frames].astype(sense.dtype).tobytes() for sense in senses]
+
+
+class _Store:
+    """Records appended to a file, of which only the places are in memory. A record that a kill tore is dropped."""
+
+    def __init__(self, file: BinaryIO | None) -> None:
+        self.file, self.places = file or io.BytesIO(), dict[int, tuple[int, int]]()
+        size, end = self.file.seek(0, os.SEEK_END), 0
+        while end + _RECORD_HEAD.size <= size:
+            self.file.seek(end)
+            key, length = _RECORD_HEAD.unpack(self.file.read(_RECORD_HEAD.size))
+            if not length or end + _RECORD_HEAD.size + length > size:
+                break
+            self.places[key] = end + _RECORD_HEAD.size, length
+            end += _RECORD_HEAD.size + length
+        self.file.truncate(end)
+
+    def __contains__(self, key: int) -> bool:
+        return key in self.places
+
+    def __getitem__(self, key: int) -> bytes:
+        start, length = self.places[key]
+        self.file.seek(start)
+        return self.file.read(length)
+
+    def add(self, keys: Sequence[int], contents: Sequence[bytes]) -> None:
+        for key, content in zip(keys, contents, strict=True):
+            self.places[key] = self.file.seek(0, os.SEEK_END) + _RECORD_HEAD.size, len(content)
+            self.file.write(_RECORD_HEAD.pack(key, len(content)) + content)
+        self.file.flush()

@@ -1,0 +1,89 @@
+"""Finding stretches that were heard before, in one long row of fingerprints, without comparing all pairs.
+
+Sorting brings equal prints together. Each such pair is a hint, which is followed for as long as the two places agree.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from auricle.data.cleaning.prints import QUIET
+
+_EVEN_BITS = 8  # of 32: frames that differ in fewer speak for a repeat. Unrelated ones differ in 16.
+_ONE_IS_QUIET = -2
+_GLANCE = np.arange(-8, 9)  # frames around a hint that are looked at before it is followed
+_LEAST_AT_A_GLANCE, _LEAST_EVIDENCE = 20, 150
+_GIVE_UP = 100  # evidence lost since the best point
+_PRINTS_AT_ONCE, _HINTS_AT_ONCE = 2**24, 2**16
+
+
+class Repeat(NamedTuple):
+    frames: range
+    original: int  # the frame at which they were heard before
+
+
+def find_repeats(prints: np.ndarray, bounds: np.ndarray) -> Iterator[Repeat]:
+    """`bounds` are the frames at which the clips begin, and the end. Neither side of a repeat crosses one."""
+    is_followed = np.zeros(len(prints), bool)
+    for earlier, later in _hints(prints):
+        if is_followed[later]:
+            continue
+        (first, stop), (own_first, own_stop) = (
+            bounds[bounds.searchsorted(at, "right") - 1 :][:2] for at in (earlier, later)
+        )
+        distance = later - earlier
+        ahead, gained = _follow(prints, later, distance, 1, min(stop - earlier, own_stop - later))
+        behind, more = _follow(prints, later - 1, distance, -1, min(earlier - first, later - own_first))
+        frames = range(later - behind, later + ahead)
+        is_whole_clip = len(frames) >= 0.9 * max(stop - first, own_stop - own_first)
+        if gained + more >= (_LEAST_EVIDENCE / 3 if is_whole_clip else _LEAST_EVIDENCE):  # a word has few frames
+            is_followed[frames.start : frames.stop] = True
+            yield Repeat(frames, frames.start - distance)
+
+
+def _evidence(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    quiet = (first == QUIET).astype(np.int8) + (second == QUIET)
+    return np.choose(quiet, [_EVEN_BITS - np.bitwise_count(first ^ second).astype(np.int8), _ONE_IS_QUIET, 0])
+
+
+def _hints(prints: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Pairs of frames with the same print, and like neighbours. A long row goes in parts, by the prints' values."""
+    parts = 1 + 2 * (len(prints) // (2 * _PRINTS_AT_ONCE))  # an odd number spreads them evenly
+    pieces = [slice(start, start + _PRINTS_AT_ONCE) for start in range(0, len(prints), _PRINTS_AT_ONCE)]
+    found = [np.empty((0, 2), np.int64)]
+    for part in range(parts if len(prints) else 0):
+        frames = np.concatenate(
+            [at.start + np.flatnonzero((prints[at] % parts == part) & (prints[at] != QUIET)) for at in pieces]
+        )
+        ordered = np.sort(prints[frames].astype(np.uint64) << np.uint64(32) | frames.astype(np.uint64))
+        values, frames = ordered >> np.uint64(32), (ordered & np.uint64(2**32 - 1)).astype(np.int64)
+        for back in (1, 2):  # the nearest may be the frame before, or equal by chance
+            is_equal = values[back:] == values[:-back]
+            pairs = np.stack([frames[:-back][is_equal], frames[back:][is_equal]], axis=1)
+            pairs = pairs[pairs[:, 1] - pairs[:, 0] > len(_GLANCE) // 2]
+            found += [
+                _promising(prints, pairs[at : at + _HINTS_AT_ONCE]) for at in range(0, len(pairs), _HINTS_AT_ONCE)
+            ]
+    hints = np.concatenate(found)
+    for start in range(0, len(hints := hints[np.lexsort(hints.T)]), _HINTS_AT_ONCE):
+        yield from hints[start : start + _HINTS_AT_ONCE].tolist()
+
+
+def _promising(prints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    around = prints.take(pairs[:, :, None] + _GLANCE, mode="clip")
+    return pairs[_evidence(around[:, 0], around[:, 1]).sum(axis=1) >= _LEAST_AT_A_GLANCE]
+
+
+def _follow(prints: np.ndarray, start: int, distance: int, direction: int, room: int) -> tuple[int, int]:
+    """For how many frames the evidence grows from `start` on, and to what."""
+    length = 64
+    while True:
+        frames = start + direction * np.arange(min(length, room))
+        totals = np.cumsum(np.append(0, _evidence(prints[frames], prints[frames - distance])))
+        lost = np.flatnonzero(np.maximum.accumulate(totals) - totals > _GIVE_UP)
+        if len(lost) or length >= room:
+            totals = totals[: lost[0]] if len(lost) else totals
+            best = len(totals) - 1 - int(totals[::-1].argmax())  # the last, so that a silence at the end belongs to it
+            return best, int(totals[best])
+        length *= 4

@@ -1,0 +1,88 @@
+"""Lhotse's manifests: cuts, or supervisions with their recordings in a file beside them."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from auricle.data.listings.layout import Layout, Row
+from auricle.errors import InputError
+from auricle.files.reading import read_lines
+
+_NAME = re.compile(r".*(cuts|supervisions|recordings).*\.jsonl(\.gz)?")
+
+
+class Lhotse(Layout):
+    @classmethod
+    def listings_in(cls, folder: str, names: list[str]) -> list[str]:
+        """They describe the same audio, so the first kind that is there is taken."""
+        own = [name for name in names if _NAME.fullmatch(name) and cls.claims(Path(folder, name))]
+        kinds = ([name for name in own if kind in name] for kind in ("cuts", "supervisions", "recordings"))
+        return next(filter(None, kinds), [])
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        if not path.name.endswith((".jsonl", ".jsonl.gz")):
+            return False
+        try:
+            _, first = next(_entries(path), (0, {}))
+        except InputError:
+            return path.suffix == ".gz"  # so that reading it says what is wrong
+        return path.suffix == ".gz" or bool({"supervisions", "recording_id", "sources"} & first.keys())
+
+    def files(self) -> list[Path]:
+        return [self.path, self._recordings_file]
+
+    @property
+    def _recordings_file(self) -> Path:
+        return self.path.with_name(self.path.name.replace("supervisions", "recordings"))
+
+    def rows(self) -> Iterator[Row]:
+        recordings: dict[str, Any] = {}
+        for number, entry in _entries(self.path):
+            try:
+                if "recording_id" in entry and not recordings:
+                    recordings = {each["id"]: each for _, each in _entries(self._recordings_file)}
+                yield from _rows(f"line {number}", entry, recordings)
+            except (KeyError, TypeError, IndexError) as error:
+                raise InputError(
+                    f"{self.path}, line {number}: {error} is missing or wrong. Give Lhotse's cuts, or its supervisions "
+                    "with the recordings beside them. Unpack any other kind of .gz table."
+                ) from None
+
+
+def _rows(where: str, entry: dict[str, Any], recordings: dict[str, Any]) -> Iterator[Row]:
+    if "sources" in entry:
+        recording, offset, parts = entry, 0.0, [{"id": entry["id"]}]
+    elif "recording_id" in entry:
+        recording, offset, parts = recordings[entry["recording_id"]], 0.0, [entry]
+    elif "tracks" in entry:
+        yield Row(where, {"wav": entry["id"]}, ("not a file", "a mixed or padded cut has no file of its own"))
+        return
+    else:
+        recording, offset = entry["recording"], entry["start"]
+        parts = entry.get("supervisions") or [{"id": entry["id"], "duration": entry["duration"]}]
+    source = recording["sources"][0]
+    is_plain = source["type"] == "file" and not recording.get("transforms")
+    fault = None if is_plain else ("not a file", "it is made by a command, a transform or a download")
+    for part in parts:
+        cells = {"wav": source["source"], "wrd": part.get("text"), "speaker": part.get("speaker")}
+        cells |= {"start_time": offset + part.get("start", 0), "duration": part.get("duration")}
+        yield Row(where, {name: "" if cell is None else str(cell) for name, cell in cells.items()}, fault)
+
+
+def _entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    number = 0
+    try:
+        for number, line in enumerate(_unpacked(path) if path.suffix == ".gz" else read_lines(path), 1):
+            if line.strip():
+                yield number, dict(json.loads(line))
+    except (OSError, EOFError, ValueError, TypeError) as error:
+        raise InputError(f"{path}, line {number}: it cannot be read as JSON lines ({error}). Write it again.") from None
+
+
+def _unpacked(path: Path) -> Iterator[str]:
+    with gzip.open(path, "rt", encoding="utf-8-sig") as lines:
+        yield from lines

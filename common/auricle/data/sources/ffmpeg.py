@@ -1,0 +1,197 @@
+"""MP3, AAC, WebM and the sound of videos, through FFmpeg. Times follow the container's clock, as in a player."""
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from auricle.data.sources.decoders import Repair
+from auricle.errors import AudioError
+
+# Containers only: FFmpeg also knows playlists, which would let a file name other files or addresses.
+_OPTIONS = {
+    "protocol_whitelist": "file",
+    "format_whitelist": "mp3,mov,matroska,aac,ogg,wav,w64,flac,aiff,au,nistsphere,caf,asf,avi,amr,wv",
+}
+_BARE_STREAMS = ("mp3", "aac")  # frames with no index and no clock
+_WORTH_KEEPING_BYTES = 2**19
+_RUN_UP_SECONDS = 1.0  # a lossy decoder needs some frames before its output is right
+_JITTER_SECONDS = 0.1  # of a recorder's timestamps; a larger step is a gap
+_PACKETS_PER_MARK = 32
+
+
+@contextmanager
+def open_with_ffmpeg(path: str, status: os.stat_result) -> Iterator["FFmpeg"]:
+    import av
+
+    # Opening an MP4 reads its whole index, and a WebM builds one as it seeks. A long one is worth keeping open.
+    keep_open = status.st_size > _WORTH_KEEPING_BYTES and not path.lower().endswith((".mp3", ".mp2", ".aac"))
+    version = (status.st_size, status.st_mtime_ns)
+    try:
+        decoder = _kept_open(path, version, os.getpid()) if keep_open else FFmpeg(path, version)
+    except (av.FFmpegError, IndexError):
+        raise AudioError("not audio", "no decoder finds sound in this file, or its header is damaged") from None
+    try:
+        yield decoder
+    except (av.FFmpegError, ValueError) as error:
+        raise AudioError("cut off", f"or damaged: {getattr(error, 'strerror', error)}") from None
+    finally:
+        if not keep_open:
+            decoder.container.close()
+
+
+@lru_cache(maxsize=128)
+def _kept_open(path: str, version: tuple[int, int], process: int) -> "FFmpeg":
+    return FFmpeg(path, version)
+
+
+def _open(path: str) -> Any:
+    import av
+
+    return av.open(path, options=_OPTIONS, metadata_errors="ignore")
+
+
+class _Marks(NamedTuple):
+    """Places in a bare stream, about a second apart."""
+
+    times: np.ndarray
+    offsets: np.ndarray  # in bytes
+    has_stray_bytes: bool
+
+
+@lru_cache(maxsize=4096)  # 70 kB for an hour
+def _marks_of(path: str, version: tuple[int, int]) -> _Marks:
+    marks, follows_stray, has_stray_bytes = [], False, False
+    with _open(path) as container:
+        for number, packet in enumerate(container.demux(container.streams.audio[0])):
+            if packet.size:
+                has_stray_bytes |= follows_stray  # at the very end they are tags and padding
+                follows_stray = memoryview(packet)[0] != 0xFF
+                if number % _PACKETS_PER_MARK == 0 and not follows_stray:
+                    marks.append((packet.pts, packet.pos))
+    times, offsets = np.array(marks, np.int64).reshape(-1, 2).T
+    return _Marks(times, offsets, has_stray_bytes)
+
+
+class FFmpeg:
+    def __init__(self, path: str, version: tuple[int, int]) -> None:
+        self.path, self.version, self.container = path, version, _open(path)
+        self.stream = self.container.streams.audio[0]
+        self.is_bare, self.skipped_packets = self.container.format.name in _BARE_STREAMS, 0
+        self.unread: Iterator[Any] | None = self._decode(self.container.demux(self.stream))
+        self.first: Any = next(self.unread, None)
+        if self.first is None:
+            raise AudioError("empty", "the file holds no samples")
+        self.sample_rate, self.channels = self.first.sample_rate, self.first.layout.nb_channels
+
+    def checked_length(self) -> tuple[int, Repair]:
+        promised = round((self.container.duration or 0) / 1e6 * self.sample_rate)
+        length = 0
+        # The second try is for a file that ends well before its header says.
+        for start in (2**50 if self.is_bare else promised, 0):
+            for position, frame in self._frames_from(start):
+                length = position + frame.samples
+            if length:
+                break
+        repairs = Repair(0)
+        if promised - length > max(0.25 * self.sample_rate, 4096) and self._header_is_exact():
+            repairs |= Repair.CUT_OFF
+        if self.is_bare and _marks_of(self.path, self.version).has_stray_bytes:
+            repairs |= Repair.STRAY_BYTES
+        return length, repairs
+
+    def _header_is_exact(self) -> bool:
+        if self.container.format.name != "mp3":
+            return self.container.format.name not in ("aac", "wav", "amr") and not self.container.streams.video
+        with open(self.path, "rb") as file:
+            tag = file.read(10)
+            file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tag[:3] == b"ID3" else 0)
+            return re.search(rb"Xing|Info|VBRI", file.read(64)) is not None
+
+    def blocks(self, start: int, stop: int, size: int) -> Iterator[np.ndarray]:
+        import av
+
+        to_float, reached = av.AudioResampler(format="flt", layout=self.first.layout, rate=self.sample_rate), start
+        for position, frame in self._frames_from(start):
+            for gap in range(reached, min(position, stop), size):
+                yield np.zeros((min(size, min(position, stop) - gap), self.channels), np.float32)
+            if position < stop and position + frame.samples > reached:
+                for converted in to_float.resample(frame):
+                    block = converted.to_ndarray().reshape(-1, self.channels)
+                    yield block[max(0, reached - position) : stop - position]
+            reached = max(reached, position + frame.samples)
+            if reached >= stop:
+                return
+
+    def _decode(self, packets: Iterator[Any], from_time: float = -math.inf) -> Iterator[Any]:
+        import av
+
+        for packet in packets:
+            if packet.pts is not None and packet.pts < from_time:
+                continue  # a seek can land far too early
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                self.skipped_packets += 1
+
+    def _frames_from(self, start: int) -> Iterator[tuple[int, Any]]:
+        """Frames with the number of their first sample, from somewhat before `start` to the end."""
+        seconds = start / self.sample_rate - _RUN_UP_SECONDS
+        is_from_start = seconds <= 0 or self.first.pts is None
+        frames = self._from_start() if is_from_start else self._from_time(seconds)
+        position, skipped = 0 if is_from_start else None, self.skipped_packets
+        for frame in frames:
+            if frame.pts is not None and self.first.pts is not None:
+                clock = self._position(frame)
+                has_slipped = position is None or abs(clock - position) > _JITTER_SECONDS * self.sample_rate
+                has_restarted = position is not None and clock < position - self.sample_rate  # as in joined files
+                if (has_slipped or skipped != self.skipped_packets) and not has_restarted:
+                    position, skipped = clock, self.skipped_packets
+            position = position or 0
+            yield position, frame
+            position += frame.samples
+
+    def _from_start(self) -> Iterator[Any]:
+        unread, self.unread = self.unread, None
+        if unread is not None:
+            yield from itertools.chain([self.first], unread)
+            return
+        with _open(self.path) as container:  # a seek would bring back the encoder's lead-in
+            yield from self._decode(container.demux(container.streams.audio[0]))
+
+    def _from_time(self, seconds: float) -> Iterator[Any]:
+        target = self.first.pts + int(seconds / self.stream.time_base)
+        if not self.is_bare:
+            self.unread = None
+            self.container.seek(target, stream=self.stream)
+            return self._decode(self.container.demux(self.stream), target - _RUN_UP_SECONDS / self.stream.time_base)
+        times, offsets, _ = _marks_of(self.path, self.version)
+        mark = times.searchsorted(min(target, times[-1] - 1) if len(times) else 0, side="right") - 1
+        if mark < 1:
+            return self._from_start()
+        self.unread = None
+        self.container.seek(int(offsets[mark]), stream=self.stream, unsupported_byte_offset=True)
+        return self._decode(self._stamped(int(times[mark])))
+
+    def _stamped(self, time: int) -> Iterator[Any]:
+        """After a seek to a byte, FFmpeg no longer knows the time."""
+        for packet in self.container.demux(self.stream):
+            if packet.size:
+                packet.pts = packet.dts = time
+                time += packet.duration
+            yield packet
+
+    def _position(self, frame: Any) -> int:
+        samples_per_tick = self.stream.time_base * self.sample_rate
+        position = round((frame.pts - self.first.pts) * samples_per_tick)
+        if samples_per_tick <= 1 or not position:
+            return position
+        # WebM stamps whole milliseconds, but frames start on a grid that is coarser than that.
+        grid = 120 if "opus" in self.stream.codec_context.name else 128
+        return self.first.samples + round((position - self.first.samples) / grid) * grid

@@ -1,0 +1,178 @@
+"""Word times for a known text, in a recording of any length.
+
+Where the greedy transcript and the text agree for long, both are cut in two. The pieces are then aligned by a Viterbi
+search that may also pass over speech and over words, which torchaudio's `forced_align` cannot.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from rapidfuzz.distance import Levenshtein
+
+from auricle.errors import InputError
+from auricle.progress import progress_bar
+from auricle.text.characters import Vocabulary
+
+ANY = -1  # in a spelling, for characters that the model lacks
+_SMALL_PIECE, _LARGEST_PIECE = 2e6, 2e8  # frames times states, each a byte
+_SURE_RUN = 10  # equal characters in a row, which chance hardly gives
+# Costs, in nats against the best path of all.
+_OTHER_SPEECH, _UNKNOWN_LETTER = 2.5, 1.0  # for a frame that has a character
+_BEGIN_OTHER_SPEECH, _BEGIN_SKIP, _SKIPPED_LETTER = 6.0, 8.0, 1.0
+_STAY, _STEP, _OVER_BLANK, _OVER_PAUSE, _RETURN, _SKIP = range(6)  # how a state was reached
+
+
+class Aligned(NamedTuple):
+    """A word. One that was not heard has no frames, and lies where it would have been."""
+
+    start: int
+    stop: int
+    log_probability: float  # of its best alignment
+    shortfall: float  # against the best path of all, also in the pause before it
+    follows_other_speech: bool
+
+
+def align_words(blocks: Iterable[np.ndarray], spellings: Sequence[list[int]], vocabulary: Vocabulary) -> list[Aligned]:
+    """From logits, a block at a time, and each word's tokens."""
+    frames = _Frames(blocks, {token for spelling in spellings for token in spelling}, vocabulary)
+    anchors, words = _anchors(frames.best, spellings, vocabulary), list[Aligned]()
+    states = list(accumulate((2 * len(spelling) + 1 for spelling in spellings), initial=0))
+    with progress_bar("Aligning", len(spellings), "word", transient=True) as bar:
+        for heard, written in _pieces(range(len(frames.best)), range(len(spellings)), anchors, states):
+            words += _Trellis(spellings[written.start : written.stop], frames).align(heard)
+            bar.update(len(written))
+    return words
+
+
+class _Frames:
+    """Only the tokens that the text has, so that a script of thousands costs little memory."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], tokens: set[int], vocabulary: Vocabulary) -> None:
+        kept = sorted(tokens - {ANY} | {vocabulary.blank})
+        silent = [vocabulary.blank, *([] if vocabulary.space is None else [vocabulary.space])]
+        self.blank, self.pause, self.other_speech = kept.index(vocabulary.blank), len(kept), len(kept) + 1
+        self.columns = {token: column for column, token in enumerate(kept)} | {ANY: len(kept) + 2}
+        shortfalls, bests, peaks = [], [], []
+        for block in blocks:
+            scores = torch.from_numpy(block).log_softmax(-1).numpy()
+            peaks.append(scores.max(-1))
+            bests.append(scores.argmax(-1))
+            scores = scores - peaks[-1][:, None]
+            pause = scores[:, silent].max(-1)
+            more = [pause, np.maximum(pause, -_OTHER_SPEECH), np.maximum(scores[:, vocabulary.blank], -_UNKNOWN_LETTER)]
+            shortfalls.append(np.column_stack([scores[:, kept], *more]).clip(-1000).astype(np.float16))
+        self.shortfalls, self.best, self.peaks = map(np.concatenate, (shortfalls, bests, peaks))
+
+
+class _Anchor(NamedTuple):
+    run: int  # equal characters around it
+    frame: int
+    word: int  # which begins there
+
+
+def _anchors(best: np.ndarray, spellings: Sequence[list[int]], vocabulary: Vocabulary) -> list[_Anchor]:
+    is_new = np.diff(best, prepend=vocabulary.blank) != 0
+    places = np.flatnonzero(is_new & (best != vocabulary.blank) & (best != vocabulary.space))
+    text = [token if token != ANY else len(vocabulary) for spelling in spellings for token in spelling]
+    word_at = {start: word for word, start in enumerate(accumulate(map(len, spellings), initial=0))}
+    found = []
+    for run in Levenshtein.editops(best[places].tolist(), text).as_matching_blocks():
+        inside = [at for at in range(2, run.size - 1) if run.b + at in word_at]
+        if inside:
+            middle = min(inside, key=lambda at: abs(2 * at - run.size))
+            found.append(_Anchor(run.size, int(places[run.a + middle]), word_at[run.b + middle]))
+    return found
+
+
+def _pieces(frames: range, words: range, anchors: list[_Anchor], states: list[int]) -> Iterator[tuple[range, range]]:
+    size = len(frames) * (states[words.stop] - states[words.start])
+    usable = anchors if size > _LARGEST_PIECE else [anchor for anchor in anchors if anchor.run >= _SURE_RUN]
+    if size <= _SMALL_PIECE or not usable:
+        if size > _LARGEST_PIECE:
+            raise InputError(
+                f"Words {words.start + 1:,} to {words.stop:,} of the text match nothing that the model hears. "
+                "Check that the text belongs to the recording, and the model to its language."
+            )
+        yield frames, words
+        return
+    cut = max(usable[len(usable) // 4 : len(usable) - len(usable) // 4], key=lambda anchor: anchor.run)
+    at = anchors.index(cut)
+    yield from _pieces(range(frames.start, cut.frame), range(words.start, cut.word), anchors[:at], states)
+    yield from _pieces(range(cut.frame, frames.stop), range(cut.word, words.stop), anchors[at + 1 :], states)
+
+
+class _Trellis:
+    """Each word has CTC's states. Before it and after the last lie two more: other speech, and a pause."""
+
+    def __init__(self, spellings: Sequence[list[int]], frames: _Frames) -> None:
+        self.frames, columns, pauses = frames, [], []
+        for spelling in [*spellings, []]:
+            pauses.append(len(columns) + 1)
+            letters = [column for token in spelling for column in (frames.blank, frames.columns[token])]
+            columns += [frames.other_speech, frames.pause, *letters[1:]]
+        self.columns, self.pauses = np.array(columns), np.array(pauses)
+        self.skipped = _SKIPPED_LETTER * np.cumsum([0, *map(len, spellings)])
+
+        # What it costs to enter a state from one, two or three before it.
+        is_new_letter = [self.columns != np.roll(self.columns, back) for back in (2, 3)]
+        self.costs = np.full((3, len(columns)), -np.inf)
+        self.costs[0], self.costs[0, self.pauses - 1] = 0, -np.inf
+        self.costs[1, is_new_letter[0] & (np.roll(self.columns, 1) == frames.blank)] = 0
+        self.costs[1, self.pauses] = 0
+        firsts = self.pauses[1:-1] + 1
+        self.costs[2, firsts[is_new_letter[1][firsts]]] = 0  # the model may have missed the space
+
+    def align(self, heard: range) -> list[Aligned]:
+        shortfalls = self.frames.shortfalls[heard.start : heard.stop].astype(np.float32)
+        path = self._best_path(shortfalls)
+        lost = shortfalls[np.arange(len(path)), self.columns[path]]
+        # Other speech comes before its pause in the row, but may follow it in time.
+        order = np.where(self.columns[path] == self.frames.other_speech, path + 1, path)
+        words = []
+        for pause, following in pairwise(self.pauses.tolist()):
+            before, start, stop = order.searchsorted([pause, pause + 1, following]).tolist()
+            own = lost[start:stop].sum() + self.frames.peaks[heard.start + start : heard.start + stop].sum()
+            is_other = self.columns[path[before:start]] == self.frames.other_speech
+            shortfall = lost[start:stop].sum() + lost[before:start][~is_other].sum()
+            probability = float(own) if stop > start else -math.inf
+            words.append(
+                Aligned(heard.start + start, heard.start + stop, probability, float(shortfall), is_other.any())
+            )
+        return words
+
+    def _best_path(self, shortfalls: np.ndarray) -> np.ndarray:
+        pauses, count = self.pauses, len(self.columns)
+        moves, origins = np.zeros((len(shortfalls) + 1, count), np.int8), dict[int, np.ndarray]()
+        scores, ways = np.full(count, -np.inf), np.full((5, count), -np.inf)
+        scores[pauses[0]] = 0
+        self._skip_words(scores, moves[0], origins, 0)
+        for frame, shortfall in enumerate(shortfalls, 1):
+            ways[_STAY] = scores
+            for back in (_STEP, _OVER_BLANK, _OVER_PAUSE):
+                ways[back, back:] = scores[:-back] + self.costs[back - 1, back:]
+            ways[_RETURN, pauses - 1] = scores[pauses] - _BEGIN_OTHER_SPEECH
+            moves[frame] = ways.argmax(axis=0)
+            scores = ways.max(axis=0) + shortfall[self.columns]
+            self._skip_words(scores, moves[frame], origins, frame)
+        ends = np.arange(max(0, count - 3), count)  # the last letter, other speech, or the pause
+        state, path = int(ends[scores[ends].argmax()]), np.empty(len(shortfalls), int)
+        for frame in range(len(shortfalls), 0, -1):
+            if moves[frame, state] >= _SKIP:
+                state = int(pauses[origins[frame][pauses.searchsorted(state)]])
+            path[frame - 1], move = state, int(moves[frame, state] % _SKIP)
+            state += 1 if move == _RETURN else -move
+        return path
+
+    def _skip_words(self, scores: np.ndarray, moves: np.ndarray, origins: dict[int, np.ndarray], frame: int) -> None:
+        """From any pause to any later one, in no time."""
+        reach = scores[self.pauses] + self.skipped
+        best = np.maximum.accumulate(reach)
+        is_better = best - _BEGIN_SKIP > reach
+        if is_better.any():
+            origins[frame] = np.maximum.accumulate(np.where(reach == best, np.arange(len(reach), dtype=np.int32), 0))
+            scores[self.pauses[is_better]] = (best - _BEGIN_SKIP - self.skipped)[is_better]
+            moves[self.pauses[is_better]] += _SKIP

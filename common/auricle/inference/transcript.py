@@ -1,0 +1,43 @@
+"""What a recogniser gives back."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class TimedWord(NamedTuple):
+    text: str
+    start: float  # seconds
+    end: float
+    confidence: float  # the model's probability of this spelling, between those times
+
+
+@dataclass
+class Transcript:
+    file: str
+    words: list[TimedWord]
+    separator: str = " "  # nothing, in a script without spaces
+    seconds: float = 0.0  # of the recording
+
+    @property
+    def text(self) -> str:
+        return self.separator.join(word.text for word in self.words)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Fit(NamedTuple):
+    """How well a word of a known text agrees with the recording."""
+
+    is_heard: bool
+    characters: int
+    shortfall: float  # its log probability, less that of the model's best guess
+    follows_other_speech: bool  # which the text lacks
+    has_digits_unspelt: bool
+
+
+@dataclass
+class Alignment(Transcript):
+    """Words keep their spelling. One that was not heard has no length, and a confidence of 0."""
+
+    fits: list[Fit] = field(default_factory=list)
