@@ -3,15 +3,16 @@
 
   python tools/pretraining_experiment.py mboshi/train --labels 10min.csv 1h.csv --valid valid.csv --test test.csv
 
-Every run has one thread. A preflight check turns its minutes into updates, and the table gives the minutes that it
-really took. Checkpoints are chosen on --valid. With the defaults it takes about four hours of one core, and the
-same command carries on after a stop.
+Every run has one thread. A preflight check turns its minutes into updates, and the table gives the minutes of a core
+that it really took. Checkpoints are chosen on --valid. With the defaults it takes about 200 minutes of one core, and
+the same command carries on after a stop.
 """
 
 import argparse
+import os
 import subprocess
 import sys
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from auricle.run import load_settings
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes"
 _VALIDATIONS = 8  # in a fine-tuning run
+_ONE_CHECK_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -64,48 +66,56 @@ def sizes_of_bestrq(yaml: str) -> tuple[str, ...]:
     return tuple(f"--{key}={values[key]}" for key in ("hidden_size", "num_layers", "num_heads", "feed_forward_size"))
 
 
-def call(yaml: str, run: Path, options: list[str]) -> None:
+def call(yaml: str, run: Path, options: list[str]) -> float:
+    """The minutes of a core that it took."""
     recipe, name = yaml.split("/")
     command = [sys.executable, str(RECIPES / recipe / "train.py"), f"hparams/{name}.yaml", f"--output_folder={run}"]
-    ended = subprocess.run([*command, "--num_threads=1", "--num_workers=0", *options], capture_output=True, text=True)
-    if ended.returncode:
-        raise InputError(f"{run} ended with status {ended.returncode}:\n{ended.stderr[-2000:]}")
+    command += ["--num_threads=1", "--num_workers=0", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        output = "".join(process.stdout or ())
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise InputError(f"{run} ended with status {os.waitstatus_to_exitcode(status)}:\n{output[-2000:]}")
+    return (usage.ru_utime + usage.ru_stime) / 60
 
 
-def train(yaml: str, run: Path, minutes: float, validations: int, options: list[str]) -> float:
+def updates_per_minute(yaml: str, check: Path, options: list[str]) -> float:
+    """Runs of one model share a `check`, so that two seeds get the same updates."""
+    with _ONE_CHECK_AT_A_TIME:
+        if not (check / "check.json").exists():
+            call(yaml, check, [*options, "--mode=check", "--check_micro_batches=30", "--check_cleaning_minutes=0"])
+    return 60 / read_json(check / "check.json")["seconds_per_update"]
+
+
+def train(yaml: str, run: Path, check: Path, minutes: float, validations: int, options: list[str]) -> float:
     """Trains for about `minutes`, and returns those that it took. After a stop, only the last try's count."""
-    check, timing = run / "check", run / "minutes.json"
-    if not (check / "check.json").exists():
-        call(yaml, check, [*options, "--mode=check", "--check_micro_batches=30", "--check_cleaning_minutes=0"])
+    timing = run / "minutes.json"
     if not timing.exists():
-        steps = max(1, round(60 * minutes / read_json(check / "check.json")["seconds_per_update"]))
+        steps = max(1, round(minutes * updates_per_minute(yaml, check, options)))
         every = -(-steps // validations)
         print(f"{run}: {steps} updates", file=sys.stderr)
-        started = time.monotonic()
-        call(
-            yaml,
-            run / "run",
-            [*options, f"--max_steps={steps}", f"--valid_every={every}", f"--checkpoint_every={every}"],
-        )
-        write_json(timing, {"minutes": (time.monotonic() - started) / 60})
+        schedule = [f"--max_steps={steps}", f"--valid_every={every}", f"--checkpoint_every={every}"]
+        write_json(timing, {"minutes": call(yaml, run / "run", [*options, *schedule])})
     return read_json(timing)["minutes"]
 
 
 def measure(start: Start, options: argparse.Namespace) -> list[Outcome]:
     """For each table of labels."""
     yaml = start.pretraining or f"scratch/{start.fine_tuning}"
-    name = f"{yaml.replace('/', '_')}_{start.minutes:g}_seed{start.seed}"
+    model = yaml.replace("/", "_")
+    name, checks = f"{model}_{start.minutes:g}_seed{start.seed}", options.folder / "checks" / model
     folder, shared = options.folder / name, [f"--seed={start.seed}", f"--valid_csv={options.valid}"]
     minutes, spent, source = options.finetune_minutes + start.minutes, 0.0, "null"
     if start.pretraining:
         audio = [f"--data_folder={options.audio}", "--probe_folder=null"]
-        spent = train(start.pretraining, folder / "audio", start.minutes, 1, [*shared, *audio])
+        spent = train(start.pretraining, folder / "audio", checks / "audio", start.minutes, 1, [*shared, *audio])
         minutes, source = options.finetune_minutes, str(folder / "audio/run/export")
     outcomes = []
     for table in options.labels:
         labels = [f"--train_csv={table}", f"--test_csv={options.test}", f"--init_from={source}", *start.sizes]
         run = folder / f"labels_{table.stem}"
-        taken = train(f"ctc/{start.fine_tuning}", run, minutes, _VALIDATIONS, [*shared, *labels])
+        check = checks / ("sized_labels" if start.sizes else "labels")
+        taken = train(f"ctc/{start.fine_tuning}", run, check, minutes, _VALIDATIONS, [*shared, *labels])
         results = read_json(run / "run/results.json")
         outcomes.append(Outcome(results["valid"]["cer"], results["test"]["cer"], spent + taken))
     return outcomes
@@ -135,7 +145,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--valid", type=Path, required=True, help="the table that checkpoints are chosen on")
     parser.add_argument("--test", type=Path, required=True, help="the table that is scored")
     parser.add_argument("--minutes", type=float, nargs=2, default=[5, 30], help="of pre-training (default: 5 30)")
-    parser.add_argument("--finetune_minutes", type=float, default=5, help="(default: 5)")
+    parser.add_argument("--finetune_minutes", type=float, default=3, help="(default: 3)")
     parser.add_argument("--jobs", type=int, default=usable_cores(), help="runs at a time (default: one for each core)")
     parser.add_argument("--folder", type=Path, default=Path("results/pretraining"), help="for the runs")
     options = parser.parse_args()

@@ -22,6 +22,7 @@ def test_the_table_holds_the_runs_results_and_a_second_call_trains_nothing(tmp_p
         recipe, name = yaml.split("/")
         command = [ROOT / "recipes" / recipe / "train.py", f"hparams/{name}.yaml", f"--output_folder={run}"]
         Started([*command, *options, "--num_threads=1", "--num_layers=1", "--check_micro_batches=1"]).finish()
+        return 1.0
 
     clips = [(SAMPLES / "valid" / row["file_name"], row["text"]) for row in rows(SAMPLES / "valid/metadata.csv")]
     for number, name in enumerate(("few", "valid", "test")):
@@ -44,3 +45,13 @@ def test_the_table_holds_the_runs_results_and_a_second_call_trains_nothing(tmp_p
     sys.argv[-1] = "1"
     with pytest.raises(InputError, match="another --folder"):
         experiment.main()
+
+
+def test_a_run_is_timed_by_its_core_and_a_failure_shows_its_message(tmp_path, monkeypatch):
+    script = "import sys, time\ntime.sleep(1)\nwhile time.process_time() < 0.3: pass\n"
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy/train.py").write_text(script + "sys.exit('no such folder' if '--fail' in sys.argv else 0)")
+    monkeypatch.setattr(experiment, "RECIPES", tmp_path)
+    assert 0.29 < 60 * experiment.call("toy/tiny", tmp_path, []) < 1
+    with pytest.raises(InputError, match="status 1:\nno such folder"):
+        experiment.call("toy/tiny", tmp_path, ["--fail"])
