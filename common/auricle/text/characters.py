@@ -67,9 +67,8 @@ class TextRules:
         return Counter(mark.translate(self._spelt).strip() or mark for mark in marks) - Counter(self(word))
 
     def _in_case(self, text: str) -> str:
-        if (self.language or "").lower().replace("_", "-").partition("-")[
-            0
-        ] in _DOTLESS_I_LANGUAGES and self.case != "keep":
+        language = re.split("[-_]", self.language or "")[0].lower()
+        if language in _DOTLESS_I_LANGUAGES and self.case != "keep":
             pairs = {"i": "\u0130"} if self.case == "upper" else {"I": "\u0131"}
             text = unicodedata.normalize("NFC", text).translate(str.maketrans(pairs))
         if self.case == "lower":

@@ -1,44 +1,13 @@
 import tracemalloc
 
-import av
 import numpy as np
 import pytest
 import soundfile
 
 from auricle import AudioError, normalise, read_audio
 from auricle.data.sources.audio_file import measure_audio
+from encoded_audio import FFMPEG, LOSSLESS, chirp, encode
 from support import noise, write_audio
-
-LOSSLESS = [
-    ("wav", "WAV"),
-    ("flac", "FLAC"),
-    ("aiff", "AIFF"),
-    ("au", "AU"),
-    ("sph", "NIST"),
-    ("w64", "W64"),
-    ("wav", "RF64"),
-]
-FFMPEG = [("mp3", "libmp3lame", 44100), ("mp3", "libmp3lame", 16000), ("m4a", "aac", 44100), ("webm", "libopus", 48000)]
-
-
-def chirp(seconds, rate):
-    """No two stretches are alike, so a segment that starts a sample off does not match."""
-    time = np.arange(round(seconds * rate)) / rate
-    return (0.4 * np.sin(2 * np.pi * (300 + 900 * time / seconds) * time)).astype(np.float32)
-
-
-def encode(path, codec, wave, rate, options=None):
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=rate, layout="mono")
-        frame = av.AudioFrame.from_ndarray(wave[None], format="flt", layout="mono")
-        frame.sample_rate, frame.pts = rate, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    return path
-
-
-def cut_in_half(path):
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    return str(path)
 
 
 def test_every_real_format_decodes(real_data):
@@ -99,18 +68,6 @@ def test_resampling_keeps_a_tone(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.sin(2 * np.pi * 440 * np.arange(44100) / 44100) / 2, 44100, "FLOAT")
     expected = np.sin(2 * np.pi * 440 * np.arange(16000) / 16000) / 2
     np.testing.assert_allclose(read_audio(tmp_path / "a.wav", 16000)[200:-200], expected[200:-200], atol=1e-4)
-
-
-@pytest.mark.parametrize(("suffix", "kind"), [*LOSSLESS, ("ogg", "OGG"), ("mp3", "MP3")])
-def test_a_file_cut_in_half_is_noticed_without_decoding_it(tmp_path, suffix, kind):
-    with pytest.raises(AudioError, match="cut off"):
-        measure_audio(cut_in_half(write_audio(tmp_path / f"a.{suffix}", 6, format=kind)))
-
-
-@pytest.mark.parametrize(("suffix", "codec", "rate"), FFMPEG)
-def test_so_is_one_that_ffmpeg_reads(tmp_path, suffix, codec, rate):
-    with pytest.raises(AudioError, match=r"cut off|header is damaged"):
-        measure_audio(cut_in_half(encode(tmp_path / f"a.{suffix}", codec, chirp(8, rate), rate)))
 
 
 @pytest.mark.parametrize("size", [b"\xff\xff\xff\xff", b"\x00\xf0\xff\x7f"])

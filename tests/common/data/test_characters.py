@@ -12,6 +12,13 @@ from auricle.text.characters import TextRules, Vocabulary, Word, frames_needed
         (TextRules(case="keep", keep_punctuation=True), "Hi,\tA|B!", "Hi, A B!"),
         (TextRules(word_spaces=False), "你好， 世界。", "你好世界"),
         (TextRules("NFKC", "upper"), "ﬁve ５", "FIVE 5"),
+        (TextRules(letters="':!|"), "ja' tz'i', onón:tsi !Xóõ |gam.", "ja' tz'i' onón:tsi !xóõ |gam"),
+        (TextRules(letters=".%"), "it rose 3.5%!", "it rose 3.5%"),
+        (TextRules(tag_brackets="[]<>()"), "[noise] good <unk> morning (laughs loudly)", "good morning"),
+        (TextRules(tag_brackets="{}"), "{noise}good (morning)", "good morning"),
+        (TextRules(), "[noise] good", "noise good"),  # as begun runs have it
+        (TextRules(language="tr"), "IŞIK İÇİN I\u0307stanbul", "ışık için istanbul"),
+        (TextRules(case="upper", language="az-Latn"), "ışık için", "IŞIK İÇİN"),
     ],
 )
 def test_text_rules(rules, text, expected):
@@ -41,3 +48,8 @@ def test_greedy_decoding_merges_repeats_before_dropping_blanks():
 )
 def test_marks_inside_words_do_not_split_them(text, expected):
     assert TextRules()(text) == expected
+
+
+def test_a_bar_that_is_a_letter_is_not_the_space():
+    vocabulary = Vocabulary.of("|gam a")
+    assert vocabulary.decode(vocabulary.encode("|gam a|")) == "|gam a|"

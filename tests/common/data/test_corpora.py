@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -29,6 +30,13 @@ LAYOUTS = {
     "fairseq": {
         "train.tsv": "/another/machine\nclips/a.wav\t16000\nclips/b.wav\t16000\n",
         "train.wrd": "HELLO THERE\nBYE\n",
+    },
+    "fairseq letters": {
+        "train.tsv": "/another/machine\nclips/a.wav\t16000\nclips/b.wav\t16000\n",
+        "train.ltr": "H E L L O | T H E R E |\nB Y E |\n",
+    },
+    "common voice with a tab": {
+        "train.tsv": "client_id\tpath\tsentence\tup_votes\nx\ta.wav\tHELLO\tTHERE\t2\nx\tb.wav\tBYE\t2\n",
     },
     "speechbrain csv": {
         "train.csv": "ID, duration, wav, wrd\n1, 2.0, $data_root/clips/a.wav, HELLO THERE\n"
@@ -149,3 +157,99 @@ def test_a_table_of_everything_leaks_no_held_out_clip(tmp_path):
         (tmp_path / f"{name}.csv").write_text("\n".join(["wav", *paths]))
     kept, _ = scanned(f"--data_folder={tmp_path}")
     assert [clip.split for clip in sorted(kept, key=lambda clip: clip.id)] == ["train", "train", "valid", "test"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("start,end", "00:00:00.250,0:01.5"),
+        ("start_ms,end_ms", "250,1500"),
+        ("Begin Time (s),End Time (s)", "0.25,1.5"),
+        ("onset,offset", "0.25,1.5"),
+        ("offset_ms,duration_ms", "250,1250"),
+        ("start_sample,end_sample", "2000,12000"),
+    ],
+)
+def test_times_in_any_unit_name_the_same_samples(tmp_path, columns, cells):
+    (clip,), _ = scanned(lay_out(tmp_path, {"train.csv": f"wav,{columns}\nclips/a.wav,{cells}\n"}))
+    assert (clip.start, clip.stop) == (2000, 12000)
+
+
+def test_times_in_frames_are_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="how long is a frame of 'start_frame'"):
+        scanned(lay_out(tmp_path, {"train.csv": "wav,start_frame,end_frame\nclips/a.wav,25,150\n"}))
+
+
+def test_pretraining_gets_the_common_voice_clips_that_no_split_has(tmp_path):
+    files = LAYOUTS["common voice"] | {"validated.tsv": LAYOUTS["common voice"]["validated.tsv"] + "x\tc.wav\tMORE\n"}
+    write_audio(tmp_path / "clips/c.wav")
+    splits = {os.path.basename(clip.path): clip.split for clip in scanned(lay_out(tmp_path, files))[0]}
+    assert splits == {"a.wav": "train", "b.wav": "valid", "c.wav": "train"}
+
+
+def spoken(folder):
+    kept, _ = scanned(f"--data_folder={folder}")
+    return sorted((clip.split, clip.start, clip.stop, clip.labels["wrd"], clip.speaker) for clip in kept)
+
+
+@pytest.mark.parametrize("kind", ["cuts", "supervisions"])
+def test_lhotse_manifests(tmp_path, kind):
+    for split, name in (("train", "a"), ("dev", "b")):
+        sources = [{"type": "file", "channels": [0], "source": str(write_audio(tmp_path / f"{name}.wav", 3))}]
+        recording = {"id": name, "sources": sources, "sampling_rate": 16000, "num_samples": 48000, "duration": 3.0}
+        said = {"id": f"{name}-1", "recording_id": name, "duration": 1.0, "text": name, "speaker": "s"}
+        cut = {"id": name, "start": 1.0, "duration": 2, "recording": recording, "supervisions": [said | {"start": 0.5}]}
+        files = {"cuts": cut} if kind == "cuts" else {"recordings": recording, "supervisions": said | {"start": 1.5}}
+        for part, entry in files.items():
+            (tmp_path / f"corpus_{part}_{split}.jsonl.gz").write_bytes(gzip.compress(json.dumps(entry).encode()))
+    assert spoken(tmp_path) == [("train", 24000, 40000, "a", "s"), ("valid", 24000, 40000, "b", "s")]
+    (tmp_path / f"corpus_{kind}_dev.jsonl.gz").write_bytes(gzip.compress(b'{"id": "x"}')[:-9])
+    with pytest.raises(InputError, match=r"dev.jsonl.gz, line \d: it cannot be read"):
+        spoken(tmp_path)
+
+
+def test_multilingual_librispeech(tmp_path):
+    for split, speaker in (("train", 10), ("dev", 20)):
+        write_audio(tmp_path / f"{split}/audio/{speaker}/7/{speaker}_7_000001.flac")
+        (tmp_path / split / "transcripts.txt").write_text(f"{speaker}_7_000001\tdzień dobry\n")
+    assert spoken(tmp_path) == [("train", 0, 16000, "dzień dobry", "10"), ("valid", 0, 16000, "dzień dobry", "20")]
+
+
+def test_fleurs(tmp_path):
+    for split in ("train", "dev"):
+        write_audio(tmp_path / f"audio/{split}/123.wav")
+        (tmp_path / f"{split}.tsv").write_text('9\t123.wav\t"Hi, you.\thi you\th i | y o u |\t16000\tFEMALE\n')
+    assert spoken(tmp_path) == [("train", 0, 16000, '"Hi, you.', ""), ("valid", 0, 16000, '"Hi, you.', "")]
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [{"development": "train", "evaluation": "test"}, {"train": "train", "development": "valid", "eval": "test"}],
+)
+def test_development_is_trained_on_where_evaluation_is_the_only_other_part(tmp_path, splits):
+    for folder in splits:
+        write_audio(tmp_path / folder / "a.wav")
+    assert {clip.id[:-6]: clip.split for clip in scanned(f"--data_folder={tmp_path}")[0]} == splits
+
+
+@pytest.mark.parametrize("layout", ["table", "other column", "kaldi", "librispeech"])
+def test_a_group_stays_on_one_side(tmp_path, layout):
+    names = [f"{speaker}-1-{take}" for speaker in range(8) for take in range(6)]
+    for name in names:
+        write_audio(tmp_path / f"{name}.wav", 0.2)
+    column = "village" if layout == "other column" else "speaker"
+    header = "wav,Village" if layout == "other column" else "wav,client_id"
+    files = {
+        "kaldi": {"wav.scp": [f"{n} {n}.wav" for n in names], "utt2spk": [f"{n} {n[0]}" for n in names]},
+        "librispeech": {"a.trans.txt": [f"{name} HI" for name in names]},
+    }.get(layout, {"metadata.csv": [header, *(f"{name}.wav,{name[0]}" for name in names)]})
+    for name, lines in files.items():
+        (tmp_path / name).write_text("\n".join(lines))
+
+    def sides(*options):
+        return {(os.path.basename(c.path)[0], c.split) for c in scanned(f"--data_folder={tmp_path}", *options)[0]}
+
+    grouped = sides(f"--group_column={column}")
+    assert len(sides()) > len(grouped) == 8 and {split for _, split in grouped} == {"train", "valid", "test"}
+    with pytest.raises(InputError, match="no clip has such a value"):
+        sides("--group_column=absent")

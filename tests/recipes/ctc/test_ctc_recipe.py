@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from praatio import textgrid
+from pympi import Eaf
 from safetensors.torch import load_file, save_file
 from speechbrain.utils.edit_distance import accumulatable_wer_stats
 from transformers import Wav2Vec2ForCTC, pipeline
@@ -122,11 +124,11 @@ def test_error_rates_are_over_the_corpus_as_speechbrain_counts_them():
 
 def test_subtitles():
     words = [TimedWord("a", 0.5, 0.7, 1), TimedWord("<unk>", 0.8, 1.0, 1), TimedWord("c", 3659.9996, 3661.25, 1)]
-    srt = "1\n00:00:00,500 --> 00:00:01,000\na <unk>\n\n2\n01:01:00,000 --> 01:01:01,250\nc\n\n"
+    srt = "1\n00:00:00,500 --> 00:00:01,000\na [unk]\n\n2\n01:01:00,000 --> 01:01:01,250\nc\n\n"
     assert format_transcript("srt", Transcript("x", words)) == srt
     assert (
-        format_transcript("vtt", Transcript("x", words[:2]))
-        == "WEBVTT\n\n00:00:00.500 --> 00:00:01.000\na &lt;unk&gt;\n\n"
+        format_transcript("vtt", Transcript("x", [words[0]._replace(text="a<&"), words[1]]))
+        == "WEBVTT\n\n00:00:00.500 --> 00:00:01.000\na&lt;&amp; [unk]\n\n"
     )
 
 
@@ -254,3 +256,103 @@ def test_the_paper_yamls_hold_fairseqs_settings(labels, published):
     shared = {"time_mask_prob": 0.65, "time_mask_length": 10, "channel_mask_length": 64, "update_seconds": 1600}
     shared |= {"activation_dropout": 0.1, "warmup_share": 0.1, "hold_share": 0.4}
     assert {key: values[key] for key in shared} == shared
+
+
+@pytest.fixture(scope="module")
+def talk(run):
+    """Three of the clips that the model knows, with a second of silence after each."""
+    clips = rows(run / "manifests/train.csv")[:3]
+    waves = [np.pad(read_audio(SAMPLES / "valid" / clip["ID"], 16000), (0, 16000)) for clip in clips]
+    (folder := run.parent / "field").mkdir()
+    soundfile.write(folder / "talk.wav", np.concatenate(waves), 16000)
+    ends = np.cumsum([len(wave) for wave in waves]) / 16000
+    spans = [(start, end - 1) for start, end in zip([0, *ends], ends, strict=False)]
+    return SimpleNamespace(path=folder / "talk.wav", spans=spans, texts=[clip["wrd"] for clip in clips])
+
+
+def tiers_of(path):
+    """By pympi and praatio: each tier's annotations that have text."""
+    if path.suffix == ".eaf":
+        eaf = Eaf(path)
+        entries = {name: sorted(eaf.get_annotation_data_for_tier(name)) for name in eaf.get_tier_names()}
+        return {name: [(e[0] / 1000, e[1] / 1000, e[2]) for e in own if e[2]] for name, own in entries.items()}
+    return {tier.name: list(map(tuple, tier.entries)) for tier in textgrid.openTextgrid(str(path), False).tiers}
+
+
+@pytest.mark.parametrize("name", ["talk.eaf", "talk.TextGrid"])
+def test_a_draft_opens_elsewhere_and_once_corrected_is_training_data(run, talk, tmp_path, name):
+    recording, draft = shutil.copy(talk.path, tmp_path), tmp_path / "drafts" / name
+    command = [CTC / "transcribe.py", run, recording, f"--format={draft.suffix[1:]}", f"--output_folder={draft.parent}"]
+    Started(command).finish()
+    tiers, heard = tiers_of(draft), auricle.load(run).transcribe(recording)
+    assert " ".join(text for *_, text in tiers["draft"]) == heard.text
+    assert tiers["draft-words"] == [pytest.approx((word.start, word.end, word.text)) for word in heard.words]
+    assert [text for *_, text in tiers["draft-confidence"]] == [f"{word.confidence:.2f}" for word in heard.words]
+    assert draft.suffix != ".eaf" or Eaf(draft).media_descriptors[0]["RELATIVE_MEDIA_URL"] == "../talk.wav"
+
+    draft.write_text(draft.read_text().replace(tiers["draft"][0][2], "corrected", 1))
+    clips = list(auricle.scan(settings(f"--data_folder={tmp_path}").values(), need_text=True))
+    assert [clip.labels["wrd"] for clip in clips] == ["corrected", *(text for *_, text in tiers["draft"][1:])]
+    Started(command).finish(2, "--overwrite")
+
+
+@pytest.mark.parametrize("name", ["talk.eaf", "talk.TextGrid"])
+def test_empty_annotations_are_filled_in_a_new_tier_of_a_copy(run, talk, tmp_path, name):
+    shutil.copy(talk.path, tmp_path)
+    spans, original = [(round(start, 3), round(end, 3)) for start, end in talk.spans], tmp_path / name
+    if original.suffix == ".eaf":
+        eaf = Eaf()
+        eaf.add_linked_file("file:///elsewhere/talk.wav")
+        for (start, end), text in zip(spans, ["", "mine", ""], strict=True):
+            eaf.add_annotation("default", round(1000 * start), round(1000 * end), text)
+        eaf.to_file(original)
+    else:
+        grid = textgrid.Textgrid()
+        grid.addTier(textgrid.IntervalTier("default", [(spans[0][1], spans[2][0], "mine")], 0, spans[2][1]))
+        grid.save(str(original), "long_textgrid", includeBlankSpaces=True)
+    before = original.read_bytes()
+    Started([CTC / "transcribe.py", run, original, f"--output_folder={tmp_path}/filled"]).finish()
+    tiers = tiers_of(tmp_path / "filled" / name)
+    assert original.read_bytes() == before and tiers["default"] == tiers_of(original)["default"]
+    assert [each[:2] for each in tiers["default-draft"]] == spans[::2]
+    assert error_rates(talk.texts[::2], [text for *_, text in tiers["default-draft"]])["cer"] < 0.2
+    Started([CTC / "transcribe.py", run, original, f"--output_folder={tmp_path}"]).finish(2)
+    assert original.read_bytes() == before
+
+
+def test_align_gives_word_times_and_a_table_to_train_on(real_data, tmp_path):
+    clips = sorted(
+        auricle.scan(settings(f"--data_folder={real_data}/librispeech/dev-speakers").values(), need_text=True),
+        key=lambda clip: clip.duration,
+    )[3:7]
+    waves = [np.pad(clip.read(16000), (0, 8000)) for clip in clips]
+    soundfile.write(tmp_path / "book.flac", np.concatenate(waves), 16000)
+    starts = np.cumsum([0, *map(len, waves)]) / 16000
+    _, first, second, third = (f"“{clip.labels['wrd'].capitalize()}.”" for clip in clips)
+    skipped = "Nobody ever spoke this particular sentence aloud."
+    (tmp_path / "book.txt").write_text("\r\n".join([first, second, skipped, third]), "utf-16")
+    table = tmp_path / "tables/book.csv"
+    inputs = [PUBLISHED, tmp_path / "book.flac", tmp_path / "book.txt", f"--output_folder={tmp_path}"]
+    Started([CTC / "align.py", *inputs, f"--segments={table}"]).finish(says="7 of the")
+
+    words = iter(json.loads((tmp_path / "book.flac.jsonl").read_text())["words"])
+    for text, clip in ((first, 1), (second, 2), (skipped, None), (third, 3)):
+        for word in itertools.islice(words, len(text.split())):
+            assert starts[clip] <= word["start"] < word["end"] <= starts[clip + 1] if clip else not word["confidence"]
+    segments = list(auricle.scan(settings(f"--train_csv={table}").values(), need_text=True))
+    assert " ".join(clip.labels["wrd"] for clip in segments) == f"{first} {second} {third}"
+    assert [row["text"] for row in rows(table.with_name("doubtful_book.csv"))] == [skipped]
+
+
+def test_the_log_shows_what_normalisation_drops_and_letters_keeps_it(tmp_path):
+    texts = ["ja' tz'i' [noise]", "onón:tsi |gam <unk>", "ışık"]
+    table = [("wav", "text"), *((write_audio(tmp_path / f"{n}.wav", 2), text) for n, text in enumerate(texts))]
+    write_table(tmp_path / "all.csv", table)
+    options = [f"--{split}_csv={tmp_path}/all.csv" for split in ("train", "valid")]
+    output = finetune(tmp_path / "plain", *options, "--mode=prepare").finish().output
+    assert ":  U+003A x 2: onón:tsi becomes onón tsi" in output and "[noise] x 2, <unk> x 2" in output
+    assert "--target_lang=tr" in output
+    output = finetune(tmp_path / "run", *options, "--letters=':|", "--max_steps=0").finish().output
+    assert "are dropped" not in output
+    references = [row["reference"] for row in rows(tmp_path / "run/errors_valid.csv")]
+    assert sorted(references) == ["ja' tz'i'", "onón:tsi |gam", "ışık"]

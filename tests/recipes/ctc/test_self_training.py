@@ -73,8 +73,11 @@ def test_new_unlabelled_audio_needs_consent(run, unlabelled, tmp_path):
 
 
 def test_a_teacher_that_writes_nothing_stops_the_run(unlabelled, tmp_path):
-    guard = "--guards=[!new:ctc_teacher.SilentTeacherGuard {patience: 3}]"
-    self_train(tmp_path, unlabelled, "--head_blank_bias=20", guard).finish(3, "The teacher has written nothing")
+    (yaml := tmp_path / "impatient.yaml").write_text(
+        f"extends: {CTC}/hparams/tiny.yaml\nguards:\n  - !new:ctc_teacher.SilentTeacherGuard\n    patience: 3\n"
+    )
+    silent = self_train(tmp_path / "run", unlabelled, "--head_blank_bias=20", yaml=yaml)
+    silent.finish(3, "The teacher has written nothing")
 
 
 def test_held_out_and_labelled_audio_is_left_out_under_any_name(tmp_path):

@@ -55,22 +55,16 @@ def read_folder(
         return (own or split_named_by(*names)) if use_split_names else ""
 
     def split_of_listing(listing: Path) -> str:
-        names = (
-            []
-            if listing.name == "validated.tsv" or is_annotation_file(listing.name)
-            else re.split(r"[\W_]+", listing.stem)
-        )
-        return split_of(str(listing.parent), *names)
+        if listing.name == "validated.tsv" or is_annotation_file(listing.name):
+            return split_of(str(listing.parent))
+        return split_of(str(listing.parent), *re.split(r"[\W_]+", listing.stem))
 
     listed: set[str] = set()
     owners: dict[int, Path] = {}
     # Held-out listings come first: a clip that a table of everything names too must not be trained on.
     for listing in sorted(listings, key=lambda path: ("test", "valid", "train", "").index(split_of_listing(path))):
-        log.log(
-            logging.DEBUG if is_annotation_file(listing.name) else logging.INFO,
-            "Reading the clips listed in %s",
-            listing,
-        )
+        if not is_annotation_file(listing.name):  # an archive has thousands
+            log.info("Reading the clips listed in %s", listing)
         split = split_of_listing(listing)
         for clip in reader.read(listing):
             listed.add(clip.path)
