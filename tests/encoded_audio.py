@@ -23,15 +23,6 @@ def chirp(seconds, rate):
     return (0.4 * np.sin(2 * np.pi * (300 + 900 * time / seconds) * time)).astype(np.float32)
 
 
-def encode(path, codec, wave, rate, options=None):
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=rate, layout="mono")
-        frame = av.AudioFrame.from_ndarray(wave[None], format="flt", layout="mono")
-        frame.sample_rate, frame.pts = rate, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    return path
-
-
 def encode_with_gap(path, wave, rate, resumes):
     """The wave at 0 s, no packets, and the wave again at second `resumes`."""
     size = rate // 50

@@ -108,7 +108,10 @@ def test_the_fable_is_a_corpus(real_data, tmp_path):
     for path in real_data.glob("annotations/elan/fables*"):
         shutil.copy(path, tmp_path)
     theirs = sorted(Eaf(next(tmp_path.glob("*.eaf"))).get_annotation_data_for_tier("Story"))
-    ours = [(round(1000 * c.start / c.rate), round(1000 * c.stop / c.rate), c.labels["wrd"]) for c in clips(tmp_path, "--tier=Story")]
+    ours = [
+        (round(1000 * c.start / c.rate), round(1000 * c.stop / c.rate), c.labels["wrd"])
+        for c in clips(tmp_path, "--tier=Story")
+    ]
     assert len(ours) == 16 and ours == [(start, end, " ".join(text.split())) for start, end, text in theirs]
 
 

@@ -6,8 +6,9 @@ import soundfile
 
 from auricle import AudioError, normalise, read_audio
 from auricle.data.sources.audio_file import measure_audio
-from encoded_audio import FFMPEG, LOSSLESS, chirp, encode
+from encoded_audio import FFMPEG, LOSSLESS, chirp
 from support import noise, write_audio
+from tool_audio import encode
 
 
 def test_every_real_format_decodes(real_data):

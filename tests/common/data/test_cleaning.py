@@ -8,8 +8,9 @@ from auricle import read_audio, scan
 from auricle.data.cleaning import listening, repeats
 from auricle.data.cleaning.speech import speech_spans
 from auricle.data.folders import RUN_FOLDER_MARK
-from encoded_audio import chirp, encode
+from encoded_audio import chirp
 from support import SAMPLES, rows, scanned, settings, train
+from tool_audio import encode
 
 RATE = 16000
 

@@ -10,8 +10,9 @@ from auricle import AudioError, read_audio, scan
 from auricle.data.sources import ffmpeg
 from auricle.data.sources.audio_file import inspect_audio
 from auricle.data.sources.decoders import Repair
-from encoded_audio import FFMPEG, LOSSLESS, chirp, encode, encode_with_gap
+from encoded_audio import FFMPEG, LOSSLESS, chirp, encode_with_gap
 from support import noise, rows, scanned, settings, train, write_audio
+from tool_audio import encode
 
 
 def cut_in_half(path):
