@@ -22,6 +22,7 @@ _SMALL_PIECE, _LARGEST_PIECE = 2e6, 2e8  # frames times states, each a byte
 _SURE_RUN = 10  # equal characters in a row, which chance hardly gives
 # Costs, in nats against the best path of all.
 _OTHER_SPEECH, _UNKNOWN_LETTER = 2.5, 1.0  # for a frame that has a character
+_UNKNOWN_SILENCE = 0.01  # or an unknown letter would take the pause beside it
 _BEGIN_OTHER_SPEECH, _BEGIN_SKIP, _SKIPPED_LETTER = 6.0, 8.0, 1.0
 _STAY, _STEP, _OVER_BLANK, _OVER_PAUSE, _RETURN, _SKIP = range(6)  # how a state was reached
 
@@ -63,7 +64,8 @@ class _Frames:
             bests.append(scores.argmax(-1))
             scores = scores - peaks[-1][:, None]
             pause = scores[:, silent].max(-1)
-            more = [pause, np.maximum(pause, -_OTHER_SPEECH), np.maximum(scores[:, vocabulary.blank], -_UNKNOWN_LETTER)]
+            unknown = np.maximum(scores[:, vocabulary.blank] - _UNKNOWN_SILENCE, -_UNKNOWN_LETTER)
+            more = [pause, np.maximum(pause, -_OTHER_SPEECH), unknown]
             shortfalls.append(np.column_stack([scores[:, kept], *more]).clip(-1000).astype(np.float16))
         self.shortfalls, self.best, self.peaks = map(np.concatenate, (shortfalls, bests, peaks))
 
@@ -140,7 +142,7 @@ class _Trellis:
             shortfall = lost[start:stop].sum() + lost[before:start][~is_other].sum()
             probability = float(own) if stop > start else -math.inf
             words.append(
-                Aligned(heard.start + start, heard.start + stop, probability, float(shortfall), is_other.any())
+                Aligned(heard.start + start, heard.start + stop, probability, float(shortfall), bool(is_other.any()))
             )
         return words
 

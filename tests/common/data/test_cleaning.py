@@ -118,6 +118,7 @@ def test_check_advises_cleaning_and_prepare_plays_what_it_dropped(tmp_path, radi
     advice = train(tmp_path / "check", "--mode=check", *everything, data=data).finish().output
     assert "add --speech_only=True" in advice and "add --drop_duplicates=True" in advice
     train(tmp_path / "run", "--mode=prepare", "--speech_only=True", "--drop_duplicates=True", data=data).finish()
-    assert {"no speech", "repeat"} <= {row["reason"] for row in rows(tmp_path / "run/manifests/rejected.csv")}
+    reasons = {row["reason"].partition(":")[0] for row in rows(tmp_path / "run/manifests/rejected.csv")}
+    assert {"no speech", "repeat"} <= reasons
     page = (tmp_path / "run/data.html").read_text()
     assert all("<audio" in page.partition(f"Left out: {reason}")[2] for reason in ("no speech", "repeat"))

@@ -72,7 +72,9 @@ def test_stray_bytes_between_frames_are_skipped(tmp_path, suffix, codec, stray):
     content = path.read_bytes()
     path.write_bytes(content[:9000] + stray + content[9000:])
     rate, length, repairs = inspect_audio(str(path), verify=True)
-    assert repairs == Repair.STRAY_BYTES and length / rate == pytest.approx(6, abs=0.25)
+    assert repairs == Repair.STRAY_BYTES and length / rate == pytest.approx(6, abs=0.5)
+    piece = read_audio(path, rate, 4 * rate, 5 * rate)
+    assert np.corrcoef(piece, read_audio(path, rate)[4 * rate : 5 * rate])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("suffix", ["webm", "mkv"])

@@ -4,9 +4,12 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import lru_cache
+from mmap import ACCESS_READ, mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,21 +65,38 @@ class _Marks(NamedTuple):
 
     times: np.ndarray
     offsets: np.ndarray  # in bytes
+    end: Fraction  # in seconds, without the encoder's padding, which only a pass from the start knows of
     has_stray_bytes: bool
 
 
 @lru_cache(maxsize=4096)  # 70 kB for an hour
 def _marks_of(path: str, version: tuple[int, int]) -> _Marks:
-    marks, follows_stray, has_stray_bytes = [], False, False
-    with _open(path) as container:
-        for number, packet in enumerate(container.demux(container.streams.audio[0])):
-            if packet.size:
-                has_stray_bytes |= follows_stray  # at the very end they are tags and padding
-                follows_stray = memoryview(packet)[0] != 0xFF
-                if number % _PACKETS_PER_MARK == 0 and not follows_stray:
-                    marks.append((packet.pts, packet.pos))
+    marks, last_packets = [], deque[Any](maxlen=_PACKETS_PER_MARK)
+    reached, follows_stray, has_stray_bytes = 0, False, False
+    with _open(path) as container, open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+        stream = container.streams.audio[0]
+        for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
+            # FFmpeg leaves stray bytes in an MP3's packets. It drops an AAC's, and its offsets then lag.
+            offset = max(reached, content.find(packet, max(reached, packet.pos or 0)))
+            has_stray_bytes |= follows_stray or offset > reached > 0  # at the very end they are tags and padding
+            reached, follows_stray = offset + packet.size, memoryview(packet)[0] != 0xFF
+            last_packets.append(packet)
+            if number % _PACKETS_PER_MARK == 0 and not follows_stray:
+                marks.append((packet.pts, offset))
+        end = _end_of(last_packets, stream.time_base)
     times, offsets = np.array(marks, np.int64).reshape(-1, 2).T
-    return _Marks(times, offsets, has_stray_bytes)
+    return _Marks(times, offsets, end, has_stray_bytes)
+
+
+def _end_of(packets: Iterable[Any], tick: Fraction) -> Fraction:
+    import av
+
+    end = Fraction(0)
+    for packet in packets:
+        with suppress(av.FFmpegError):
+            for frame in packet.decode():
+                end = frame.pts * tick + Fraction(frame.samples, frame.sample_rate)
+    return end
 
 
 class FFmpeg:
@@ -92,19 +112,22 @@ class FFmpeg:
 
     def checked_length(self) -> tuple[int, Repair]:
         promised = round((self.container.duration or 0) / 1e6 * self.sample_rate)
-        length = 0
-        # The second try is for a file that ends well before its header says.
-        for start in (2**50 if self.is_bare else promised, 0):
-            for position, frame in self._frames_from(start):
-                length = position + frame.samples
-            if length:
-                break
-        repairs = Repair(0)
-        if promised - length > max(0.25 * self.sample_rate, 4096) and self._header_is_exact():
-            repairs |= Repair.CUT_OFF
+        length = self._bare_length() if self.is_bare else self._length_from(promised) or self._length_from(0)
         if self.is_bare and _marks_of(self.path, self.version).has_stray_bytes:
-            repairs |= Repair.STRAY_BYTES
-        return length, repairs
+            return length, Repair.STRAY_BYTES  # they count into the promised length
+        is_short = promised - length > max(0.25 * self.sample_rate, 4096)
+        return length, Repair.CUT_OFF if is_short and self._header_is_exact() else Repair(0)
+
+    def _bare_length(self) -> int:
+        seconds = _marks_of(self.path, self.version).end - self.first.pts * self.stream.time_base
+        return round(seconds * self.sample_rate) if seconds > 0 else self._length_from(0)
+
+    def _length_from(self, start: int) -> int:
+        """0 if the file ends well before `start`."""
+        length = 0
+        for position, frame in self._frames_from(start):
+            length = position + frame.samples
+        return length
 
     def _header_is_exact(self) -> bool:
         if self.container.format.name != "mp3":
@@ -171,7 +194,7 @@ class FFmpeg:
             self.unread = None
             self.container.seek(target, stream=self.stream)
             return self._decode(self.container.demux(self.stream), target - _RUN_UP_SECONDS / self.stream.time_base)
-        times, offsets, _ = _marks_of(self.path, self.version)
+        times, offsets, *_ = _marks_of(self.path, self.version)
         mark = times.searchsorted(min(target, times[-1] - 1) if len(times) else 0, side="right") - 1
         if mark < 1:
             return self._from_start()
