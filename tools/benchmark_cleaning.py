@@ -3,7 +3,8 @@
 
   python tools/benchmark_cleaning.py mboshi word_times.csv esc10
 
-Speech is the time inside the table's words. Other options, such as --speech_threshold=0.3, go to the scan.
+Speech is the time inside the table's words, but for silence at an utterance's ends: an aligner may count that into the
+first and last word. Other options, such as --speech_threshold=0.3, go to the scan.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
+from scipy import signal
 
 import auricle
 from auricle.data import find_files
@@ -28,6 +30,7 @@ from tool_audio import CODECS, RATE, SpokenWord, encode, read_word_times
 
 _ITEMS_PER_FILE, _REPEATED_SHARE = 80, 0.2
 _FORMATS = (".mp3", ".m4a", ".webm")  # of the files with the repeats
+_FRAME = RATE // 100
 Spans = list[tuple[float, float]]
 
 
@@ -45,8 +48,22 @@ class Item:
         return [(self.start, self.start + len(self.wave) / RATE)]
 
     @property
-    def speech(self) -> Spans:
+    def in_words(self) -> Spans:
         return [(self.start + max(0, word.begin), self.start + word.end) for word in self.words if word.end > 0]
+
+    @property
+    def speech(self) -> Spans:
+        first, last = (self.start + second for second in audible_span(self.wave))
+        return [(max(first, begin), min(last, end)) for begin, end in self.in_words if begin < last and end > first]
+
+
+def audible_span(wave: np.ndarray) -> tuple[float, float]:
+    """From the first to the last sound that is within 25 dB of the loudest, and longer than a click or a beep."""
+    filtered = signal.sosfilt(signal.butter(4, 200, "highpass", fs=RATE, output="sos"), wave)
+    energy = np.square(filtered[: len(wave) // _FRAME * _FRAME]).reshape(-1, _FRAME).mean(axis=1)
+    lasting = signal.medfilt(energy, 25)
+    audible = np.flatnonzero(lasting >= lasting.max() * 10**-2.5)
+    return audible[0] * _FRAME / RATE, (audible[-1] + 1) * _FRAME / RATE
 
 
 def repeat_of(item: Item, rng: np.random.Generator) -> Item:

@@ -35,7 +35,7 @@ recheck_data: True  # on a restart, list data_folder again to see whether it cha
 
 # Cleaning; clips with labels are kept or left out whole, and never cut
 speech_only: False  # keep only speech, cut at pauses
-speech_threshold: 0.5  # [float > 0, < 1] the detector's probability that counts as speech; lower keeps more
+speech_threshold: 0.8  # [float > 0, < 1] the detector's probability that counts as speech; lower keeps more
 speech_pause_seconds: 0.5  # [float >= 0] a pause this long is cut out
 speech_max_seconds: 30.0  # [float >= 1] longer speech is cut at its clearest pauses
 drop_duplicates: False  # keep only the first copy of audio that comes again, also re-encoded or inside a longer recording

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auricle.errors import InputError
@@ -67,20 +68,26 @@ def _reach(name: str) -> None:
 
 
 def _snapshot(name: str, needed: Sequence[str], cached_only: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
     problem: object = "it has no weights for transformers"
     for pattern in needed:
         try:
-            folder = Path(
-                snapshot_download(name, allow_patterns=[*DESCRIPTIONS, pattern], local_files_only=cached_only)
-            )
+            folder = _download(name, [*DESCRIPTIONS, pattern], cached_only)
         except Exception as error:
             problem = error
             continue
         if (folder / "config.json").is_file() and any(folder.glob(pattern)):
             return folder
     raise _not_fetched(name, problem)
+
+
+def _download(name: str, patterns: Sequence[str], cached_only: bool) -> Path:
+    """File by file, as transformers does. `snapshot_download` asks for a commit's files, which some mirrors lack."""
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    for file in [] if cached_only else list_repo_files(name):
+        if any(fnmatchcase(file, pattern) for pattern in patterns):
+            hf_hub_download(name, file)
+    return Path(hf_hub_download(name, "config.json", local_files_only=True)).parent
 
 
 def _not_fetched(name: str, problem: object) -> InputError:

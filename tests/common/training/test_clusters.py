@@ -84,14 +84,15 @@ class Hub:
         self.snapshot.mkdir(parents=True)
         (self.snapshot / "config.json").write_text(json.dumps({"architectures": ["Wav2Vec2ForCTC"]}))
         (self.snapshot / "model.safetensors").touch()
-        monkeypatch.setattr(huggingface_hub, "snapshot_download", self.download)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", self.download)
+        monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: ["vocab.json", "tf_model.h5"])
         monkeypatch.setattr(huggingface_hub.HfApi, "model_info", lambda *_, **__: self.is_up or refuse())
 
-    def download(self, name, allow_patterns, local_files_only):
+    def download(self, name, file, local_files_only=False):
         if not local_files_only:
             self.downloads += 1
-            (self.snapshot / "vocab.json").touch()
-        return self.snapshot
+            (self.snapshot / file).touch()
+        return self.snapshot / file
 
 
 def test_a_part_of_a_model_in_the_cache_is_completed_or_refused_and_never_taken_as_whole(tmp_path, monkeypatch):
