@@ -9,6 +9,7 @@ first and last word. Other options, such as --speech_threshold=0.3, go to the sc
 
 import argparse
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -105,8 +106,9 @@ class Cleaned:
         typed = [("data_folder", str(folder)), ("output_folder", f"{folder}/.unused"), *options]
         values = load_settings("hparams/tiny.yaml", find_recipe("wav2vec"), typed).values()
         before = sum(os.times()[:4])
-        self.kept = [clip for clip in auricle.scan(values) if not clip.reason]
+        clips = list(auricle.scan(values))
         self.core_seconds = sum(os.times()[:4]) - before
+        self.kept, self.dropped = [clip for clip in clips if not clip.reason], [clip for clip in clips if clip.reason]
 
     def seconds_kept(self, item: Item, spans: Spans) -> float:
         own = [clip for clip in self.kept if Path(clip.path).name == item.file]
@@ -125,20 +127,32 @@ def seconds_of(spans: Spans) -> float:
 def report_speech(items: list[Item], cleaned: Cleaned) -> None:
     spoken, others = ([item for item in items if bool(item.words) == has_words] for has_words in (True, False))
     print(f"Speech kept: {cleaned.share_kept((item, item.speech) for item in spoken):.1%}")
+    print(f"Time in the table's words kept: {cleaned.share_kept((item, item.in_words) for item in spoken):.1%}")
     print(f"Other sounds dropped: {1 - cleaned.share_kept((item, item.whole) for item in others):.1%}")
     pauses = [(item, [(item.start, item.speech[0][0]), (item.speech[-1][1], item.whole[0][1])]) for item in spoken]
     print(f"Silence around the utterances dropped: {1 - cleaned.share_kept(pauses):.1%}")
 
 
 def report_repeats(items: list[Item], cleaned: Cleaned) -> None:
-    """A repeat counts as found if nine tenths of its speech went, and an original as harmed if a tenth did."""
+    """A repeat counts as found if nine tenths of its speech went. Any other clip is listed if a tenth of it did."""
     repeats = [item for item in items if item.is_repeat]
     found = sum(cleaned.share_kept([(item, item.speech)]) < 0.1 for item in repeats)
     print(f"Repeats found: {found} of {len(repeats)}")
-    for name, has_words in (("utterances", True), ("other sounds", False)):
-        originals = [item for item in items if not item.is_repeat and bool(item.words) == has_words]
-        harmed = [item for item in originals if cleaned.share_kept([(item, item.speech or item.whole)]) < 0.9]
-        print(f"Taken for repeats: {len(harmed)} of {len(originals)} {name}", *(item.source.name for item in harmed))
+    for item in items:
+        if not item.is_repeat and cleaned.share_kept([(item, item.speech or item.whole)]) < 0.9:
+            print(f"Also taken for a repeat: {item.source.name}, correlation {likeness(item, cleaned.dropped):.2f}")
+
+
+def likeness(item: Item, dropped: list[auricle.Clip]) -> float:
+    """Of the waveform that it lost and the supposed original's. Collections of sounds have real loops and copies."""
+    ((begin, end),) = item.whole
+    own = [clip for clip in dropped if Path(clip.path).name == item.file]
+    clip = max(own, key=lambda clip: min(end, (clip.stop or 0) / clip.rate) - max(begin, clip.start / clip.rate))
+    ((path, second),) = re.findall(r"was heard in (.*), at ([\d.]+) s", clip.detail)
+    lost, start = clip.read(RATE), max(0, round((float(second) - 0.5) * RATE))
+    original = auricle.read_audio(path, RATE)[start : start + len(lost) + RATE]
+    energies = signal.fftconvolve(np.square(original, dtype=float), np.ones(len(lost)), "valid") * (lost @ lost)
+    return float((np.abs(signal.correlate(original, lost, "valid")) / np.sqrt(energies.clip(1e-12))).max())
 
 
 def report_growth(items: list[Item]) -> None:
@@ -171,11 +185,11 @@ def main() -> None:
         for keys, report in (
             (["speech_only"], report_speech),
             (["drop_duplicates"], report_repeats),
-            (["speech_only", "drop_duplicates"], report_repeats),
+            (["speech_only", "drop_duplicates"], lambda *_: None),
         ):
             cleaned = Cleaned(Path(scratch), [*((key, "True") for key in keys), *scan_options])
             print(f"\n{' and '.join(keys)}: {seconds / cleaned.core_seconds:.0f} times real time per core")
-            report([item for item in items if item.words or len(keys) == 1], cleaned)
+            report(items, cleaned)
     print()
     report_growth(items)
 
