@@ -24,6 +24,10 @@ _code_page: ContextVar[str | None] = ContextVar("code_page", default=None)
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # the default is too low for a long transcript
 
 
+class CodePageError(InputError):
+    """The file is text, in a code page that only its owner knows."""
+
+
 @contextmanager
 def assuming_encoding(name: str | None) -> Iterator[None]:
     """In this block, files that are not Unicode have this code page. With None it is Windows-1252."""
@@ -52,7 +56,7 @@ def read_lines(path: Path, longest: int = MAX_LINE) -> Iterator[str]:
                 if encoding == "cp1252" and not _code_page.get() and _is_garbled(line):
                     raise InputError(f"{path}, line {number} is UTF-8, and other lines are not. Save all as UTF-8.")
                 if encoding == "cp1252" and not _code_page.get() and (run := _OTHER_SCRIPT.search(line)):
-                    raise InputError(
+                    raise CodePageError(
                         f"{path}, line {number} is not Unicode, and '{run[0][:20]}' is no western text. Name its code "
                         "page with --encoding, such as cp1251, cp1253 or gbk, or save it as UTF-8."
                     )

@@ -253,3 +253,10 @@ def test_a_group_stays_on_one_side(tmp_path, layout):
     assert len(sides()) > len(grouped) == 8 and {split for _, split in grouped} == {"train", "valid", "test"}
     with pytest.raises(InputError, match="no clip has such a value"):
         sides("--group_column=absent")
+
+
+def test_a_listing_in_another_code_page_is_neither_garbled_nor_passed_over(tmp_path):
+    write_audio(tmp_path / "a.wav")
+    (tmp_path / "metadata.csv").write_text("file_name,text\na.wav,привет мир", "cp1251")
+    with pytest.raises(InputError, match=r"metadata\.csv, line 2 .* --encoding"):
+        scanned(f"--data_folder={tmp_path}")

@@ -14,6 +14,7 @@ from auricle.data.listings.table import TableRows
 from auricle.data.listings.times import with_segment
 from auricle.data.tables import column_name
 from auricle.errors import InputError
+from auricle.files.reading import CodePageError
 
 _PLACEHOLDER = re.compile(r"(\$[A-Za-z_]\w*|\$?\{\w+\})/")
 
@@ -52,6 +53,8 @@ class ListingReader:
         """Whether a file that was merely found in a folder lists audio."""
         try:
             columns = self.layout_of(path).columns()
+        except CodePageError:
+            raise
         except InputError:
             return False
         return bool(set(columns) & {*AUDIO_COLUMNS, column_name(self.audio_column or "wav")})
