@@ -241,7 +241,8 @@ class FrameReader:
 
     def read(self, paths: list[str]) -> Iterator[tuple[str, int, Iterator[np.ndarray]]]:
         """Per file: its path, its number of frames, and those frames in blocks. A bad file is reported and skipped."""
-        for source, length, blocks in self._stream.read([AudioFile(path, self.options.channel) for path in paths]):
+        sources = [AudioFile(path, self.options.channel) for path in paths]
+        for source, length, blocks, _ in self._stream.read(sources):
             if length:
                 yield source.name, length, blocks
             else:

@@ -28,7 +28,7 @@ def main() -> None:
     outputs.check(targets.values())
 
     model = load_for_command(Embedder, "give frames", options)
-    for source, frame_count, blocks in model.frames(model.sources(list(targets)), options.layer):
+    for source, frame_count, blocks, _ in model.frames(model.sources(list(targets)), options.layer):
         with faults.skipping(source.name), outputs.file(targets[source.name]) as file:
             if options.mean:
                 total = sum(block.sum(axis=0, dtype=np.float64) for block in blocks)

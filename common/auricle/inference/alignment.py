@@ -111,7 +111,7 @@ class _Trellis:
     """Each word has CTC's states. Before it and after the last lie two more: other speech, and a pause."""
 
     def __init__(self, spellings: Sequence[list[int]], frames: _Frames) -> None:
-        self.frames, columns, pauses = frames, [], []
+        self.frames, columns, pauses = frames, list[int](), []
         for spelling in [*spellings, []]:
             pauses.append(len(columns) + 1)
             letters = [column for token in spelling for column in (frames.blank, frames.columns[token])]

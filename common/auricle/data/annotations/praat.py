@@ -40,7 +40,7 @@ def praat_text(drafts: Sequence[tuple[Tier, list[Utterance]]], seconds: float, o
     """A new file for a recording of that length, or the `original` with more tiers."""
     from praatio.utilities.textgrid_io import getTextgridAsStr
 
-    grid = _parse(original) if original else {"xmin": 0.0, "xmax": seconds, "tiers": []}
+    grid: dict[str, Any] = _parse(original) if original else {"xmin": 0.0, "xmax": seconds, "tiers": []}
     for tier, utterances in drafts:
         words = [pair for utterance in utterances for pair in utterance.words]
         columns = (

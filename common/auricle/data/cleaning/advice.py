@@ -1,6 +1,6 @@
 """What cleaning would do to a run's training data, from a sample of it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,10 +20,11 @@ def cleaning_advice(manifest: Manifest, values: dict[str, object]) -> Iterator[s
     if not options.check_cleaning_minutes or (options.speech_only and options.drop_duplicates):
         return
     sample = list(_sample(manifest, 60 * options.check_cleaning_minutes))
-    seconds: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     for clip in cleaned(sample, Options(values | {"speech_only": True, "drop_duplicates": False}), True, None):
         seconds[clip.reason] += clip.duration
-    total, silent = seconds.total(), seconds[NO_SPEECH] / seconds.total()
+    total = sum(seconds.values())
+    silent = seconds[NO_SPEECH] / total
     if not options.speech_only and _WORTH_CUTTING < silent < _HARDLY_SPEECH:
         yield (
             f"{silent:.0%} of a sample of {total / 60:.1f} minutes is not speech. If speech is what the model is for, "

@@ -118,8 +118,8 @@ class _Search:
                 yield clip
             elif may_cut:
                 yield from self._cut(clip, repeats[clip.stretch])
-            elif repeat := self._main_repeat(repeats[clip.stretch]):
-                yield clip.rejected(REPEAT, self._describe(clip, repeat))
+            elif main := self._main_repeat(repeats[clip.stretch]):
+                yield clip.rejected(REPEAT, self._describe(clip, main))
             else:
                 partly += 1
                 yield clip
@@ -156,7 +156,7 @@ class _Search:
         """The longest, if half of this clip's sound or of its original's is repeated."""
 
         def sounding(frames: range) -> int:
-            return np.count_nonzero(self.row[frames.start : frames.stop] != QUIET)
+            return int(np.count_nonzero(self.row[frames.start : frames.stop] != QUIET))
 
         longest = max(repeats, key=lambda repeat: len(repeat.frames))
         own, theirs = (sounding(self._span_at(frame)[1]) for frame in (longest.frames.start, longest.original))

@@ -69,7 +69,7 @@ def listening(senses: Sequence[Sense], channel: int | None, cache: Path | None) 
             new = [block for block in keys if not all(key in store for key in keys[block])]
             answers = pool.map(partial(_hear, senses, channel), new, chunksize=1 + len(new) // 256)
             waiting, faults = set(new), dict[_Block, AudioError]()
-            bar.total += round(sum(clip.duration for clip in clips))
+            bar.total = (bar.total or 0) + round(sum(clip.duration for clip in clips))
             for clip, own in zip(clips, blocks, strict=True):
                 for block in own:
                     if block in waiting:

@@ -52,7 +52,7 @@ def with_segment(clip: Clip, cells: dict[str, str]) -> Clip:
     """Apply the row's duration and segment."""
     columns = {role: column for role, column in _columns(tuple(cells)).items() if cells[column.name]}
     length = columns.pop("duration", None)
-    duration = length and length.seconds(cells)
+    duration = length.seconds(cells) if length else None
     if length and (duration is None or duration <= 0):
         return clip.rejected("bad duration", f"'{cells[length.name]}' is not a positive number of seconds")
     first, last = (cells[columns[role].name] if role in columns else "" for role in ("start", "end"))
