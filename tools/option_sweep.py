@@ -28,6 +28,7 @@ from auricle.hparams.nodes import CALLS
 #: Any text will do for these, or they count only together with another key. So they get only a wrong type.
 ANY_TEXT = {
     *("output_folder", "wandb_project", "wandb_entity", "wandb_name", "label_separator", "fold_column", "cache_folder"),
+    *("letters", "tier"),
 }
 
 
@@ -37,7 +38,7 @@ def wrong_values(key: str, option: Option) -> Iterator[str]:
     if option.declared_tag.startswith(CALLS) or kinds <= {"object", "null"}:
         yield from ("banana", "7" if option.rule.allows("null") and kinds else "null")
     elif "list" in kinds:
-        yield from ("banana", "[[-1]]")
+        yield from ["[[-1]]", *([] if key in ANY_TEXT else ["banana"])]
     elif kinds & {"text", "model"}:
         yield from ["[1, 2]", *([] if key in ANY_TEXT else ["no/such/thing"])]
     else:

@@ -1,4 +1,5 @@
 import ast
+import importlib
 import os
 import re
 import shutil
@@ -66,7 +67,11 @@ def test_the_command_copies_and_runs_other_scripts(tmp_path):
 
 NAMESPACES = [name for name in dir(auricle) if isinstance(getattr(auricle, name), ModuleType)]
 EVERYDAY = set(dir(auricle)) - set(NAMESPACES)
-PUBLIC = EVERYDAY | {f"{space}.{name}" for space in NAMESPACES for name in getattr(auricle, space).__all__}
+PUBLIC = EVERYDAY | {
+    f"{space}.{name}"
+    for space in (*NAMESPACES, "data.annotations")
+    for name in importlib.import_module(f"auricle.{space}").__all__
+}
 
 
 def test_recipes_use_only_public_names_and_the_manual_lists_them_all():

@@ -84,9 +84,8 @@ def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
     (tmp_path / f"data/train/bad{evil}.wav").write_text("no")
     runs = [tmp_path / evil, tmp_path / "other"]
     for run, rate in zip(runs, ("0.123", "0.001"), strict=True):
-        start(
-            CTC, run, f"--data_folder={tmp_path}/data", "--max_steps=2", "--keep_punctuation", f"--lr={rate}"
-        ).finish()
+        as_written = "--keep_punctuation", "--tag_brackets=null"
+        start(CTC, run, f"--data_folder={tmp_path}/data", "--max_steps=2", *as_written, f"--lr={rate}").finish()
     page = Page(runs[0] / "report.html")
     assert not page.tags & {"script", "img", "link"} and "svg" in page.tags
     assert all(text in page.text for text in (f"valid/{evil}.wav", f"bad{evil}.wav", "<script>a</script>"))

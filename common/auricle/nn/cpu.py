@@ -31,6 +31,12 @@ def is_long_convolution(x: Tensor, kernel: int) -> bool:
     return kernel >= 64 and x.shape[1] >= kernel // 2 and x.shape[0] * x.shape[1] >= 2 * kernel
 
 
+def needs_fp32(weight: Tensor, groups: int) -> bool:
+    """With AMX and many taps, oneDNN's bf16 convolution is wrong for narrow groups, and hangs for a few channels."""
+    channels, width, _ = weight.shape
+    return groups > 1 and (1 < width < 16 or (width == 1 and channels < 96))
+
+
 def tap_spectra(taps: Tensor, tap_scale: Tensor) -> Tensor:
     """Of `taps * tap_scale`, for `long_convolution`."""
     kernel = taps.shape[2]

@@ -74,6 +74,10 @@ def convolve(
     """`conv1d` without its transposes: a time-major signal is a channels-last image of height one."""
     if torch.compiler.is_compiling():  # Inductor cannot order the strides of such an image if its width varies
         return F.conv1d(x.mT.contiguous(), weight, bias, stride, padding, groups=groups).mT
+    if cpu.applies_to(x) and torch.is_autocast_enabled("cpu") and cpu.needs_fp32(weight, groups):
+        with torch.autocast("cpu", enabled=False):
+            exact = convolve(x.float(), weight.float(), bias, stride, padding, groups)
+        return exact.to(torch.get_autocast_dtype("cpu"))
     image = x.unsqueeze(1).permute(0, 3, 1, 2)
     by_hand = cpu.applies_to(x) and (padding, groups) == (0, 1) and cpu.WinogradWeightGradient.suits(weight, stride)
     taps = (weight.detach() if by_hand else weight).unsqueeze(2)

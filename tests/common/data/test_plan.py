@@ -30,7 +30,7 @@ def test_each_example_comes_once_per_epoch_on_any_number_of_ranks(seed):
         )
         loads = [sum(update.micro_batches[index].seconds for index in hand if index is not None) for hand in hands]
         assert busiest_load(update.micro_batches, ranks) == pytest.approx(max(loads) / np.mean(loads))
-    for rows, length, _ in in_order:
+    for rows, length, *_ in in_order:
         assert len(rows) == 1 or len(rows) * length <= epochs.batching.micro_batch_seconds + 1e-6
         durations = epochs.durations[rows]
         assert length <= durations.min() if epochs.batching.equalise == "crop" else length >= durations.max()

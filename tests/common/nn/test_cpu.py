@@ -67,3 +67,13 @@ def test_an_int8_product_does_not_overflow_and_gives_a_quiet_frame_its_own_scale
     rows = torch.cat([torch.ones(1, 64), 1e-6 * weight[1:2], 1e6 * weight[2:3], torch.zeros(1, 64)])
     found, expected = Int8Product(weight, None)(rows), rows @ weight.T
     assert found[0, 0] == pytest.approx(64) and ((found - expected).norm(dim=1) <= 0.03 * expected.norm(dim=1)).all()
+
+
+@pytest.mark.parametrize(("width", "taps"), [(4, 128), (12, 16), (16, 32), (1, 31)])
+def test_narrow_groups_are_convolved_rightly_in_bf16(width, taps):
+    generator = torch.Generator().manual_seed(0)
+    x, weight = (torch.randn(shape, generator=generator) for shape in ((2, 49, 4 * width), (4 * width, width, taps)))
+    expected = torch.nn.functional.conv1d(x.mT, weight, padding=taps // 2, groups=4).mT
+    with torch.autocast("cpu", torch.bfloat16):
+        found = convolve(x, weight, None, padding=taps // 2, groups=4)
+    assert found.dtype == torch.bfloat16 and (found - expected).norm() < 0.02 * expected.norm()

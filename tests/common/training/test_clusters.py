@@ -138,7 +138,7 @@ def test_auto_stays_below_a_size_that_runs_out_of_memory(tmp_path):
 def test_a_scan_that_was_cut_short_reads_no_file_twice(tmp_path, monkeypatch):
     toy(tmp_path, "--mode=prepare", prepare=Injection("auricle.data.scanning._placed", [1], die)).killed()
     assert not (tmp_path / "manifests").exists()
-    monkeypatch.setattr("auricle.data.scanning.measure_audio", refuse)
+    monkeypatch.setattr("auricle.data.scanning.inspect_audio", refuse)
     kept, _ = scanned(f"--data_folder={SAMPLES}/valid", f"--output_folder={tmp_path}")
     assert len(kept) == 30
 

@@ -160,18 +160,20 @@ def rough(run):
     folder = run.parent / "rough"
     shutil.copytree(run / "export", folder / "source")
     weights = load_file(folder / "source/model.safetensors")
-    head = weights["lm_head.weight"]
-    head += 0.6 * head.std() * torch.randn(head.shape, generator=torch.Generator().manual_seed(0))
-    save_file(weights, folder / "source/model.safetensors", {"format": "pt"})
     clips = [(SAMPLES / "valid" / row["ID"], row["wrd"]) for row in rows(run / "manifests/train.csv")]
+    paths, texts = map(list, zip(*clips, strict=True))
+    head = weights["lm_head.weight"]
+    noise = 0.1 * head.std() * torch.randn(head.shape, generator=torch.Generator().manual_seed(0))
+    # How much it takes depends on the processor that trained the model.
+    while error_rates(texts, [each.text for each in auricle.load(folder / "source").transcribe(paths)])["wer"] < 0.2:
+        head += noise
+        save_file(weights, folder / "source/model.safetensors", {"format": "pt"})
     named = [(*clip, "=ab"[number % 3]) for number, clip in enumerate(clips)]
     write_table(folder / "six.csv", [("wav", "text", "Speaker ID"), *named])
     options = [f"--init_from={folder}/source", "--max_steps=0"]
     options += [f"--{split}_csv={folder}/six.csv" for split in ("train", "valid", "test")]
     finetune(folder / "run", *options).finish()
-    return SimpleNamespace(
-        folder=folder, options=options, paths=[path for path, _ in clips], texts=[t for _, t in clips]
-    )
+    return SimpleNamespace(folder=folder, options=options, paths=paths, texts=texts)
 
 
 def test_results_have_intervals_speakers_and_each_clips_errors(rough):
@@ -315,7 +317,9 @@ def test_empty_annotations_are_filled_in_a_new_tier_of_a_copy(run, talk, tmp_pat
     tiers = tiers_of(tmp_path / "filled" / name)
     assert original.read_bytes() == before and tiers["default"] == tiers_of(original)["default"]
     assert [each[:2] for each in tiers["default-draft"]] == spans[::2]
-    assert error_rates(talk.texts[::2], [text for *_, text in tiers["default-draft"]])["cer"] < 0.2
+    waves = [read_audio(talk.path, 16000, round(16000 * start), round(16000 * end)) for start, end in spans[::2]]
+    heard = [each.text for each in auricle.load(run).transcribe(waves, 16000)]
+    assert all(heard) and [text for *_, text in tiers["default-draft"]] == heard
     Started([CTC / "transcribe.py", run, original, f"--output_folder={tmp_path}"]).finish(2)
     assert original.read_bytes() == before
 

@@ -143,7 +143,10 @@ def test_a_script_without_spaces_takes_a_model_of_characters(tmp_path):
 def test_tuning_moves_the_weights_that_are_not_given(lm):
     clips = [torch.tensor(doubting("the|cot", 5, "a", gap)).log_softmax(-1).numpy() for gap in np.arange(0.2, 9, 0.2)]
     tuning, model = Tuning(LETTERS, clips, ["the cat"] * len(clips)), LanguageModel(lm, LETTERS)
-    fixed, free = tuning.tune(model, Search(lm_weight=0.1, unknown_score=-5)), tuning.tune(model, Search())
+    fixed, free = (
+        tuning.tune(model, Search(lm_weight=0.1, word_bonus=0, unknown_score=-5)),
+        tuning.tune(model, Search()),
+    )
     assert fixed.search.lm_weight == 0.1 and free.wer == 0 < fixed.wer < tuning.greedy().wer == 0.5
 
 

@@ -1,5 +1,6 @@
 import shutil
 import signal
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ from auricle.training import WeightAverage
 from ctc_drafts import Draft, most_worth_transcribing
 from ctc_prepare import prepare
 from ctc_teacher import Teacher, guesses
+from drill_faults import signal_group
 from drill_processes import Injection, largest_difference, read_metrics
 from support import CTC, SAMPLES, rows, settings, train, write_audio
 
@@ -49,12 +51,8 @@ def test_unlabelled_audio_joins_after_the_start_and_gets_the_machines_transcript
     assert "Most worth transcribing next" in (run / "report.html").read_text()
 
 
-def stop(*_):
-    signal.raise_signal(signal.SIGTERM)
-
-
 def test_it_resumes_exactly_and_two_ranks_agree_with_one(run, unlabelled, tmp_path):
-    inside_an_update = Injection("ctc_teacher.guesses", [6], stop)
+    inside_an_update = Injection("ctc_teacher.guesses", [6], partial(signal_group, signal.SIGTERM))
     self_train(tmp_path / "stopped", unlabelled, prepare=inside_an_update).finish(75)
     self_train(tmp_path / "stopped", unlabelled).finish(says="Resuming from step")
     assert largest_difference(run, tmp_path / "stopped") == 0

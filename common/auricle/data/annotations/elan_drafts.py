@@ -14,7 +14,8 @@ from xml.etree.ElementTree import Element, SubElement
 from auricle.data.annotations.elan import media_descriptors, parse_elan
 from auricle.data.annotations.tiers import Tier, Utterance, draft_names
 
-_TYPES = {"draft": None, "draft-words": "Included_In", "draft-confidence": "Symbolic_Association"}
+# Confidences have times of their own, as pympi cannot read a reference tier under the words.
+_TYPES = {"draft": None, "draft-words": "Included_In", "draft-confidence": "Included_In"}
 _SECTIONS = (
     *("LICENSE", "HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE", "LOCALE", "LANGUAGE", "CONSTRAINT"),
     *("CONTROLLED_VOCABULARY", "LEXICON_REF", "REF_LINK_SET", "EXTERNAL_REF"),
@@ -73,25 +74,21 @@ class _Writer:
             SubElement(self.root, "TIER", TIER_ID=name, LINGUISTIC_TYPE_REF=kind)
             for name, kind in zip(names, _TYPES, strict=True)
         ]
-        for each, parent in zip(tiers, (None, *names), strict=False):
+        for each, parent in zip(tiers, (None, names[0], names[0]), strict=True):
             optional = {"PARENT_REF": parent, "PARTICIPANT": tier.speaker, "ANNOTATOR": "Auricle (machine)"}
             each.attrib |= {key: value for key, value in optional.items() if value}
         spoken, words, confidences = tiers
         for utterance in utterances:
             self._aligned(spoken, utterance.start, utterance.end, utterance.text)
             for word, confidence in utterance.words:
-                self._annotation(confidences, "REF", f"{confidence:.2f}", ANNOTATION_REF=self._aligned(words, *word))
+                self._aligned(words, *word)
+                self._aligned(confidences, word.start, word.end, f"{confidence:.2f}")
 
-    def _aligned(self, tier: Element, start: float, end: float, text: str) -> str:
-        return self._annotation(
-            tier, "ALIGNABLE", text, TIME_SLOT_REF1=self._slot(start), TIME_SLOT_REF2=self._slot(end)
-        )
-
-    def _annotation(self, tier: Element, kind: str, text: str, **links: str) -> str:
-        name = f"a{next(self.numbers)}"
-        annotation = SubElement(SubElement(tier, "ANNOTATION"), f"{kind}_ANNOTATION", {"ANNOTATION_ID": name, **links})
+    def _aligned(self, tier: Element, start: float, end: float, text: str) -> None:
+        links = {"TIME_SLOT_REF1": self._slot(start), "TIME_SLOT_REF2": self._slot(end)}
+        holder = SubElement(tier, "ANNOTATION")
+        annotation = SubElement(holder, "ALIGNABLE_ANNOTATION", links, ANNOTATION_ID=f"a{next(self.numbers)}")
         SubElement(annotation, "ANNOTATION_VALUE").text = _NOT_IN_XML.sub("", text)
-        return name
 
     def _slot(self, seconds: float) -> str:
         name = f"ts{next(self.numbers)}"
@@ -102,11 +99,10 @@ class _Writer:
         root = self.root
         for name, constraint in _TYPES.items():
             if root.find(f"LINGUISTIC_TYPE[@LINGUISTIC_TYPE_ID='{name}']") is None:
-                is_alignable = constraint != "Symbolic_Association"
-                attributes = {"LINGUISTIC_TYPE_ID": name, "TIME_ALIGNABLE": str(is_alignable).lower()}
+                attributes = {"LINGUISTIC_TYPE_ID": name, "TIME_ALIGNABLE": "true"}
                 SubElement(root, "LINGUISTIC_TYPE", attributes | ({"CONSTRAINTS": constraint} if constraint else {}))
             if constraint and root.find(f"CONSTRAINT[@STEREOTYPE='{constraint}']") is None:
-                SubElement(root, "CONSTRAINT", STEREOTYPE=constraint)
+                SubElement(root, "CONSTRAINT", STEREOTYPE=constraint, DESCRIPTION="Within the parent's time")
         for last_used in root.iterfind("HEADER/PROPERTY[@NAME='lastUsedAnnotationId']"):
             last_used.text = str(next(self.numbers))
         root[:] = sorted(root, key=lambda each: _SECTIONS.index(each.tag) if each.tag in _SECTIONS else len(_SECTIONS))

@@ -47,6 +47,8 @@ def read_folder(
         if use_listings
         for path in _listings(reader, folder, names, takes_annotations)
     ]
+    if use_listings and reader.tiers.names and not any(is_annotation_file(path.name) for path in listings):
+        log.warning("tier has no effect on %s, which holds no ELAN or Praat file.", root)
     _count_other_files(folders)
     named_splits = _splits_of_folders(root, [folder for folder, _ in folders])
 
