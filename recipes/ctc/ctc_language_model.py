@@ -39,7 +39,7 @@ def check_language_model(hparams: Any, can_tune: bool) -> None:
     elif not can_tune:
         raise auricle.InputError("lm=auto is tuned on a validation split, and there is none. Give --valid_csv.")
     elif hparams.lm_text:
-        check_text(Path(hparams.lm_text))
+        check_text(Path(hparams.lm_text), hparams.alphabet)
 
 
 def _check_coverage(model: LanguageModel, hparams: Any) -> None:

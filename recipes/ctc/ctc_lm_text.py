@@ -1,6 +1,8 @@
 """`lm=auto`: n-gram models of the training transcripts and of `lm_text`, without the held-out sentences."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,10 @@ from auricle.data import read_label
 from auricle.files import Outputs, read_lines
 from auricle.reporting import progress_bar
 from auricle.text import HeldOutText, as_tokens, write_ngram_model
+from ctc_vocabulary import Alphabet
 
 _MOST_TEXT_BYTES = 500_000_000
+_LINES_CHECKED = 1000
 _PRUNE_ABOVE_CHARACTERS = 5_000_000  # about a million words
 
 
@@ -19,7 +23,7 @@ def transcripts(hparams: Any, *splits: str) -> list[str]:
     return [hparams.alphabet.rules(text) for manifest in manifests for _, text in read_label(manifest, "wrd")]
 
 
-def check_text(path: Path) -> None:
+def check_text(path: Path, alphabet: Alphabet) -> None:
     if path.is_file() and path.stat().st_size > _MOST_TEXT_BYTES:
         raise auricle.InputError(
             f"lm_text {path} is over the limit of {_MOST_TEXT_BYTES:,} bytes. Give a part of it, or build a model "
@@ -27,6 +31,13 @@ def check_text(path: Path) -> None:
         )
     if not any(line.strip() for line in read_lines(path)):
         raise auricle.InputError(f"lm_text {path} is empty. Give a text with one sentence on each line.")
+    letters = Counter("".join(map(alphabet.rules, islice(read_lines(path), _LINES_CHECKED))).replace(" ", ""))
+    lacking = [letter for letter, _ in letters.most_common() if alphabet.vocabulary.spelling(letter) is None]
+    if 2 * sum(letters[letter] for letter in lacking) > letters.total():
+        raise auricle.InputError(
+            f"The recogniser cannot write most of lm_text {path}, as it lacks {' '.join(lacking[:10])}. "
+            "Give a text in the script and spelling of the transcripts."
+        )
 
 
 def estimate_models(hparams: Any, outputs: Outputs) -> tuple[list[Path], list[dict[str, object]]]:

@@ -150,13 +150,13 @@ def test_a_piece_of_a_long_file_needs_no_new_pass_over_it(tmp_path, monkeypatch,
 def test_a_run_of_an_earlier_scanner_keeps_its_manifests_until_told_otherwise(tmp_path):
     data, run = tmp_path / "data", tmp_path / "run"
     for number in range(4):
-        write_audio(data / f"{number}.wav", 2 + number / 10)
+        write_audio(data / f"{number}.wav", 1 + number / 10)
     options = "--valid_share=0", "--test_share=0", "--schedule_steps=3"
     train(run, *options, "--max_steps=1", data=data).finish()
     summary = json.loads((run / "manifests/summary.json").read_text())
     del summary["scanner"]
     (run / "manifests/summary.json").write_text(json.dumps(summary))
-    encode(data / "passed_over_before.mkv", "libopus", chirp(2, 48000), 48000)
+    encode(data / "passed_over_before.mkv", "libopus", chirp(1, 48000), 48000)
     train(run, *options, "--max_steps=2", data=data).finish(says="keeps the manifests")
     assert len(rows(run / "manifests/train.csv")) == 4
     train(run, *options, "--max_steps=3", "--accept_changes=True", data=data).finish()

@@ -213,7 +213,9 @@ def test_a_language_model_is_added_to_a_finished_run_and_used_everywhere(rough, 
     assert "wer_lm (test)" in (tmp_path / "c.html").read_text()
 
     finetune(run, *added).finish(says="already finished")
-    text.write_text("qqq zzz\n")
+    text.write_text("привет мир\n")
+    finetune(run, *added, "--lm_weight=5").finish(2, "cannot write most of lm_text")
+    text.write_text("eee eeee\n")
     finetune(run, *added, "--lm_weight=5").finish(says="No language model beat greedy decoding")
     assert not list(run.glob("export/language_model*")) and results(run)["test"]["wer_lm"] == test["wer"]
 
