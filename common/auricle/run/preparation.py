@@ -52,6 +52,7 @@ class Summary(Counts):
     settings: dict[str, object]  # those that `prepare` read: only they can make the manifests stale
     for_training: bool
     scanner: NotRequired[int]
+    differs_from_scan: NotRequired[bool]  # an earlier scanner's manifests were kept
 
 
 class Preparation:
@@ -78,6 +79,8 @@ class Preparation:
         if not summary.get("for_training", True) and not self.options.only_scores:
             return False  # an evaluation holds nothing out
         if summary["inputs"] != self.inputs or self.changed_settings():
+            return False
+        if summary.get("differs_from_scan") and self.options.accept_changes:
             return False
         others = summary.get("others")
         return not (others and self.options.recheck_data) or others == self._digest_of_others(self.folder)
@@ -165,6 +168,7 @@ class Preparation:
                 "--accept_changes=True would take it:\n  %s",
                 "\n  ".join(changes.need_consent),
             )
+            stored["differs_from_scan"] = True
             return True
         restart.consent(changes.need_consent)
         if changes.need_consent or settings_changed:
@@ -172,6 +176,7 @@ class Preparation:
         if changes.lost:
             lost = listed("clips are gone or unreadable", changes.lost)
             log.warning("%s. The plan stays as it was, and they add nothing to it.", lost)
+        stored["scanner"], stored["differs_from_scan"] = _SCANNER, False
         return True
 
     def _compare_with_record(self, fresh: Path, restart: Restart) -> None:
