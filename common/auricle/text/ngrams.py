@@ -66,9 +66,10 @@ def _count(tokens: np.ndarray, size: int) -> Iterator[_Order]:
         shorter = np.empty(len(keys) + 1, np.int32)  # _NONE lands in the spare last cell
         for piece in _pieces(len(tokens)):
             shorter[longer[piece]] = rows[piece]
-        context, token = (part.astype(np.int32) for part in np.divmod(keys, size))
-        yield _Order(context, shorter[:-1], token, _tally(longer, len(keys)))
+        context, token = (keys // size).astype(np.int32), (keys % size).astype(np.int32)
         rows = longer
+        del keys
+        yield _Order(context, shorter[:-1], token, _tally(rows, len(token)))
 
 
 def _extend(rows: np.ndarray, tokens: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +83,7 @@ def _extend(rows: np.ndarray, tokens: np.ndarray, size: int) -> tuple[np.ndarray
         distinct.append(own)
     keys = np.concatenate(distinct)
     keys.sort()
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]  # np.diff would copy them twice
     for piece, own in zip(_pieces(len(last)), distinct, strict=True):
         found[piece] = np.append(keys.searchsorted(own), _NONE)[found[piece]]
     return keys, longer
@@ -108,22 +109,34 @@ def _smooth(orders: list[_Order], prune: bool) -> None:
         if below is None:
             counts[_BEGIN] = 0  # it is never predicted
         order.kept = order.count > 1 if prune and length >= 3 else np.ones(len(counts), bool)
-        given_up = np.where(order.kept, _discounts(counts)[np.minimum(counts, 3)], counts)
-
-        contexts = 1 if below is None else len(below.count)
-        totals = np.bincount(order.context, counts, contexts)
-        backoff = np.ones(contexts)
-        np.divide(np.bincount(order.context, given_up, contexts), totals, out=backoff, where=totals > 0)
-
-        lower = 1 / (len(counts) - 1) if below is None else below.probability[order.shorter]
-        probability = (counts - given_up) / totals[order.context]
-        probability += backoff[order.context] * lower
-        order.probability = probability.astype(np.float32)
+        order.probability, backoff = _interpolate(order, counts, below)
         if below is None:
             order.probability[_BEGIN] = 1
         else:
-            below.backoff = backoff.astype(np.float32)
+            below.backoff = backoff
         below = order
+
+
+def _interpolate(order: _Order, counts: np.ndarray, below: _Order | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's probability, and the share that each context leaves to the order below."""
+    discounts, contexts = _discounts(counts), 1 if below is None else len(below.count)
+
+    def given_up(piece: slice) -> np.ndarray:
+        return np.where(order.kept[piece], discounts[np.minimum(counts[piece], 3)], counts[piece])
+
+    totals, backoff = np.zeros(contexts, np.int32), np.zeros(contexts)
+    for piece in _pieces(len(counts)):
+        np.add.at(totals, order.context[piece], counts[piece])
+        np.add.at(backoff, order.context[piece], given_up(piece))
+    np.divide(backoff, totals, out=backoff, where=totals > 0)
+    backoff[totals == 0] = 1
+
+    probability = np.empty(len(counts), np.float32)
+    for piece in _pieces(len(counts)):
+        context = order.context[piece]
+        lower = 1 / (len(counts) - 1) if below is None else below.probability[order.shorter[piece]]
+        probability[piece] = (counts[piece] - given_up(piece)) / totals[context] + backoff[context] * lower
+    return probability, backoff.astype(np.float32)
 
 
 def _adjusted_counts(order: _Order, above: _Order | None) -> np.ndarray:

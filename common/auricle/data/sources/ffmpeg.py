@@ -109,6 +109,7 @@ class FFmpeg:
         if self.first is None:
             raise AudioError("empty", "the file holds no samples")
         self.sample_rate, self.channels = self.first.sample_rate, self.first.layout.nb_channels
+        self.samples_per_tick = float(self.stream.time_base * self.sample_rate)
 
     def checked_length(self) -> tuple[int, Repair]:
         promised = round((self.container.duration or 0) / 1e6 * self.sample_rate)
@@ -145,12 +146,18 @@ class FFmpeg:
             for gap in range(reached, min(position, stop), size):
                 yield np.zeros((min(size, min(position, stop) - gap), self.channels), np.float32)
             if position < stop and position + frame.samples > reached:
-                for converted in to_float.resample(frame):
-                    block = converted.to_ndarray().reshape(-1, self.channels)
+                for converted in [frame] if self._is_float_mono(frame) else to_float.resample(frame):
+                    block = np.frombuffer(converted.planes[0], np.float32, converted.samples * self.channels)
+                    block = block.reshape(-1, self.channels)
                     yield block[max(0, reached - position) : stop - position]
             reached = max(reached, position + frame.samples)
             if reached >= stop:
                 return
+
+    def _is_float_mono(self, frame: Any) -> bool:
+        """Most speech is, and converting a frame costs as much as decoding it."""
+        found = frame.format.name, frame.layout.nb_channels, frame.sample_rate
+        return self.channels == 1 and found == ("fltp", 1, self.sample_rate)
 
     def _decode(self, packets: Iterator[Any], from_time: float = -math.inf) -> Iterator[Any]:
         import av
@@ -211,9 +218,8 @@ class FFmpeg:
             yield packet
 
     def _position(self, frame: Any) -> int:
-        samples_per_tick = self.stream.time_base * self.sample_rate
-        position = round((frame.pts - self.first.pts) * samples_per_tick)
-        if samples_per_tick <= 1 or not position:
+        position = round((frame.pts - self.first.pts) * self.samples_per_tick)
+        if self.samples_per_tick <= 1 or not position:
             return position
         # WebM stamps whole milliseconds, but frames start on a grid that is coarser than that.
         grid = 120 if "opus" in self.stream.codec_context.name else 128
