@@ -1,4 +1,4 @@
-# A larger model than tiny.yaml's, for longer: 30 minutes on one core with bf16, given a few hours of speech.
+# A larger model than tiny.yaml's, for longer: meant for 30 minutes on a laptop with bf16, given a few hours of speech.
 #   python recipes/bestrq/train.py hparams/small.yaml --data_folder=/my/audio
 extends: tiny.yaml
 
