@@ -10,6 +10,7 @@ from torch import Tensor, nn
 import auricle
 from auricle.export import require_onnx, save_checked_onnx, to_onnx, with_fp16_weights
 from auricle.files import write_json
+from classifier_fourier import FactoredMel
 from classifier_frontend import set_peak
 from classifier_model import Classifier
 
@@ -49,10 +50,11 @@ def export_classifier(model: Classifier, hparams: Any, step: int, folder: Path) 
     outputs, batch_size = chosen_outputs(hparams), hparams.export_batch_size
     deployed = _Deployed(copy.deepcopy(model).cpu(), hparams.eval_peak, list(outputs.values())).eval()
     samples = round(hparams.window_seconds * hparams.sample_rate)
-    proto = to_onnx(deployed, _test_sounds(batch_size or 2, samples), "waveform", list(outputs), batch_size is None)
-
-    sounds = _test_sounds(batch_size or 3, samples)  # another count than was traced
+    sounds = _test_sounds(batch_size or 3, samples)  # another count than is traced
     expected = dict(zip(outputs, deployed(sounds), strict=True))
+    if model.mel is not None:
+        deployed.model.mel = FactoredMel(model.mel, samples).eval()
+    proto = to_onnx(deployed, _test_sounds(batch_size or 2, samples), "waveform", list(outputs), batch_size is None)
     save_checked_onnx(proto, folder / "model.onnx", sounds, expected, _TOLERANCE)
     if hparams.export_fp16:
         tolerance = _FP16_TOLERANCE * max(float(values.abs().max()) for values in expected.values())

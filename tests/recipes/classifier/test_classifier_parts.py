@@ -7,6 +7,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from auricle import Clip, Draw
 from auricle.files.spreadsheet import from_cell, to_cell
 from classifier_augment import Augmentation, WindowReader, join_neighbours
+from classifier_fourier import FactoredMel
 from classifier_frontend import PCEN, MelSpectrogram
 from classifier_loss import focal
 from classifier_metrics import Scored, score_head
@@ -49,6 +50,14 @@ def test_the_mel_spectrogram_follows_its_definition():
     triangles = np.stack([np.interp(mels, corners[band : band + 3], [0, 1, 0]) for band in range(128)], axis=1)
     assert found.shape == (51, 128)
     np.testing.assert_allclose(found, magnitudes @ triangles, rtol=1e-3, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("hop", "length", "power"), [(320, 640, 1), (640, 1024, 2), (160, 64, 1), (77, 301, 1), (3, 4, 2), (9000, 2000, 1)]
+)
+def test_the_exports_front_end_equals_the_fft(hop, length, power):
+    mel, waves = MelSpectrogram(16000, hop, length, 24, 0, None, power), torch.from_numpy(noise(1.001)).reshape(2, -1)
+    np.testing.assert_allclose(FactoredMel(mel, waves.shape[1])(waves), mel(waves), rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize("smoothing", [0.01, 0.145, 1.0])
