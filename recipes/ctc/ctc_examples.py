@@ -47,7 +47,7 @@ class Examples:
             "sig": signal,
             "samples": len(wave),
             "text": text,
-            "tokens": torch.tensor(tokens, dtype=torch.long),
+            "tokens": torch.tensor(tokens or [0]),  # SpeechBrain cannot pad a batch of empty ones
             "lengths": Lengths(frames, len(tokens)),
             "time_mask": np.pad(time_masking(frames, draw.rng), (0, encoder.count_frames(len(signal)) - frames)),
             "channel_mask": channel_masking(encoder.width, draw.rng),

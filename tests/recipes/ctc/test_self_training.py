@@ -20,7 +20,7 @@ from drill_processes import Injection, largest_difference, read_metrics
 from support import CTC, SAMPLES, rows, settings, train, write_audio
 
 SMALL = "--fixed_accumulation=2 --micro_batch_seconds=3 --conv_channels=16 --hidden_size=32 --max_eval_batches=1"
-TAUGHT = "--max_steps=8 --log_every=1 --min_confidence=0 --lr=1e-4 --teacher_decay=0.5 --unlabelled_seconds=2"
+TAUGHT = "--max_steps=8 --log_every=1 --min_confidence=0 --lr=1e-4 --teacher_decay=0.5 --unlabelled_seconds=1"
 
 
 @pytest.fixture(scope="module")
