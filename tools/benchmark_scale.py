@@ -8,17 +8,19 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas  # noqa: F401 (imported here, so that it does not count as loading)
 
-from auricle import Accumulation, Batching
+from auricle import Accumulation, Batching, Dataset
 from auricle.data.batching import Epochs
-from auricle.data.manifest import Manifest
+from auricle.data.manifest import Manifest, index_large_manifests
 from auricle.data.plan import Cursor, Update, busiest_load, plan_updates
+from auricle.files.atomic import sha256
 from auricle.training.sizing import fit_to_ranks
 
 SHORTEST, LONGEST = 2.0, 15.6
@@ -30,13 +32,14 @@ def durations(rows: int, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).uniform(SHORTEST, LONGEST, rows)
 
 
-def write_manifest(path: Path, rows: int) -> None:
+def write_manifest(path: Path, rows: int, in_tars: bool) -> None:
     with path.open("w") as file:
         file.write("ID,duration,wav,start,stop\n")
         for first in range(0, rows, 100_000):
             for row, seconds in enumerate(durations(min(100_000, rows - first), first).tolist(), first):
                 name = f"train/{row // 1000:05d}/{row:09d}.flac"
-                file.write(f"{name},{seconds:.6f},$data_root/{name},0,{round(seconds * 16000)}\n")
+                wav = f"train-{row // 3000:06d}.tar::{row % 3000 * 170_000}+169000/a.flac" if in_tars else name
+                file.write(f"{name},{seconds:.6f},$data_root/{wav},0,{round(seconds * 16000)}\n")
 
 
 def updates_from(epochs: Epochs, accumulation: Accumulation, step: int) -> Iterator[Update]:
@@ -49,26 +52,40 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def cost_of_starting(path: Path, step: int) -> tuple[float, float]:
-    """Seconds and megabytes to load a manifest, plan the update after `step`, and read that update's rows."""
-    before, started = peak_megabytes(), time.perf_counter()
+def start(path: Path, step: int) -> None:
+    """Load a manifest, plan the update after `step`, and read that update's rows."""
     manifest = Manifest(path, "/data")
-    epochs = Epochs(manifest.durations, Batching(MICRO_BATCH_SECONDS, equalise="crop"), seed=1)
+    dataset = Dataset(manifest, lambda clip, draw: {}, shards_at_once=8)
+    epochs = dataset.epochs(Batching(MICRO_BATCH_SECONDS, equalise="crop"), seed=1)
+    epochs.largest()  # for the trial
     for micro_batch in next(updates_from(epochs, Accumulation(UPDATE_SECONDS), step)).micro_batches:
         for row in micro_batch.rows.tolist():
             manifest[row]
-    return time.perf_counter() - started, peak_megabytes() - before
 
 
-def print_starts(sizes: list[int]) -> None:
-    print("| rows | from step | seconds | MB beyond the imports |\n|---|---|---|---|")
+def cost_of(work: Callable[[], object]) -> tuple[float, float]:
+    """In seconds of one core, and megabytes. Those include the index, which all ranks of a node share."""
+    before, started = peak_megabytes(), time.process_time()
+    work()
+    return time.process_time() - started, peak_megabytes() - before
+
+
+def print_starts(sizes: list[int], in_tars: bool) -> None:
+    print("| rows | what | seconds | MB beyond the imports |\n|---|---|---|---|")
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            write_manifest(path := Path(folder, "train.csv"), rows)
-            for step in (0, 10, 400_000):
+            write_manifest(path := Path(folder, "train.csv"), rows, in_tars)
+            for split in ("valid", "test"):
+                write_manifest(path.with_stem(split), 0, in_tars)
+            steps: dict[str, Callable[[], object]] = {
+                "indexing, once": partial(index_large_manifests, path.parent),
+                "the main rank's checksum, at each start": partial(sha256, path),
+                "every rank's start, at step 400,000": partial(start, path, 400_000),
+            }
+            for name, work in steps.items():
                 with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fresh_process:
-                    seconds, megabytes = fresh_process.submit(cost_of_starting, path, step).result()
-                print(f"| {rows:,} | {step:,} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
+                    seconds, megabytes = fresh_process.submit(cost_of, work).result()
+                print(f"| {rows:,} | {name} | {seconds:.1f} | {megabytes:.0f} |", flush=True)
 
 
 def print_ranks(rows: int) -> None:
@@ -94,11 +111,12 @@ def print_ranks(rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--rows", type=int, nargs="+", default=[10**6, 10**7], help="each takes 90 bytes of disk")
+    parser.add_argument("--rows", type=int, nargs="+", default=[10**6, 10**7], help="each takes 110 bytes of disk")
+    parser.add_argument("--loose", action="store_true", help="a file for each clip, in place of tars of 3,000")
     options = parser.parse_args()
     if min(options.rows) < 1:
         parser.error("--rows must be at least 1")
-    print_starts(options.rows)
+    print_starts(options.rows, not options.loose)
     print_ranks(options.rows[0])
 
 

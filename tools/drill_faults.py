@@ -167,7 +167,7 @@ def time_limit(drill: Drill) -> str:
 
 
 def damage(checkpoint: Path, truncate: bool) -> None:
-    file = max(checkpoint.iterdir(), key=lambda path: path.stat().st_size)
+    file = max(checkpoint.rglob("*.*"), key=lambda path: path.stat().st_size)
     content = file.read_bytes()
     half = len(content) // 2
     file.write_bytes(content[:half] + (b"" if truncate else bytes([content[half] ^ 1]) + content[half + 1 :]))
@@ -192,7 +192,7 @@ def _limit_file_size(limit: int) -> None:
 
 def full_disk(drill: Drill) -> str:
     run = drill.stopped_run()
-    largest = max(path.stat().st_size for path in checkpoints(run)[-1].iterdir())
+    largest = max(path.stat().st_size for path in checkpoints(run)[-1].rglob("*.*"))
     drill.start(run, "--num_workers=0", prepare=partial(_limit_file_size, largest // 2)).finish(3, "disk")
     return f"exit 3, then {drill.carry_on(run, 'Resuming')}"
 
@@ -231,14 +231,13 @@ def finished_run(drill: Drill) -> str:
 
 
 def _poison(gradients: Any, *_: object) -> None:
-    """Make the next backward pass give one NaN gradient."""
-    parameter = [each for each in gradients.modules.parameters() if each.requires_grad][-1]
+    """Make the next backward pass give NaN gradients, from a finite loss."""
 
-    def once(grad: Any) -> Any:
-        handle.remove()
-        return grad * float("nan")
+    def once(total: Any) -> Any:
+        del gradients.scaler.scale
+        return total * float("nan")
 
-    handle = parameter.register_hook(once)
+    gradients.scaler.scale = once
 
 
 def nonfinite_update(drill: Drill) -> str:
@@ -365,7 +364,7 @@ FAULTS: dict[str, Callable[[Drill], str]] = {
     "kill -9 at random moments": random_kills,
     "kill -9 while writing manifests": partial(kill_at, "auricle.run.preparation.write_json", 1),
     "kill -9 mid-accumulation": partial(kill_at, MICRO_BATCH, 11),
-    "kill -9 mid-save": partial(kill_at, "auricle.training.checkpoint.checkpointer._checksums", 2),
+    "kill -9 mid-save": partial(kill_at, "auricle.training.checkpoint.checkpointer.write_checksums", 2),
     "kill -9 before pruning": partial(kill_at, "auricle.training.checkpoint.checkpointer.Checkpointer._prune", 4),
     "kill -9 mid-validation": partial(kill_at, "speechbrain.core.Brain.on_stage_end", 2),
     "kill -9 at an epoch's end": kill_at_epoch_end,

@@ -10,6 +10,7 @@ for name in (
     *(f"transformers.models.wav2vec2.{part}_wav2vec2" for part in ("feature_extraction", "tokenization")),
     *(f"transformers.models.{model}.modeling_{model}" for model in ("hubert", "wavlm", "wav2vec2_bert")),
     *("peft", "transformers.models.whisper.feature_extraction_whisper"),
+    *("torch.distributed.checkpoint", "auricle.training.parallel.sharded", "pyarrow.parquet"),
     *("av", "mir_eval", "sacrebleu", "onnxruntime", "onnxscript", "torchdiffeq"),
 ):
     with suppress(ImportError):

@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -51,8 +52,18 @@ class Injection:
         setattr(owner, name, wrapped)
 
 
-def die(*_: object) -> None:
+def die_at_once(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die(*_: object) -> None:
+    """Once any save in the background has ended, so that it is certain which checkpoints there are."""
+    from auricle.training.checkpoint.saver import THREAD_NAME
+
+    for thread in threading.enumerate():
+        if thread.name == THREAD_NAME and thread is not threading.current_thread():
+            thread.join()
+    die_at_once()
 
 
 def _become(command: list[str], environment: dict[str, str], output: str, prepare: Callable[[], None] | None) -> None:
@@ -84,6 +95,7 @@ class Started:
         ranks: int = 1,
         prepare: Callable[[], None] | None = None,
         torchrun: Sequence[str] | None = None,
+        nodes: int = 1,  # that the forked ranks believe they are on
     ) -> None:
         words = [str(word) for word in command]
         self._output = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
@@ -94,8 +106,9 @@ class Started:
                 self.processes.append(subprocess.Popen(launcher, stdout=output, stderr=output, start_new_session=True))
             return
         group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(ranks)}
+        group["LOCAL_WORLD_SIZE"] = str(on_node := ranks // nodes)
         for rank in range(ranks):
-            own = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if ranks > 1 else {}
+            own = group | {"RANK": str(rank), "LOCAL_RANK": str(rank % on_node)} if ranks > 1 else {}
             self.processes.append(
                 _FORK.Process(target=_become, args=(words, {**os.environ, **own}, self._output.name, prepare))
             )
@@ -154,11 +167,11 @@ def checkpoints(folder: Path) -> list[Path]:
 
 
 def last_weights(folder: Path) -> dict[str, Any]:
-    import torch
+    from auricle.training.checkpoint.states import read_state
 
     files = sorted(checkpoints(folder)[-1].glob("*.ckpt"))
     parts = {
-        file.stem: torch.load(file)
+        file.stem: read_state(file)
         for file in files
         if file.stem not in ("brain", "counter", "monitor", "optimizer", "scaler")
     }

@@ -15,11 +15,12 @@ from pathlib import Path
 
 from drill_faults import FAULTS as MACHINE_FAULTS
 from drill_faults import DoesNotApply, Drill
+from drill_scale import AT_SCALE, sharded
 from drill_slow_save import slow_save
 from drill_user_work import USER_WORK
 
 SLOW_SAVE = "a save of 60 s, under the SLURM template"
-FAULTS = MACHINE_FAULTS | USER_WORK | {SLOW_SAVE: slow_save}
+FAULTS = MACHINE_FAULTS | AT_SCALE | USER_WORK | {SLOW_SAVE: slow_save}
 ROOT = Path(__file__).resolve().parent.parent
 WAV2VEC = [
     *(str(ROOT / "recipes/wav2vec/train.py"), "hparams/tiny.yaml", f"--data_folder={ROOT / 'sample_corpus/valid'}"),
@@ -32,6 +33,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=50, help="random kills (default: 50)")
     parser.add_argument("--ranks", type=int, choices=[1, 2], default=1, help="of the runs that are broken (default: 1)")
+    parser.add_argument(
+        "--sharded", action="store_true", help="with the data in tars, and --parallel=fsdp on two ranks"
+    )
     parser.add_argument("--only", default="", help="run the faults whose name holds this text")
     parser.add_argument("command", nargs="*", default=WAV2VEC, help="a train.py, its YAML and its options")
     options = parser.parse_args()
@@ -42,6 +46,7 @@ def main() -> None:
     print("| fault | survived | what happened |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         drill = Drill(options.command, Path(folder), options.kills, options.ranks)
+        drill = sharded(drill) if options.sharded else drill
         for name, fault in faults.items():
             try:
                 print(f"| {name} | yes | {fault(drill)} |", flush=True)

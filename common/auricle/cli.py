@@ -4,6 +4,7 @@ auricle wav2vec hparams/pretrain.yaml --data_folder=/my/audio    a recipe's trai
 auricle ctc transcribe EXPORT talk.mp3                           another of its scripts
 auricle copy wav2vec DIR [--name NAME]                           a copy to edit
 auricle compare RUN RUN ...                                      runs side by side, on one page
+auricle pack FOLDER TARGET                                       many small files into tar shards
 auricle doctor [--only CHECK ...]                                does this machine train, and how fast?
 torchrun --nproc_per_node=8 -m auricle wav2vec hparams/...       on several GPUs
 """
@@ -21,6 +22,7 @@ from auricle.errors import InputError, RunEnded
 from auricle.files.ownership import Outputs
 from auricle.inference.scripts import add_shared_options
 from auricle.launch import run_script
+from auricle.packing.command import pack
 from auricle.reporting.comparison import comparison_page, differing_settings
 from auricle.shipped import copy_recipe, find_recipe, shipped_recipes
 from auricle.text.clip_scores import Row
@@ -112,4 +114,4 @@ def doctor(arguments: list[str]) -> None:
     print(summary)
 
 
-_COMMANDS = {"copy": copy, "compare": compare, "doctor": doctor}
+_COMMANDS = {"copy": copy, "compare": compare, "pack": pack, "doctor": doctor}

@@ -49,6 +49,7 @@ update_ramp_steps: 0  # [int >= 0] steps over which the update grows to update_s
 update_ramp_from: 0.25  # [float > 0, <= 1] the share of update_seconds that the ramp starts at
 length_buckets: 32  # [int >= 1, <= 512] the most groups of like length; each gives two batch shapes at most
 sorting: random  # [random | ascending | descending] the order of clip lengths within an epoch
+shards_at_once: 8  # [null | int >= 1] tars or parquet row groups whose clips are mixed at a time; null mixes all
 
 # Length of the run, in optimizer updates
 max_steps: 1000  # [int >= 0] stop after this many updates
@@ -71,6 +72,7 @@ ema_warm_up: True  # the decay starts low, so that a short run is not averaged w
 # Hardware
 device: auto  # [text] auto, cpu, cuda or cuda:N
 precision: auto  # [auto | fp32 | bf16 | fp16] auto takes bf16 where the hardware has it, else fp32
+parallel: ddp  # [ddp | fsdp] with ddp each rank holds the whole model; with fsdp a node's ranks share one
 compile: False  # run the model through torch.compile
 gradient_checkpointing: False  # compute activations again in the backward pass, to save memory
 num_workers: auto  # [auto | int >= 0] loader processes per rank
@@ -85,6 +87,7 @@ valid_every: 1000  # [int >= 0] updates between validations; 0 validates only at
 max_eval_batches: null  # [int >= 1] score only this many micro-batches of a split
 checkpoint_every: 1000  # [int >= 0] updates between checkpoints; 0 turns this off
 checkpoint_minutes: 30.0  # [null | float >= 0] also save when the last checkpoint is this old
+save_in_background: True  # train on while a copy of the state is written; the copy takes host memory
 keep_checkpoints: 3  # [int >= 1] how many recent checkpoints stay, besides the best and the last healthy one
 milestone_every: null  # [int >= 1] save at multiples of this step, and keep those for good
 checkpoint: last  # [last | best | int >= 0] the checkpoint that is tested and exported; last skips unhealthy ones

@@ -62,6 +62,7 @@ class Options(View):
 
     micro_batch_seconds: float | Literal["auto"]
     fixed_accumulation: int | None
+    shards_at_once: int | None
     max_steps: int
     max_epochs: int | None
     max_minutes: float | None
@@ -72,6 +73,7 @@ class Options(View):
 
     device: str
     precision: str
+    parallel: Literal["ddp", "fsdp"]
     compile: bool
     gradient_checkpointing: bool
     num_workers: int | Literal["auto"]
@@ -83,6 +85,7 @@ class Options(View):
     max_eval_batches: int | None
     checkpoint_every: int
     checkpoint_minutes: float | None
+    save_in_background: bool
     keep_checkpoints: int
     milestone_every: int | None
     checkpoint: int | Literal["last", "best"]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 import auricle
+from auricle.data import file_of
 from auricle.files import staged_file
 from auricle.run import RunContext
 from auricle.training import digest
@@ -22,7 +23,7 @@ class FrameCache:
 
     def key(self, clip: auricle.Clip, *placing: int) -> str | None:
         try:
-            status = os.stat(clip.path)
+            status = os.stat(file_of(clip.path))
         except OSError:
             return None  # reading it will say why
         audio = (os.path.realpath(clip.path), status.st_size, status.st_mtime_ns, clip.start, clip.stop, clip.channel)

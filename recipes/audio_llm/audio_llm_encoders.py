@@ -13,7 +13,7 @@ from torchaudio.functional import melscale_fbanks
 import auricle
 from auricle.encoders import encoder_of, is_speech_encoder, load_encoder
 from auricle.export import fetch_model
-from auricle.nn import MelSpectrogram, recomputed, to_device
+from auricle.nn import MelSpectrogram, in_layer, recomputed, to_device
 
 USUAL_WHISPER = "openai/whisper-base"
 
@@ -28,6 +28,9 @@ class Encoder(nn.Module):
     def config(self) -> dict[str, Any]:
         """The arguments that build it again, without its weights."""
         return {}
+
+    def layers_to_shard(self) -> list[nn.Module]:
+        return []
 
     def run(self, block: Callable[..., Tensor], *arguments: Any) -> Tensor:
         return recomputed(self.gradient_checkpointing, block, *arguments)
@@ -68,6 +71,9 @@ class Whisper(Encoder):
     def config(self) -> dict[str, Any]:
         return {"whisper": model_config(self.model), "window_seconds": self.window_seconds}
 
+    def layers_to_shard(self) -> list[nn.Module]:
+        return list(self.model.layers)
+
     def forward(self, waves: list[Tensor]) -> list[Tensor]:
         shortest, longest = (round(s * self.sample_rate) for s in (self.window_seconds, self.max_seconds))
         features = by_length(self._features, [at_least(wave[:longest], shortest) for wave in waves])
@@ -77,7 +83,7 @@ class Whisper(Encoder):
         is_padded = len({len(each) for each in features}) > 1
         mask = torch.where(real[:, None, None, ::2], 0.0, -torch.inf).to(hidden.dtype) if is_padded else None
         for layer in self.model.layers:
-            hidden = self.run(layer, hidden, mask)
+            hidden = in_layer(layer, self.run, layer, hidden, mask)
         frames = self.model.layer_norm(hidden)
         return [row[: max(1, (len(wave) // 160 + 1) // 2)] for row, wave in zip(frames, waves, strict=True)]
 
@@ -110,6 +116,9 @@ class Wav2Vec(Encoder):
     def config(self) -> dict[str, Any]:
         features = {} if self.speech.takes_normalised_audio else {"extractor": self.speech.extractor.to_dict()}
         return {"wav2vec": model_config(self.model), "normalises": self.speech.normalises} | features
+
+    def layers_to_shard(self) -> list[nn.Module]:
+        return self.speech.layers_to_shard()
 
     def forward(self, waves: list[Tensor]) -> list[Tensor]:
         speech = self.speech

@@ -77,7 +77,8 @@ class AudioLLM(nn.Module):
         options = {"max_new_tokens": limit, "eos_token_id": end, "pad_token_id": end, "do_sample": bool(sampling)}
         with quiet_transformers():
             config = GenerationConfig(**options, **sampling, use_cache=True)
-            rows = self.decoder.generate(inputs_embeds=padded, attention_mask=real.long(), generation_config=config)
+            given = {"inputs_embeds": padded, "attention_mask": real.long(), "generation_config": config}
+            rows = self.decoder.generate(**given, synced_gpus=False)  # the loop keeps sharded ranks in step
         return [row[: row.index(end) + 1] if end in row else row for row in rows.tolist()]
 
     def count_frames(self, seconds: float) -> int:

@@ -46,6 +46,10 @@ class Answer(auricle.StepBrain):
             for layer in self.model.decoder.model.layers:
                 layer.forward = partial(recomputed, True, layer.forward)
 
+    def layers_to_shard(self) -> list[list[torch.nn.Module]]:
+        encoder = [] if self.hparams.cache else self.model.encoder.layers_to_shard()  # the cache encodes in fp32
+        return [encoder, list(self.model.decoder.model.layers)]
+
     def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
         if self.hparams.train_sample_size:
             self.train_sample = train_set.sample(self.hparams.train_sample_size)

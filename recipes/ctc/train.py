@@ -77,6 +77,11 @@ class Recognise(auricle.StepBrain):
         self.search = stored_search(hparams)
         self.decode: Callable[[np.ndarray], list[Word]] | None = None
 
+    def layers_to_shard(self) -> list[list[torch.nn.Module]]:
+        if self.teacher:
+            raise auricle.InputError("Self-training keeps a whole second model as its teacher. Use --parallel=ddp.")
+        return [self.encoder.layers_to_shard()]
+
     def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
         if self.search is None:
             self.ranks.on_main(lambda: check_language_model(self.hparams, can_tune="valid" in datasets))

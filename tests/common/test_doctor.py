@@ -52,12 +52,20 @@ def test_it_passes_every_family_and_finds_a_wrong_fast_path(tmp_path, monkeypatc
     assert statuses()["whisper"] == "failed"
 
 
-def test_two_ranks_meet_and_add_up(tmp_path):
+def test_two_ranks_meet_add_up_and_share_a_model(tmp_path):
     store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)  # torchrun's agent holds it
     torchrun = {"MASTER_PORT": str(store.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
-    doctor(tmp_path, "--only", "ranks", ranks=2, prepare=partial(set_environment, torchrun)).finish()
+    doctor(tmp_path, "--only", "ranks,fsdp", ranks=2, prepare=partial(set_environment, torchrun)).finish()
     status, rows = findings(tmp_path)
     assert status == "passed" and rows["ranks all-reduce"]["facts"]["bus_bytes_per_second"] > 0
+    assert rows["fsdp wav2vec"]["status"] == "passed"
+
+
+def test_one_rank_tries_shards_of_data_and_of_a_model(tmp_path):
+    doctor(tmp_path, "--only", "fsdp,shards").finish()
+    assert {name: row["status"] for name, row in findings(tmp_path)[1].items()} == dict.fromkeys(
+        ["fsdp wav2vec", "shards pack", "shards train"], "passed"
+    )
 
 
 def test_an_unknown_check_is_refused(tmp_path):

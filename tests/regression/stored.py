@@ -1,6 +1,7 @@
 """Runs that a release stopped half-way. At a new format version, add a set: python -m regression.stored FOLDER
 
 Each folder holds `run/` at step 3 of 6 with that step's export, and `expected/`, which the same release went on to.
+With --sharded after the folder, it stores one run with a sharded checkpoint.
 """
 
 import json
@@ -60,18 +61,18 @@ def use_export(recipes, recipe):
     return run("blocks.py")
 
 
-def store(recipe, target):
-    options = [*small_options(recipe, Path()), *_SMALLER.get(recipe, "").split(), *_SCHEDULE, *MACHINE]
+def store(recipe, target, *more, ranks=1):
+    options = [*small_options(recipe, Path()), *_SMALLER.get(recipe, "").split(), *_SCHEDULE, *MACHINE, *more]
     options = [option.replace(str(SAMPLES / "valid"), "speech") for option in options]
     command = [ROOT / "recipes" / recipe / "train.py", "hparams/tiny.yaml", *options]
-    Started(command, prepare=Injection(UPDATE, [3], partial(signal_group, signal.SIGTERM))).finish(75)
+    Started(command, prepare=Injection(UPDATE, [3], partial(signal_group, signal.SIGTERM)), ranks=ranks).finish(75)
     Started([*command, "--mode=export"]).finish()
     # The first three name this machine. The source stands once, in released/, and the recording is a cache.
     left_out = shutil.ignore_patterns("status.json", "train_log.txt", "report.html", "recipe", "recorded", "speech")
     shutil.copytree(".", target, ignore=left_out)
 
     output = use_export(ROOT / "recipes", recipe)
-    Started(command).finish()
+    Started(command, ranks=ranks).finish()
     losses = [line["loss"] for line in read_metrics(Path("run"))]
     (target / "expected").mkdir()
     (target / "expected/facts.json").write_text(json.dumps({"options": options, "losses": losses, "output": output}))
@@ -81,7 +82,9 @@ def store(recipe, target):
 
 if __name__ == "__main__":
     stored = Path(sys.argv[1]).resolve()
-    for name in NAMES:
+    for name in ["wav2vec"] if "--sharded" in sys.argv else NAMES:
         with tempfile.TemporaryDirectory() as scratch:
             work_in(scratch)
-            store(name, stored / name)
+            store(name, stored / name, "--parallel=fsdp", ranks=2) if "--sharded" in sys.argv else store(
+                name, stored / name
+            )

@@ -20,8 +20,8 @@ RECIPES = {"today's": ROOT / "recipes", "the release's": RELEASED / "recipes"}
 
 @pytest.fixture
 def unpack(tmp_path, monkeypatch):
-    def stored_run(recipe):
-        shutil.copytree(RELEASED / "format-1" / recipe, tmp_path, dirs_exist_ok=True)
+    def stored_run(recipe, version=1):
+        shutil.copytree(RELEASED / f"format-{version}" / recipe, tmp_path, dirs_exist_ok=True)
         shutil.copytree(RELEASED / "recipes" / recipe, tmp_path / "run/recipe")
         monkeypatch.chdir(tmp_path)
         work_in(tmp_path)
@@ -61,6 +61,11 @@ def test_a_stored_export_opens_and_its_run_carries_on(unpack, recipe, recipes):
 @pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_a_stored_run_carries_on_from_its_own_settings(unpack, recipe):
     carry_on(unpack(recipe), [ROOT / "recipes" / recipe / "train.py", "run/hyperparams.yaml"])
+
+
+def test_a_stored_sharded_run_carries_on_with_one_rank(unpack):
+    facts = unpack("wav2vec", version=2)
+    carry_on(facts, [ROOT / "recipes/wav2vec/train.py", "hparams/tiny.yaml", *facts["options"]])
 
 
 def test_a_stored_run_carries_on_from_its_own_source(unpack):

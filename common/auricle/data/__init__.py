@@ -13,6 +13,7 @@ from auricle.data.pieces import scan_in_pieces
 from auricle.data.scanning import scan
 from auricle.data.sets import data_sets
 from auricle.data.sources.audio_file import has_audio_suffix, measure_audio, read_audio
+from auricle.data.sources.members import file_of
 from auricle.data.splits import assign_splits
 from auricle.data.tables import Table, column_name, parse_number
 from auricle.data.unlabelled import with_unlabelled
@@ -39,6 +40,7 @@ __all__ = [
     "data_sets",
     "derive_rng",
     "derive_seed",
+    "file_of",
     "find_files",
     "given_tables",
     "has_array_suffix",

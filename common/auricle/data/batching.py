@@ -1,5 +1,6 @@
 """Grouping an epoch's clips into micro-batches of clips that are nearly equally long."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from auricle.seeds import derive_rng
 
 _CANDIDATE_LENGTHS = 512
+_ROWS_AT_A_TIME = 2**20  # so that a hundred million need no temporary arrays of their size
 _WASTE_WORTH_A_BUCKET = 0.01  # below this share, fuller micro-batches are worth more than another bucket
 
 
@@ -36,24 +38,44 @@ class MicroBatch(NamedTuple):
     is_unlabelled: bool = False  # so that its rows are those of another manifest
 
 
+class Shards(NamedTuple):
+    """Where clips lie in shards, an epoch goes through those in a random order, and mixes the clips of a few."""
+
+    starts: np.ndarray  # the first row of each
+    at_once: int
+
+    def shuffle(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shards = np.split(rows, self.starts[1:])
+        order = rng.permutation(len(shards))
+        mixed, done = np.empty_like(rows), 0
+        for few in np.array_split(order, -(-len(order) // self.at_once)):
+            own = rng.permutation(np.concatenate([shards[number] for number in few]))
+            mixed[done : done + len(own)], done = own, done + len(own)
+        return mixed
+
+
 class Epochs:
     """Every epoch's micro-batches, as a pure function of the durations, the settings and the seed."""
 
-    def __init__(self, durations: np.ndarray, batching: Batching, seed: int) -> None:
+    def __init__(self, durations: np.ndarray, batching: Batching, seed: int, shards: Shards | None = None) -> None:
         if batching.example_seconds is not None:
             durations = np.full(len(durations), batching.example_seconds)
         elif batching.longest_seconds is not None:
             durations = np.minimum(durations, batching.longest_seconds)
-        self.durations, self.batching, self.seed = durations, batching, seed
+        self.durations, self.batching, self.seed, self.shards = durations, batching, seed, shards
         sign = 1 if batching.equalise == "crop" else -1  # padding is cropping with the axis turned round
         edges = _bucket_edges(sign * durations, batching.length_buckets)
-        self._bucket = (np.searchsorted(edges, sign * durations, side="right") - 1).astype(np.int16)
-        lengths, counts = sign * edges, np.bincount(self._bucket, minlength=len(edges))
+        self._bucket, counts = np.empty(len(durations), np.int16), np.zeros(len(edges), np.int64)
+        for part in _in_parts(len(durations)):
+            self._bucket[part] = np.searchsorted(edges, sign * durations[part], side="right") - 1
+            counts += np.bincount(self._bucket[part], minlength=len(edges))
+        lengths = sign * edges
         sizes = np.maximum(1, (batching.micro_batch_seconds + 1e-6) // lengths).astype(np.int64)
 
         # The micro-batches are the same slices, in every epoch, of the rows sorted by bucket.
         ends = np.cumsum(counts)
         starts = [np.arange(end - count, end, size) for end, count, size in zip(ends, counts, sizes, strict=True)]
+        self._bucket_starts = ends - counts
         self._bounds = np.concatenate([*starts, ends[-1:]])
         self._clip_seconds = np.repeat(lengths, [len(bucket) for bucket in starts])
         self._epoch = -1
@@ -76,24 +98,43 @@ class Epochs:
         return [self._slice(pick) for pick in sorted(picks)]
 
     def _slice(self, index: int) -> MicroBatch:
-        rows, length = (self._rows[self._bounds[index] : self._bounds[index + 1]], float(self._clip_seconds[index]))
-        return MicroBatch(rows.copy(), length, float(np.minimum(self.durations[rows], length).sum()))
+        rows = self._rows[self._places[self._bounds[index] : self._bounds[index + 1]]].astype(np.int64)
+        length = float(self._clip_seconds[index])
+        return MicroBatch(rows, length, float(np.minimum(self.durations[rows], length).sum()))
 
     def _arrange(self, epoch: int) -> None:
-        rng = derive_rng(self.seed, "epoch", epoch)
-        rows = rng.permutation(len(self.durations))
-        if self.batching.sorting == "random":
+        rng, sorting = derive_rng(self.seed, "epoch", epoch), self.batching.sorting
+        rows = np.arange(len(self.durations), dtype=np.min_scalar_type(len(self.durations)))
+        if self.shards and sorting == "random":
+            self._take(self.shards.shuffle(rows, rng))
+            self._order = np.argsort(self._places[self._bounds[1:] - 1])  # each comes once its last clip has
+        elif sorting == "random":
+            self._take(rng.permutation(rows))
             self._order = rng.permutation(len(self))
         else:
-            direction = 1 if self.batching.sorting == "ascending" else -1
-            rows = rows[np.argsort(direction * self.durations[rows], kind="stable")]
+            direction, rows = 1 if sorting == "ascending" else -1, rng.permutation(rows)
+            self._take(rows[np.argsort(direction * self.durations[rows], kind="stable")])
             self._order = np.argsort(direction * self._clip_seconds, kind="stable")
-        self._rows, self._epoch = rows[np.argsort(self._bucket[rows], kind="stable")], epoch
+        self._epoch = epoch
+
+    def _take(self, rows: np.ndarray) -> None:
+        """Note an epoch's order of rows, and the places in it that a stable sort by bucket gives."""
+        self._rows, self._places, filled = rows, np.empty_like(rows), self._bucket_starts.copy()
+        for part in _in_parts(len(rows)):
+            buckets = self._bucket[rows[part]]
+            counts = np.bincount(buckets, minlength=len(filled))
+            targets = np.repeat(filled - (np.cumsum(counts) - counts), counts) + np.arange(len(buckets))
+            self._places[targets] = part.start + np.argsort(buckets, kind="stable")
+            filled += counts
 
 
-def _bucket_edges(values: np.ndarray, most: int) -> np.ndarray:
-    """The edges that waste least when each value is rounded down to one, by dynamic programming."""
-    ordered = np.sort(values)
+def _in_parts(count: int) -> Iterator[slice]:
+    return (slice(first, first + _ROWS_AT_A_TIME) for first in range(0, count, _ROWS_AT_A_TIME))
+
+
+def _bucket_edges(ordered: np.ndarray, most: int) -> np.ndarray:
+    """The edges that waste least when each value is rounded down to one, by dynamic programming. It sorts them."""
+    ordered.sort()
     by_rank = ordered[np.linspace(0, len(ordered) - 1, _CANDIDATE_LENGTHS // 2).astype(np.int64)]
     evenly = np.linspace(ordered[0], ordered[-1], _CANDIDATE_LENGTHS // 2)
     candidates = np.unique([*by_rank, *ordered[np.searchsorted(ordered, evenly)]])

@@ -38,6 +38,7 @@ class Clip:
     cache: AudioCache | None = field(default=None, repr=False, compare=False)  # the loader's
     speaker: str = ""  # where the corpus names one; a manifest has it only if `prepare` makes it a label
     repairs: Repair = _WHOLE  # what was wrong with its file
+    measured: tuple[int, int, int] | None = None  # its file's rate, length and repairs, if the listing knows them
 
     @property
     def stretch(self) -> tuple[object, ...]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from auricle.data.sources.members import file_of, open_bytes
 from auricle.errors import AudioError, Interrupted
 from auricle.processes import become_helper, usable_cores
 from auricle.seeds import derive_seed
@@ -40,7 +41,7 @@ class _Known:
     def __call__(self, path: str) -> tuple[int | None, Fact | AudioError]:
         """The key to keep the fact under, if it is new, and the fact."""
         try:
-            status = os.stat(path)
+            status = os.stat(file_of(path))
         except (OSError, ValueError):
             return None, self.learn(path)
         key = derive_seed(self.question, path, status.st_size, status.st_mtime_ns)
@@ -104,13 +105,14 @@ def helper_pool(workers: int, start: Callable[[], None] = become_helper) -> Iter
 def sample_content(path: str) -> Fact | AudioError:
     """Its size, and a hash of that and of a few blocks spread over it: reading all would take as long as an epoch."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
+        with open_bytes(path) as file:
+            size = file.seek(0, os.SEEK_END)
             digest = hashlib.blake2b(str(size).encode(), digest_size=8)
             for block in range(_BLOCKS):
-                digest.update(
-                    os.pread(file.fileno(), _BLOCK_BYTES, max(0, size - _BLOCK_BYTES) * block // (_BLOCKS - 1))
-                )
+                file.seek(max(0, size - _BLOCK_BYTES) * block // (_BLOCKS - 1))
+                digest.update(file.read(_BLOCK_BYTES))
+    except AudioError as error:
+        return error
     except (OSError, ValueError) as error:
         return AudioError("unreadable", str(error))
     return size, int.from_bytes(digest.digest(), "little")

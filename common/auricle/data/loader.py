@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from speechbrain.dataio.batch import PaddedBatch
 
-from auricle.data.batching import Epochs, MicroBatch
+from auricle.data.batching import Batching, Epochs, MicroBatch, Shards
 from auricle.data.clip import Clip, Rejection
 from auricle.data.manifest import Manifest, data_root, splits_in
 from auricle.data.plan import UnlabelledStream
@@ -66,6 +66,7 @@ class Dataset:
     collate: Collate = PaddedBatch
     cache: AudioCache | None = None  # the loop gives the training set one
     unlabelled: Unlabelled | None = None
+    shards_at_once: int | None = None
 
     def __getitem__(self, task: Task) -> Loaded:
         examples, loaded = [], Loaded(None)
@@ -94,11 +95,19 @@ class Dataset:
         """A training set whose updates also get micro-batches of those clips. Its own `example` makes them."""
         return replace(self, unlabelled=Unlabelled(unlabelled.manifest, labelled_share, first_step))
 
+    def epochs(self, batching: Batching, seed: int) -> Epochs:
+        return Epochs(self.manifest.durations, batching, seed, self._shards(self.manifest))
+
+    def _shards(self, manifest: Manifest) -> Shards | None:
+        if self.shards_at_once and len(starts := manifest.shard_starts()):
+            return Shards(starts, self.shards_at_once)
+        return None
+
     def unlabelled_stream(self, epochs: Epochs) -> UnlabelledStream | None:
         if self.unlabelled is None:
             return None
         manifest, labelled_share, first_step = self.unlabelled
-        return UnlabelledStream(epochs, manifest.durations, labelled_share, first_step)
+        return UnlabelledStream(epochs, manifest.durations, labelled_share, first_step, self._shards(manifest))
 
     def _example(self, clip: Clip, key: tuple[int | str, ...], task: Task) -> Example:
         seed_globals("example", *key)
@@ -119,4 +128,8 @@ def load_datasets(
     options = Options(hparams)
     folder, root = Path(options.manifest_folder), data_root(hparams)
     manifests = {split: Manifest(folder / f"{split}.csv", root, options.channel) for split in splits_in(folder)}
-    return {split: Dataset(manifest, example, collate) for split, manifest in manifests.items() if len(manifest)}
+    return {
+        split: Dataset(manifest, example, collate, shards_at_once=options.shards_at_once)
+        for split, manifest in manifests.items()
+        if len(manifest)
+    }

@@ -4,6 +4,7 @@ import copy
 import csv
 import io
 import itertools
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,9 +13,13 @@ from typing import IO
 import numpy as np
 
 from auricle.data.clip import SPLITS, UNLABELLED, Clip
+from auricle.data.manifest_index import WORTH_KEEPING_BYTES, find_durations, find_row_ends, store_index, stored_index
+from auricle.data.sources.members import as_member
 from auricle.errors import InputError
 from auricle.files.spreadsheet import from_manifest_cell
 from auricle.options import Options
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("ID", "duration", "wav", "start", "stop")
 _ROOT = "$data_root/"
@@ -74,19 +79,40 @@ class Manifest:
     """The rows of a manifest by number. Only offsets and durations are in memory: 16 bytes a row."""
 
     def __init__(self, path: Path, root: str, channel: int | None = None) -> None:
-        import pandas as pd
-
         self.path, self.root, self.channel = path, root, channel
         self._chosen: np.ndarray | None = None
         try:
-            self._row_ends = _find_row_ends(path)
+            self._index = stored_index(path) or {"row_ends": find_row_ends(path), "durations": find_durations(path)}
+            self._row_ends, self.durations = self._index["row_ends"], np.asarray(self._index["durations"])
             self.columns = self._cells(0, int(self._row_ends[0]))
-            durations = pd.read_csv(path, usecols=["duration"], dtype=np.float64)["duration"]
-            self.durations: np.ndarray = durations.to_numpy()
-            if len(durations) != len(self._row_ends) - 1 or durations.hasnans:
-                raise ValueError("a line is empty, or has no duration")
+            if len(self.durations) != len(self._row_ends) - 1:
+                raise ValueError("a line is empty")
         except (ValueError, FileNotFoundError) as error:
             raise self._damaged(error) from None
+
+    def shard_starts(self) -> np.ndarray:
+        """The first row of each tar or row group. Empty unless all its clips lie in shards."""
+        if "shard_starts" not in self._index:
+            self._index["shard_starts"] = np.array(self._find_shard_starts(), np.int64)
+        starts = self._index["shard_starts"]
+        if self._chosen is None or not len(starts):
+            return starts
+        return np.flatnonzero(np.diff(np.searchsorted(starts, self._chosen, side="right"), prepend=-1))
+
+    def _find_shard_starts(self) -> list[int]:
+        """Only a line that lacks the name of the shard before is parsed."""
+        starts, shard, offset = list[int](), b"\0", int(self._row_ends[0])
+        with open(self.path, "rb") as file:
+            file.seek(offset)
+            for line in file:
+                if shard not in line and self._row_ends[row := int(self._row_ends.searchsorted(offset))] == offset:
+                    cells = dict(zip(self.columns, self._cells(offset, int(self._row_ends[row + 1])), strict=False))
+                    if (member := as_member(cells.get("wav", ""))) is None:
+                        return []
+                    starts += [row] * (shard != member.neighbourhood.encode())
+                    shard = member.neighbourhood.encode()
+                offset += len(line)
+        return starts
 
     def _damaged(self, why: object) -> InputError:
         return InputError(
@@ -121,24 +147,17 @@ class Manifest:
         return list(map(from_manifest_cell, next(csv.reader(io.StringIO(text, newline="")))))
 
 
+def index_large_manifests(folder: Path) -> None:
+    for path in (folder / f"{split}.csv" for split in splits_in(folder)):
+        if path.stat().st_size > WORTH_KEEPING_BYTES and not stored_index(path):
+            log.info("Indexing %s, once. That takes about two seconds for a million rows.", path)
+            manifest = Manifest(path, "")
+            manifest.shard_starts()
+            store_index(path, manifest._index)
+
+
 def read_label(path: str | Path, *columns: str) -> Iterator[tuple[str, ...]]:
     """Each row's ID and the labels that are named, in one quick pass over a manifest."""
     with open_manifest(Path(path)) as file:
         for row in csv.DictReader(file):
             yield tuple(from_manifest_cell(row.get(column) or "") for column in ("ID", *columns))
-
-
-def _find_row_ends(path: Path) -> np.ndarray:
-    """The offset after each line end that is not inside quotes."""
-    ends, offset, quotes_before = [], 0, 0
-    with open(path, "rb") as file:
-        while block := file.read(2**22):
-            content = np.frombuffer(block, np.uint8)
-            line_ends, quotes = np.flatnonzero(content == ord("\n")), np.flatnonzero(content == ord('"'))
-            outside = (np.searchsorted(quotes, line_ends) + quotes_before) % 2 == 0
-            ends.append(line_ends[outside] + offset + 1)
-            offset, quotes_before = offset + len(block), quotes_before + len(quotes)
-    if offset == 0:
-        raise ValueError("it is empty")
-    found = np.concatenate(ends)
-    return found if offset in found[-1:] else np.append(found, offset)  # an editor may drop the last line end

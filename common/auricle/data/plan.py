@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auricle.data.batching import Epochs, MicroBatch
+from auricle.data.batching import Epochs, MicroBatch, Shards
 
 
 class Cursor(NamedTuple):
@@ -49,9 +49,16 @@ class UnlabelledStream:
     Its place follows from that of the labelled data, so it adds nothing to the data's state.
     """
 
-    def __init__(self, labelled: Epochs, durations: np.ndarray, labelled_share: float, first_step: int) -> None:
+    def __init__(
+        self,
+        labelled: Epochs,
+        durations: np.ndarray,
+        labelled_share: float,
+        first_step: int,
+        shards: Shards | None = None,
+    ) -> None:
         self.labelled, self.first_step = labelled, first_step
-        self.epochs = Epochs(durations, labelled.batching, labelled.seed)
+        self.epochs = Epochs(durations, labelled.batching, labelled.seed, shards)
         own_size, labelled_size = (each.durations.sum() / len(each) for each in (self.epochs, labelled))
         self.per_labelled = (1 / labelled_share - 1) * labelled_size / own_size
 

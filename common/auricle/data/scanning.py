@@ -9,7 +9,7 @@ from auricle.data.annotations import Recordings
 from auricle.data.cleaning import listening
 from auricle.data.cleaning.clean import cleaned
 from auricle.data.clip import Clip
-from auricle.data.file_facts import CACHE_NAME, surveying
+from auricle.data.file_facts import CACHE_NAME, Fact, surveying
 from auricle.data.folders import RUN_FOLDER_MARK
 from auricle.data.listings.folder import read_folder
 from auricle.data.listings.layout import Tiers
@@ -89,11 +89,13 @@ def _listed(options: Options, reader: ListingReader, need_text: bool) -> Iterato
 def _measured(clips: Iterable[Clip], root: str, options: Options, is_labelled: bool) -> Iterator[Clip]:
     measure = partial(_measure, channel=options.channel, verify=options.verify_audio)
     question, cache = f"with repairs {measure.keywords}", _cache(options, CACHE_NAME)
-    clips = iter(clips)
+    clips, trusts_index = iter(clips), options.channel is None and not options.verify_audio
     with surveying(measure, question, cache) as survey, progress_bar("Scanning", None, " files") as bar:
         while chunk := list(itertools.islice(clips, _CHUNK)):
-            paths = list(dict.fromkeys(clip.path for clip in chunk if not clip.reason))
-            measured = {}
+            indexed = [(clip.path, clip.measured) for clip in chunk if clip.measured and trusts_index]
+            measured: dict[str, Fact | AudioError] = {path: _as_fact(*known) for path, known in indexed}
+            bar.update(len(measured))
+            paths = list(dict.fromkeys(clip.path for clip in chunk if not clip.reason and clip.path not in measured))
             for path, result in zip(paths, survey(paths), strict=True):
                 measured[path] = result
                 bar.update()
@@ -104,12 +106,15 @@ def _measured(clips: Iterable[Clip], root: str, options: Options, is_labelled: b
 def _measure(path: str, channel: int | None, verify: bool) -> tuple[int, int] | AudioError:
     try:
         path.encode()
-        rate, length, repairs = inspect_audio(path, channel, verify)
-        return repairs * _ABOVE_ANY_RATE + rate, length
+        return _as_fact(*inspect_audio(path, channel, verify))
     except UnicodeEncodeError:
         return AudioError("bad name", "the path is not valid UTF-8; rename it")
     except AudioError as error:
         return error
+
+
+def _as_fact(rate: int, length: int, repairs: int) -> Fact:
+    return repairs * _ABOVE_ANY_RATE + rate, length
 
 
 def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError, is_labelled: bool) -> Clip:

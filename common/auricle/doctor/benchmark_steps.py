@@ -60,7 +60,7 @@ def make_step(name: str, work: Workload, folder: str, device: torch.device) -> S
 def _auricle(brain: StepBrain, batch: PaddedBatch) -> Step:
     brain.modules.train()
     optimizer = make_optimizer(brain.opt_class, brain.modules)
-    gradients = Gradients(brain.modules, optimizer, brain.ranks, scale_loss=brain.precision == "fp16")
+    gradients = Gradients(brain.harness.parallel, optimizer, scale_loss=brain.precision == "fp16")
 
     def step() -> object:
         brain.on_step_start(1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from auricle.doctor import families, machine, ranks, recipes, speed
+from auricle.doctor import families, machine, ranks, recipes, shards, speed
 from auricle.doctor.cases import CASES
 from auricle.doctor.check import Check
 from auricle.errors import InputError
@@ -13,6 +13,8 @@ CHECKS: dict[str, Check] = {
     "machine": Check(machine.describe, 45),
     "ranks": Check(ranks.meet_and_reduce, 120, on_all_ranks=True),
     "distributed": Check(ranks.train_together, 90, on_all_ranks=True),
+    "fsdp": Check(ranks.train_sharded, 120, on_all_ranks=True),
+    "shards": Check(shards.pack_and_train, 90),
     **{name: Check(partial(recipes.train_and_resume, name), 120) for name in CASES},
     "encoders": Check(families.against_transformers, 60),
     "speed": Check(speed.against_peers, 180),

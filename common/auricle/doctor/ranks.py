@@ -11,8 +11,9 @@ from pathlib import Path
 
 import torch
 
+from auricle.doctor.cases import Overrides
 from auricle.doctor.check import Finding, Visit, verdict
-from auricle.doctor.short_runs import ShortRuns, compare
+from auricle.doctor.short_runs import ShortRuns, Stop, StopHalfway, compare
 from auricle.training.parallel.ranks import Ranks
 
 TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
@@ -47,10 +48,22 @@ def meet_and_reduce(visit: Visit) -> Iterator[Finding]:
 
 
 def train_together(visit: Visit) -> Iterator[Finding]:
-    """Pre-training on all ranks, in a folder that they share, against the main rank alone on its CPU."""
+    """Pre-training on all ranks, against the main rank alone on its CPU."""
     if rank_and_count()[1] == 1:
         yield _ALONE
         return
+    yield from _against_one_rank(visit, [Stop], {})
+
+
+def train_sharded(visit: Visit) -> Iterator[Finding]:
+    """The same with FSDP2, through a stop and a sharded checkpoint. One rank alone still tries its kernels and NCCL."""
+    if "RANK" not in os.environ:
+        os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    yield from _against_one_rank(visit, [StopHalfway, None], {"parallel": "fsdp"})
+
+
+def _against_one_rank(visit: Visit, stops: list[type[Stop] | None], options: Overrides) -> Iterator[Finding]:
+    """A start for each of `stops`, in a folder that all ranks share."""
     ranks = _meet(visit)
     folder = ranks.on_main(lambda: Path(tempfile.mkdtemp(prefix="auricle-doctor-", dir=visit.shared)))
     try:
@@ -61,8 +74,12 @@ def train_together(visit: Visit) -> Iterator[Finding]:
         runs = ranks.on_main(lambda: ShortRuns("wav2vec", together))
         # Each rank gets a micro-batch, and one of them two.
         runs.options["fixed_accumulation"] = ranks.count + 1
-        ranks.close()
-        curve = runs.comparable(folder / "run", precision="fp32", timeout_minutes=_PATIENCE_MINUTES)
+        runs.options["optimizer"] = "!name:torch.optim.AdamW"  # tiny.yaml's Muon cannot be sharded
+        for stop in stops:
+            ranks.close()
+            curve = runs.comparable(
+                folder / "run", stop, precision="fp32", timeout_minutes=_PATIENCE_MINUTES, **options
+            )
         if ranks.is_main:
             _leave_torchrun(ranks)
             yield compare("wav2vec", curve, runs.reference(), "one rank on the CPU", "fp32")

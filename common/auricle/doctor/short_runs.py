@@ -60,10 +60,10 @@ class ShortRuns:
             api.train(self.recipe, "hparams/tiny.yaml", output_folder=folder, **chosen)
         return _read_curve(folder)
 
-    def comparable(self, folder: Path | None = None, **options: object) -> Curve:
+    def comparable(self, folder: Path | None = None, stop: type[Stop] | None = Stop, **options: object) -> Curve:
         """With randomness that does not depend on the device."""
         with DrawsOnCpu():
-            return self.train(folder or self.new_folder(), Stop, {**self.no_dropout, **options})
+            return self.train(folder or self.new_folder(), stop, {**self.no_dropout, **options})
 
     def reference(self) -> Curve:
         return self.comparable(device="cpu", precision="fp32", num_workers=0)

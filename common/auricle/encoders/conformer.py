@@ -9,7 +9,7 @@ from auricle.encoders.plain import subsampling
 from auricle.encoders.spectra import HOP, USUAL_BANDS, WINDOW, kaldi_filter_bank, normalised_spectra, stacked
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
-from auricle.nn.functional import dropout
+from auricle.nn.functional import dropout, in_layer
 
 
 class Conformer(SpeechEncoder):
@@ -70,7 +70,7 @@ class Conformer(SpeechEncoder):
         positions = conformer_fast.positions(encoder, hidden)
         layer_drop = self.model.config.layerdrop if encoder.training and self.drops_layers() else 0.0
         for block in surviving(list(encoder.layers)[:layer], layer_drop):
-            hidden = self.run(self._layer, block, hidden, valid, positions)
+            hidden = in_layer(block, self.run, self._layer, block, hidden, valid, positions)
         return hidden
 
     def compile_with(self, compiled: Compile) -> None:

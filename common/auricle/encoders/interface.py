@@ -215,6 +215,15 @@ class SpeechEncoder(ABC):
     def compile_with(self, compiled: Compile) -> None:  # noqa: B027 (a family need not have compiled parts)
         """Pass the parts that are worth compiling through `compiled`."""
 
+    def layers_to_shard(self) -> list[torch.nn.Module]:
+        """The Transformer's, for `parallel: fsdp`."""
+        if self.untested:
+            raise InputError(
+                f"parallel=fsdp needs the fast path, which is not tested with {', '.join(self.untested)}. "
+                "Use --parallel=ddp."
+            )
+        return list(self.body.encoder.layers)
+
     def valid_frames(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """[clips, frames], False on padding."""
         return torch.arange(frames.shape[1], device=frames.device) < self.count_frames(lengths)[:, None]

@@ -1,7 +1,7 @@
 """transformers' own forward pass, for models that no fast path is tested to match."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,7 @@ from torch import Tensor
 from auricle.encoders.blocks import Masks, masked
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
+from auricle.nn.functional import overriding
 
 Pass = Callable[[Tensor, int | None, Masks | None], Tensor]
 
@@ -40,11 +41,11 @@ def forward(body: Pretrained, inputs: Tensor, layer: int | None, masks: Masks | 
         return (masked(hidden, masks and _fitted(masks, hidden, reduction), body), *others)
 
     with ExitStack() as undo:
-        undo.enter_context(_changed(body.config, apply_spec_augment=False))
+        undo.enter_context(overriding(body.config, apply_spec_augment=False))
         if is_inner or not drops_layers:
-            undo.enter_context(_changed(body.config, layerdrop=0.0))
+            undo.enter_context(overriding(body.config, layerdrop=0.0))
         if getattr(body, "adapter", None) is not None:
-            undo.enter_context(_changed(body.adapter, layerdrop=0.0))  # or the number of frames would be random
+            undo.enter_context(overriding(body.adapter, layerdrop=0.0))  # or the number of frames would be random
         for module in body.modules():
             if isinstance(module, torch.nn.BatchNorm1d):
                 module.eval()  # one clip is too little for new statistics
@@ -66,15 +67,3 @@ def _fitted(masks: Masks, hidden: Tensor, reduction: int) -> Masks:
     return Masks(
         F.pad(frames, (0, length - frames.shape[1])), F.pad(masks.channels, (0, width - masks.channels.shape[1]))
     )
-
-
-@contextmanager
-def _changed(owner: object, **values: object) -> Iterator[None]:
-    before = {name: vars(owner)[name] for name in values if name in vars(owner)}
-    vars(owner).update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del vars(owner)[name]
-        vars(owner).update(before)

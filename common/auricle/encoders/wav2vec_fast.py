@@ -14,7 +14,7 @@ from auricle.encoders.interface import Count
 from auricle.encoders.switches import Switches, free, untested_switches
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
-from auricle.nn.functional import convolve, dropout, recomputed, take_frames, weight_normed_convolution
+from auricle.nn.functional import convolve, dropout, in_layer, recomputed, take_frames, weight_normed_convolution
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class FastEncoder:
         hidden = self._run(self._positions, encoder, hidden, valid, pre_norm)
         for block in blocks:
             wanted = only if block is blocks[-1] else None
-            hidden = self._run(self._layer, block, hidden, valid, wanted, pre_norm, distances)
+            hidden = in_layer(block, self._run, self._layer, block, hidden, valid, wanted, pre_norm, distances)
         if only is not None and not blocks:
             hidden = take_frames(hidden, only)
         is_output = layer is None or layer == len(encoder.layers)

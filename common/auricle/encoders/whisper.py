@@ -12,7 +12,7 @@ from auricle.encoders.interface import Compile, Count, Entries, Masks, SpeechEnc
 from auricle.encoders.switches import free
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
-from auricle.nn.functional import convolve, dropout
+from auricle.nn.functional import convolve, dropout, in_layer
 from auricle.nn.mel import MelSpectrogram
 
 _USUAL_HOP = 160
@@ -103,7 +103,7 @@ class Whisper(SpeechEncoder):
         hidden = dropout(hidden, encoder.dropout if encoder.training else 0.0)
         layer_drop = encoder.layerdrop if encoder.training and self.drops_layers() else 0.0
         for block in surviving(list(encoder.layers)[:layer], layer_drop):
-            hidden = self.run(self._layer, block, hidden, None if real is None else real[:, ::2])
+            hidden = in_layer(block, self.run, self._layer, block, hidden, None if real is None else real[:, ::2])
         return encoder.layer_norm(hidden) if layer in (None, self.depth) else hidden
 
     def own_forward(self, waves: Tensor, layer: int | None, masks: Masks | None) -> Tensor:

@@ -1,6 +1,6 @@
 """Layers and operations that more than one recipe uses."""
 
-from auricle.nn.functional import dropout, highest, recomputed, scale_gradient, take_frames, to_device
+from auricle.nn.functional import dropout, highest, in_layer, recomputed, scale_gradient, take_frames, to_device
 from auricle.nn.masking import SpanMask
 from auricle.nn.mel import MelSpectrogram
 
@@ -9,6 +9,7 @@ __all__ = [
     "SpanMask",
     "dropout",
     "highest",
+    "in_layer",
     "recomputed",
     "scale_gradient",
     "take_frames",

@@ -1,7 +1,9 @@
 """Operations on time-major tensors, [clips, frames, channels], in the fastest form for their device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from auricle.nn import cpu
+
+VISIT = "visit_with_weights"  # what a sharded layer has during a pass
 
 
 class Distances(NamedTuple):
@@ -131,3 +135,21 @@ def recomputed(enabled: bool, block: Callable[..., Tensor], *arguments: object, 
     if enabled and torch.is_grad_enabled():
         return checkpoint(partial(block, **keywords), *arguments, use_reentrant=False)
     return block(*arguments, **keywords)
+
+
+def in_layer(layer: torch.nn.Module, work: Callable[..., Tensor], *arguments: object) -> Tensor:
+    """Call `work`, which uses the layer's weights. Where the ranks share them, they are fetched for that long."""
+    return vars(layer).get(VISIT, call)(work, *arguments)
+
+
+@contextmanager
+def overriding(owner: object, **values: object) -> Iterator[None]:
+    """The object has these attributes for the length of the block."""
+    before = {name: vars(owner)[name] for name in values if name in vars(owner)}
+    vars(owner).update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del vars(owner)[name]
+        vars(owner).update(before)

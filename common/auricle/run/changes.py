@@ -14,8 +14,8 @@ FREE_KEYS = frozenset(
     "checkpoint_every checkpoint_minutes keep_checkpoints milestone_every checkpoint best_metric best_is tensorboard "
     "wandb_project wandb_entity wandb_name extra_loggers max_nonfinite_updates max_failed_share guards ranks this_run "
     "checkpointer profile_steps check_micro_batches watch_export watch_test watch_poll_seconds watch_timeout_minutes "
-    "check_cleaning_minutes audio_cache_gb "
-    "device precision num_threads".split()  # these three are compared once `auto` is resolved
+    "check_cleaning_minutes audio_cache_gb save_in_background "
+    "device precision num_threads parallel".split()  # these four are compared once `auto` is resolved
 )
 _ARITHMETIC = "The schedule and the data order stay as they were, but bit identity with an unbroken run ends."
 

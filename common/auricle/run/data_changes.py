@@ -3,12 +3,14 @@
 import csv
 import os
 from collections.abc import Collection
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from auricle.data.clip import SPLITS, UNLABELLED
 from auricle.data.manifest import manifest_rows, open_manifest
+from auricle.data.manifest_index import WORTH_KEEPING_BYTES
 from auricle.data.manifest_writing import REPAIRED
 from auricle.data.sources.decoders import Repair
 from auricle.files.atomic import sha256
@@ -24,7 +26,19 @@ class DataChanges(NamedTuple):
 
 
 def manifest_digests(folder: Path) -> dict[str, str]:
-    return {name: sha256(folder / name) for name in (*MANIFESTS, RECORDINGS) if (folder / name).exists()}
+    paths = [folder / name for name in (*MANIFESTS, RECORDINGS) if (folder / name).exists()]
+    return {path.name: _digest(path) if path.stat().st_size > WORTH_KEEPING_BYTES else sha256(path) for path in paths}
+
+
+def _digest(large: Path) -> str:
+    """A start asks several times, and a manifest may have gigabytes."""
+    status = large.stat()
+    return _digest_of_version(large, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _digest_of_version(path: Path, version: tuple[int, ...]) -> str:
+    return sha256(path)
 
 
 def compare_data(stored: Path, fresh: Path, tables_changed: bool) -> DataChanges:
@@ -37,7 +51,9 @@ def compare_data(stored: Path, fresh: Path, tables_changed: bool) -> DataChanges
     altered = {name for name in now.keys() & before.keys() if now[name] != before[name]}
 
     changes = [listed(f"clips are {verb}", names) for verb, names in (("new", added), ("changed", altered)) if names]
-    replaced = replaced_recordings(stored, fresh) - damaged if (stored / RECORDINGS).exists() else set()
+    replaced = (
+        replaced_recordings(stored, fresh) - damaged - _cut_shards(fresh) if (stored / RECORDINGS).exists() else set()
+    )
     if replaced:
         changes.append(listed("recordings were replaced", {wav.removeprefix("$data_root/") for wav in replaced}))
     if lost and (changes or tables_changed):
@@ -63,6 +79,12 @@ def _cut_off(folder: Path) -> set[str]:
         return set()
     with open_manifest(folder / REPAIRED) as file:
         return {row[0] for row in csv.reader(file) if row[1:] == Repair.CUT_OFF.notes}
+
+
+def _cut_shards(folder: Path) -> set[str]:
+    """What is left of them is as it was."""
+    with open_manifest(folder / "rejected.csv") as file:
+        return {row[0] for row in csv.reader(file) if row[0].lower().endswith(".tar") and row[1].startswith("cut off")}
 
 
 def _sides(folder: Path) -> dict[str, str]:

@@ -12,6 +12,7 @@ from auricle.data.file_facts import sample_content, surveying
 from auricle.data.folders import walk
 from auricle.data.listings.reader import ListingReader
 from auricle.data.manifest import manifest_rows, real_path
+from auricle.data.sources.members import file_of
 from auricle.errors import AudioError
 from auricle.files.atomic import sha256
 from auricle.progress import progress_bar
@@ -69,5 +70,5 @@ def replaced_recordings(stored: Path, fresh: Path) -> set[str]:
 
 
 def _recordings(manifests: Path) -> Iterator[str]:
-    """A recording's rows mostly lie together. Repeats beyond that do no harm."""
-    return (wav for wav, _ in itertools.groupby(row[2] for _, row in manifest_rows(manifests) if row[2:]))
+    """The files, which may be shards. The rows of one mostly lie together, and repeats beyond that do no harm."""
+    return (wav for wav, _ in itertools.groupby(file_of(row[2]) for _, row in manifest_rows(manifests) if row[2:]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from auricle.data.clip import SPLITS, UNLABELLED, Clip
 from auricle.data.file_facts import CACHE_NAME
-from auricle.data.manifest import Manifest, data_root, given_tables
+from auricle.data.manifest import Manifest, data_root, given_tables, index_large_manifests
 from auricle.data.manifest_writing import REPAIRED, Counts, describe_data, write_manifests
 from auricle.errors import InputError
 from auricle.files.atomic import read_json, remove_folder, scratch_folder, staged_folder, write_json
@@ -104,6 +104,7 @@ class Preparation:
             raise InputError(self._why_empty(summary))
         if restart is None and (why := self._why_unusable(summary)):
             raise InputError(why)
+        index_large_manifests(self.folder)
         return summary
 
     def _notice_edits(self, restart: Restart | None) -> None:

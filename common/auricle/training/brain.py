@@ -32,6 +32,8 @@ from auricle.training.evaluation import collect, evaluate
 from auricle.training.loop import TrainingLoop
 from auricle.training.method import Harness, Metrics, Phase
 from auricle.training.optim.averaging import WeightAverage
+from auricle.training.parallel.choice import Stacks, choose_parallel, will_shard
+from auricle.training.parallel.strategy import Parallel
 from auricle.training.parts import Parts
 from auricle.training.statistics import Loss
 
@@ -72,22 +74,38 @@ class StepBrain(speechbrain.Brain):
         namespace = Namespace(hparams)
         options, parts = Options(vars(namespace)), Parts(vars(namespace))
         run_options = {"device": str(parts.ranks.device)}
-        super().__init__(parts.modules, parts.optimizer, None, run_options, parts.checkpointer)
+        stays_on_host = will_shard(options, parts.ranks)  # the whole model may not fit the device
+        super().__init__({} if stays_on_host else parts.modules, parts.optimizer, None, run_options, parts.checkpointer)
+        self.modules.update(parts.modules if stays_on_host else {})
         self.hparams, self.ranks, self.stop = namespace, parts.ranks, stop or StopRequest()
         self.precision = devices.choose_precision(options.precision, self.ranks.device)
         self.num_workers = devices.choose_workers(options.num_workers, self.ranks.device, self.ranks.count_on_node)
         self.checkpointer.add_recoverables(dict(self.modules))
         self.logger = Logger()
         results = vars(namespace).get("results_folder") or options.output_folder  # a Brain built by hand has none
-        self.harness = Harness(options, parts, Outputs(results, keep_aside=True))
+        self.harness = Harness(options, parts, Outputs(results, keep_aside=True), Parallel(self.modules, self.ranks))
         self.setup()
+        self.harness.parallel = choose_parallel(
+            options, self.modules, self.ranks, self.precision, self.layers_to_shard, parts.optimizer
+        )
         self.average: WeightAverage | None = None
         if options.ema_decay:  # after `setup`, which may freeze weights
             self.average = WeightAverage(self.modules, options.ema_decay, options.ema_warm_up)
             self.checkpointer.add_recoverable("average", self.average, optional_load=True)
 
     def setup(self) -> None:
-        """Called once, with the modules on their device and before any checkpoint is loaded."""
+        """Called once, with the modules on their device and before any checkpoint is loaded.
+
+        With `parallel: fsdp` they are still whole, and on the host.
+        """
+
+    def layers_to_shard(self) -> Stacks:
+        """For `parallel: fsdp`: the model's stacks of layers, each in the order in which it runs.
+
+        A layer's weights can then be used only by calling it, or through `auricle.nn.in_layer`. Those of the whole
+        model can be used only in the two `compute_` methods, `collect_records`, `export` and `with_whole_model`.
+        """
+        return []
 
     def before_reading(self, datasets: dict[str, Dataset]) -> None:
         """Called once, before any example is read. An export reads none."""
@@ -186,6 +204,11 @@ class StepBrain(speechbrain.Brain):
         self.modules.eval()
         with self.averaged():
             return collect(self, dataset, in_precision, name)
+
+    def with_whole_model(self, work: Callable[[], T]) -> T:
+        """Run `work` on the main rank, with the weights that evaluation has. Every rank must call it."""
+        with self.averaged(), self.harness.parallel.whole_on_main(self.ranks.device):
+            return self.ranks.on_main(work)
 
     def averaged(self) -> AbstractContextManager[None]:
         """The block in which evaluation and export run: with `ema_decay`, the modules have the averaged weights."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -15,14 +16,14 @@ from auricle.seeds import seed_globals
 from auricle.training.feed import Feed
 from auricle.training.method import Method, Metrics
 from auricle.training.parts import Parts
-from auricle.training.statistics import Totals
+from auricle.training.statistics import Loss, Totals
 
 T = TypeVar("T")
 
 
 def held_out_batches(parts: Parts, dataset: Dataset) -> Epochs:
     """In a fixed random order, so that the first max_eval_batches are a fair sample."""
-    return Epochs(dataset.manifest.durations, replace(parts.micro_batching(), sorting="random"), 0)
+    return dataset.epochs(replace(parts.micro_batching(), sorting="random"), 0)
 
 
 def evaluate(brain: Method, dataset: Dataset, stage: Stage) -> Metrics:
@@ -52,7 +53,7 @@ def collect(
     epochs, ranks = held_out_batches(brain.harness.parts, dataset), brain.ranks
     count = min(len(epochs), most_batches or len(epochs))
     update = Update(0, [epochs.micro_batch(0, position) for position in range(count)], Cursor(), trains=False)
-    feed, records = Feed(dataset, brain, seed=0), {}
+    feed, parallel, records = Feed(dataset, brain, seed=0), brain.harness.parallel, {}
     with (
         feed.prefetching(iter([update]), brain.num_workers),
         progress_bar(name, -(-count // ranks.count), "batch", ranks.is_main, transient=True) as bar,
@@ -60,7 +61,23 @@ def collect(
         for index, loaded, _ in feed.rounds(update):
             if index is not None and loaded.batch is not None:
                 seed_globals("evaluation", index)
-                records[index] = list(work(loaded.batch))
+                records[index] = parallel.infer(partial(_listed, work, loaded.batch))
+            else:
+                parallel.infer(list)  # other ranks may need this one's share of the weights
             bar.update()
     records = {index: each for part in ranks.gather(records) for index, each in part.items()}
     return [record for index in sorted(records) for record in records[index]]
+
+
+def _listed(work: Callable[[Batch], Iterable[T]], batch: Batch) -> list[T]:
+    return list(work(batch))
+
+
+def score_alike(brain: Method, batch: Batch) -> Loss | None:
+    """The validation loss of a micro-batch that every rank has, or with None has failed to read."""
+
+    def score() -> Loss | None:
+        return None if batch is None else brain.compute_loss(batch.to(brain.ranks.device), Stage.VALID)
+
+    with torch.no_grad():
+        return brain.harness.parallel.infer(score)

@@ -13,7 +13,6 @@ import torch
 from speechbrain import Stage
 
 from auricle import devices
-from auricle.data.batching import Epochs
 from auricle.data.loader import Dataset
 from auricle.data.plan import Update, busiest_load, plan_updates
 from auricle.data.sources.cache import AudioCache
@@ -21,6 +20,7 @@ from auricle.errors import GuardError, InputError, Interrupted
 from auricle.progress import progress_bar
 from auricle.run.folder import RunFolder
 from auricle.seeds import seed_globals
+from auricle.training.checkpoint.saver import Saver
 from auricle.training.checkpoint.warm_start import warm_start
 from auricle.training.feed import Feed
 from auricle.training.guards import LostData, ModelHarmed
@@ -40,16 +40,15 @@ class TrainingLoop:
     def __init__(self, brain: Method, train_set: Dataset, valid_set: Dataset | None) -> None:
         self.brain, self.valid_set, self.ranks = brain, valid_set, brain.ranks
         self.options, self.parts = options, parts = brain.harness.options, brain.harness.parts
-        self.counter, self.checkpointer = parts.step_counter, parts.checkpointer
-        self.epochs = Epochs(train_set.manifest.durations, parts.micro_batching(), options.seed)
+        self.counter, self.checkpointer, self.parallel = parts.step_counter, parts.checkpointer, brain.harness.parallel
+        self.epochs = train_set.epochs(parts.micro_batching(), options.seed)
         self.unlabelled = train_set.unlabelled_stream(self.epochs)
         self.feed = Feed(replace(train_set, cache=self._audio_cache(train_set)), brain, options.seed)
         self.monitor = Monitor(self.ranks, parts.guards)
         self.profiler = Profiler(options.profile_steps, Path(options.output_folder, "profile"), self.ranks.rank)
         brain.optimizer = make_optimizer(brain.opt_class, brain.modules)
-        self.gradients = Gradients(
-            brain.modules, brain.optimizer, self.ranks, options.max_grad_norm, brain.precision == "fp16"
-        )
+        self.gradients = Gradients(self.parallel, brain.optimizer, options.max_grad_norm, brain.precision == "fp16")
+        self.saver = Saver(self.checkpointer, self.ranks, self.parallel.is_sharded, options.save_in_background)
         self.checkpointer.add_recoverables(
             {"optimizer": brain.optimizer, "counter": self.counter, "monitor": self.monitor}
         )
@@ -69,14 +68,19 @@ class TrainingLoop:
         try:
             self._validate_and_save()  # a stop may have come between an update and its validation
             self._train()
+            self.saver.wait()
         except ModelHarmed as error:
+            self.saver.wait()
             healthy = self.ranks.on_main(self.checkpointer.fall_back_to_healthy)
             kept = f"The last healthy checkpoint is {healthy.path}." if healthy else "No healthy checkpoint was saved."
             raise GuardError(f"{error} {kept}") from None
         except (Interrupted, LostData):
             self.gradients.abandon()
             self._save(observe=False)
+            self.saver.wait()
             raise
+        finally:
+            self.saver.wait_alone()
 
     def _audio_cache(self, train_set: Dataset) -> AudioCache | None:
         """Each process that reads has its own, and they share the node's allowance."""
@@ -115,7 +119,7 @@ class TrainingLoop:
             check_best_metric(self.brain, self.valid_set, self.monitor.valid)
         self.ranks.meet()
         if not self.counter.finished:
-            self.gradients.connect()
+            self.parallel.connect()
 
     def check_chosen_checkpoint(self) -> None:
         """The one that is to be tested and exported must come to exist, and then stay."""
@@ -247,12 +251,15 @@ class TrainingLoop:
         validates = self.counter.finished or self.brain.validates_at(step)
         if validates and self.valid_set is not None and self.monitor.validated_step != step:
             saves |= self._validate(self.valid_set)
-        if options.checkpoint_minutes:
-            is_old = time.monotonic() - self._saved_at >= 60 * options.checkpoint_minutes
-            saves |= self.ranks.any(is_old, in_update=not validates)[0]
-        if saves:
+        minutes = options.checkpoint_minutes or math.inf
+        is_old = time.monotonic() - self._saved_at >= 60 * minutes
+        is_due, is_writing = self.ranks.any(is_old, not self.saver.has_ended, in_update=not validates)
+        if not is_writing:
+            self.saver.wait()  # to hear of a failure now, and not at the next save
+            self.brain.stop.seconds_to_save = 3 * self.saver.seconds  # one under way, the last one, and a margin
+        if saves or is_due:
             self._save()
-        if saves or validates:
+        if saves or is_due or validates:
             self.brain.refresh_report()
             self.ranks.meet()
 
@@ -267,20 +274,20 @@ class TrainingLoop:
         self.brain.logger.log(step, "valid", valid)
         if self.checkpointer.best_metric not in valid:
             self._save()  # the error that follows must not cost the steps so far
+        self.saver.wait()  # the best so far may be on its way to the disk
         return self.ranks.on_main(lambda: self.checkpointer.would_be_best(valid)) and monitor.is_healthy(valid)
 
     def _save(self, observe: bool = True) -> None:
-        step, monitor, started = self.counter.step, self.monitor, time.monotonic()
+        step, monitor = self.counter.step, self.monitor
         self.brain.step = step
         if self._saved == (step, monitor.validated_step):
             return
         monitor.collect(step, observe)
         valid = monitor.valid if monitor.validated_step == step else None
         self.brain.logger.sync()  # a checkpoint must not be ahead of the metrics on disk
-        self.ranks.on_main(
-            lambda: self.checkpointer.save(step, monitor.healthy and monitor.is_healthy(valid or {}), valid)
-        )
-        if self._saved is None:
-            self.ranks.on_main(lambda: RunFolder(self.options.output_folder).update_record(saved=True))
+        self.saver.save(step, monitor.healthy and monitor.is_healthy(valid or {}), valid, self._note_first_save)
         self._saved, self._saved_at = (step, monitor.validated_step), time.monotonic()
-        self.brain.stop.seconds_to_save = 2 * (self._saved_at - started)
+
+    def _note_first_save(self) -> None:
+        if not (run := RunFolder(self.options.output_folder)).record().get("saved"):
+            run.update_record(saved=True)

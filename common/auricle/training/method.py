@@ -16,6 +16,7 @@ from auricle.reporting.loggers.base import Logger
 from auricle.run.signals import StopRequest
 from auricle.training.optim.averaging import WeightAverage
 from auricle.training.parallel.ranks import Ranks
+from auricle.training.parallel.strategy import Parallel
 from auricle.training.parts import Parts
 from auricle.training.statistics import Loss
 
@@ -38,6 +39,7 @@ class Harness:
     options: Options
     parts: Parts
     outputs: Outputs
+    parallel: Parallel
     phase: Phase = Phase.SCORE
     when_ready: Callable[[], None] = lambda: None  # called once a start is known to be sound, before any update
     keeps_rejections: bool = False  # whether this job owns the manifests

@@ -13,6 +13,7 @@ from auricle.options import PretrainingOptions
 from auricle.reporting.verdict import Lines, Verdict, judge_probe
 from auricle.training.brain import StepBrain
 from auricle.training.method import Metrics
+from auricle.training.parallel.choice import Stacks
 from auricle.training.probe import NoLabels, Probe
 
 log = logging.getLogger(__name__)
@@ -39,19 +40,20 @@ class PretrainingBrain(StepBrain):
         if self._has_probe and valid_set is None:
             raise InputError("The probe reports with validation, and nothing is held out. Give --valid_csv.")
         if self._has_probe:  # no checkpoint is loaded yet, so a restart finds the same
-            self._cer_at_start = self.ranks.on_main(self._measure)
+            self._cer_at_start = self.with_whole_model(self._measure)
+
+    def layers_to_shard(self) -> Stacks:
+        return [self.encoder.layers_to_shard()]
 
     def validates_at(self, step: int) -> bool:
         return super().validates_at(step) or self._probes_at(step)
 
+    def evaluate(self, dataset: Dataset, stage: Stage = Stage.TEST) -> Metrics:
+        self._probed = self._probe_now() if stage == Stage.VALID and self._probes_at(self.step) else {}
+        return super().evaluate(dataset, stage)
+
     def summarise(self, stage: Stage, metrics: Metrics, records: list[Any]) -> Metrics:
-        if stage != Stage.VALID or not self._probes_at(self.step):
-            return metrics
-        if self._cer_at_start is None:
-            return metrics | {"probe_cer": self._measure()}
-        is_as_built = self.step == 0 and not self.harness.options.warm_start
-        now = self._cer_at_start if is_as_built else self._measure()
-        return metrics | {"probe_cer": now, "probe_cer_at_start": self._cer_at_start}
+        return metrics | self._probed
 
     def judge(self, usual: Verdict, valid: Lines) -> Verdict:
         start = "the model it started from" if self.harness.options.init_from else "the same model untrained"
@@ -91,6 +93,13 @@ class PretrainingBrain(StepBrain):
         options = self.harness.options
         every = self._probe_options.probe_every or options.valid_every or options.max_steps or 1
         return self._has_probe and (step % every == 0 or step >= options.max_steps)
+
+    def _probe_now(self) -> Metrics:
+        if self._cer_at_start is None:
+            return {"probe_cer": self.with_whole_model(self._measure)}
+        is_as_built = self.step == 0 and not self.harness.options.warm_start
+        now = self._cer_at_start if is_as_built else self.with_whole_model(self._measure)
+        return {"probe_cer": now, "probe_cer_at_start": self._cer_at_start}
 
     def _measure(self) -> float:
         self.modules.eval()

@@ -15,8 +15,8 @@ from auricle.data.loader import Dataset, Task
 from auricle.data.plan import Cursor, plan_updates
 from auricle.errors import InputError
 from auricle.progress import progress_bar
-from auricle.training.checkpoint.checkpointer import tensors_in
-from auricle.training.evaluation import held_out_batches
+from auricle.training.checkpoint.states import tensors_in
+from auricle.training.evaluation import held_out_batches, score_alike
 from auricle.training.loop import TrainingLoop
 from auricle.training.method import Method, Phase
 from auricle.training.trial import check_best_metric, try_largest_micro_batch
@@ -124,14 +124,12 @@ def _time_and_validate(loop: TrainingLoop, held_out: Dataset) -> float:
         metrics = brain.evaluate(held_out, Stage.VALID)
     check_best_metric(brain, held_out, metrics)
     first = held_out_batches(loop.parts, held_out).micro_batch(0, 0)
-    if (batch := held_out[Task(first, (), training=False)].batch) is None:
-        return 0.0
-    return _timed(brain, partial(brain.compute_loss, batch.to(brain.ranks.device), Stage.VALID))[1]
+    return _timed(brain, partial(score_alike, brain, held_out[Task(first, (), training=False)].batch))[1]
 
 
 def _checkpoint_bytes(loop: TrainingLoop) -> int:
     parts = [part for part in loop.checkpointer.recoverables.values() if hasattr(part, "state_dict")]
-    size = sum(tensor.nbytes for part in parts for tensor in tensors_in(part.state_dict()))
+    size = sum(tensor.nbytes for part in parts for _, tensor in tensors_in(part.state_dict()))
     if not loop.brain.optimizer.state:  # the update was skipped, so Adam's moments are still to come
         size += 2 * sum(each.nbytes for each in loop.brain.modules.parameters() if each.requires_grad)
     return size

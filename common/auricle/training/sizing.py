@@ -38,7 +38,8 @@ def largest_that_fits(brain: Method, dataset: Dataset, at_most: float = math.inf
     device, batching = brain.ranks.device, brain.harness.parts.batching
     at_most = min(at_most, WORTHWHILE_SECONDS[device.type])
     usable = _USABLE_MEMORY * devices.memory_of(device, brain.ranks.count_on_node)
-    gradients = Gradients(brain.modules, torch.optim.SGD(brain.modules.parameters()), brain.ranks)
+    parallel = brain.harness.parallel
+    gradients = Gradients(parallel, torch.optim.SGD(brain.modules.parameters()))
     fitting, peak_before, seconds = 0.0, 0, min(_FIRST_TRY, at_most)
     devices.forget_peak_memory(device)
     while seconds > fitting:
@@ -46,10 +47,12 @@ def largest_that_fits(brain: Method, dataset: Dataset, at_most: float = math.inf
         try:
             try_largest_micro_batch(brain, epochs, dataset, gradients)
         except RuntimeError as error:
-            if not (fitting and devices.is_out_of_memory(error)):
+            if parallel.is_sharded or not (fitting and devices.is_out_of_memory(error)):  # its ranks are out of step
                 raise
             break
         peak = devices.peak_memory(device)
+        if parallel.is_sharded:  # all must try the same sizes
+            peak, usable = max(brain.ranks.gather(peak)), min(brain.ranks.gather(usable))
         if fitting and peak > usable:
             break
         per_second = (peak - peak_before) / (seconds - fitting)

@@ -1,12 +1,14 @@
 """What is tried before the first update, so that a run that would fail does so in its first minute."""
 
+from functools import partial
+
 import torch
 from speechbrain import Stage
 
 from auricle.data.batching import Epochs
-from auricle.data.loader import Dataset, Task
+from auricle.data.loader import Batch, Dataset, Task
 from auricle.errors import InputError
-from auricle.training.evaluation import held_out_batches
+from auricle.training.evaluation import held_out_batches, score_alike
 from auricle.training.method import Method, Metrics, Phase
 from auricle.training.parallel.gradients import Gradients
 
@@ -18,19 +20,24 @@ def try_largest_micro_batch(brain: Method, epochs: Epochs, dataset: Dataset, gra
     brain.modules.train()
     gradients.start()
     brain.on_step_start(0)
-    # Earlier micro-batches' gradients, Adam's moments and DDP's buckets.
-    copies = 1 + 2 * (not gradients.optimizer.state) + (brain.ranks.count > 1)
+    # Earlier micro-batches' gradients, Adam's moments and DDP's buckets. On a CPU, a save under way too.
+    parallel = gradients.parallel
+    copies = 1 + 2 * (not gradients.optimizer.state) + (brain.ranks.count > 1 and not parallel.is_sharded)
+    copies += 3 * (brain.harness.options.save_in_background and brain.ranks.device.type == "cpu")
     trainable = [parameter for parameter in brain.modules.parameters() if parameter.requires_grad]
     unlabelled = dataset.unlabelled_stream(epochs)
     try:
         _memory_to_come = [torch.empty_like(parameter) for parameter in copies * trainable]
         for micro_batch in epochs.largest() + (unlabelled.largest() if unlabelled else []):
             batch = dataset[Task(micro_batch, ("trial",), training=True)].batch
-            if batch is not None:
-                brain.compute_loss(batch.to(brain.ranks.device), Stage.TRAIN).total.backward()
+            parallel.backward(partial(_loss_of, brain, batch), lambda total: total, last=True)
     finally:
         brain.step = step
         gradients.abandon()
+
+
+def _loss_of(brain: Method, batch: Batch) -> torch.Tensor | None:
+    return None if batch is None else brain.compute_loss(batch.to(brain.ranks.device), Stage.TRAIN).total
 
 
 def check_best_metric(brain: Method, valid_set: Dataset, last: Metrics | None) -> None:
@@ -51,11 +58,11 @@ def check_best_metric(brain: Method, valid_set: Dataset, last: Metrics | None) -
         raise InputError(f"best_metric must be one of {', '.join(found)}, not '{wanted}'.")
 
 
-@torch.no_grad()
 def _statistics_of_one_batch(brain: Method, dataset: Dataset) -> list[str]:
     """These need no `summarise`, which may be slow."""
     first = held_out_batches(brain.harness.parts, dataset).micro_batch(0, 0)
     batch = dataset[Task(first, (), training=False)].batch
     brain.modules.eval()
     brain.on_stage_start(Stage.VALID, 1)  # the recipe's objective may count on it
-    return [] if batch is None else list(brain.compute_loss(batch.to(brain.ranks.device), Stage.VALID).stats)
+    loss = score_alike(brain, batch)
+    return list(loss.stats) if loss else []

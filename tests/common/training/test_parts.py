@@ -10,6 +10,7 @@ from auricle.errors import GuardError
 from auricle.reporting.loggers import MetricsFile
 from auricle.training.guards import ReadFailures
 from auricle.training.parallel.gradients import Gradients, make_optimizer
+from auricle.training.parallel.strategy import Parallel
 from drill_processes import read_metrics
 
 
@@ -38,9 +39,8 @@ def test_three_stages_constant_and_the_temperature():
 def linear_problem(**options):
     torch.manual_seed(0)
     model = torch.nn.Linear(3, 1)
-    gradients = Gradients(
-        model, make_optimizer(partial(torch.optim.SGD, weight_decay=0.5), model), Ranks("cpu"), **options
-    )
+    optimizer = make_optimizer(partial(torch.optim.SGD, weight_decay=0.5), model)
+    gradients = Gradients(Parallel(model, Ranks("cpu")), optimizer, **options)
     return model, gradients, torch.randn(7, 3)
 
 
@@ -108,7 +108,7 @@ def test_metrics_are_rewound_to_the_checkpoint(tmp_path):
 
 def test_loss_scaling_survives_an_update_with_no_micro_batch():
     model = torch.nn.Linear(1, 1)
-    gradients = Gradients(model, torch.optim.SGD(model.parameters()), Ranks("cpu"), scale_loss=True)
+    gradients = Gradients(Parallel(model, Ranks("cpu")), torch.optim.SGD(model.parameters()), scale_loss=True)
     applied = []
     for compute in (None, lambda: Loss(model(torch.ones(1)).sum(), 1)):
         gradients.start()

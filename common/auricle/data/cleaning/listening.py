@@ -14,6 +14,7 @@ import numpy as np
 from auricle.data.clip import Clip
 from auricle.data.file_facts import helper_pool
 from auricle.data.sources.audio_file import read_audio
+from auricle.data.sources.members import file_of
 from auricle.errors import AudioError
 from auricle.processes import usable_cores
 from auricle.progress import progress_bar
@@ -96,7 +97,7 @@ def _blocks(clip: Clip) -> list[_Block]:
 def _key(block: _Block, sense: Sense, channel: int | None) -> int:
     version = ""
     with suppress(OSError):  # reading it will say what is wrong
-        status = os.stat(block.path)
+        status = os.stat(file_of(block.path))
         version = f"{status.st_size} {status.st_mtime_ns}"
     return derive_seed(sense.name, str(channel), version, *block)
 

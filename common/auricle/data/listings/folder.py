@@ -13,6 +13,7 @@ from auricle.data.folders import walk
 from auricle.data.listings.kaldi import read_keyed_lines
 from auricle.data.listings.layout import Layout, has_usual_name
 from auricle.data.listings.reader import ListingReader
+from auricle.data.listings.shards import shard_listings
 from auricle.data.sources.audio_file import AUDIO_SUFFIXES, has_audio_suffix
 from auricle.errors import InputError
 from auricle.files.reading import MAX_LINE, read_text
@@ -41,15 +42,17 @@ def read_folder(
     root = reader.data_root
     folders = list(walk(root))
     takes_annotations = need_text or bool(reader.tiers.names)
+    shards = shard_listings(folders)
     listings = [
         path
         for folder, names in folders
-        if use_listings
+        if use_listings and not shards
         for path in _listings(reader, folder, names, takes_annotations)
     ]
     if use_listings and reader.tiers.names and not any(is_annotation_file(path.name) for path in listings):
         log.warning("tier has no effect on %s, which holds no ELAN or Praat file.", root)
-    _count_other_files(folders)
+    if not shards:
+        _count_other_files(folders)
     named_splits = _splits_of_folders(root, [folder for folder, _ in folders])
 
     def split_of(folder: str, *names: str) -> str:
@@ -60,6 +63,14 @@ def read_folder(
         if listing.name == "validated.tsv" or is_annotation_file(listing.name):
             return split_of(str(listing.parent))
         return split_of(str(listing.parent), *re.split(r"[\W_]+", listing.stem))
+
+    if shards:
+        log.info("Reading the clips in shards, from %s on.", shards[0])
+    for shard in shards:
+        split = split_of_listing(shard)
+        for clip in reader.read(shard):
+            clip.split = split
+            yield clip
 
     listed: set[str] = set()
     owners: dict[int, Path] = {}

@@ -35,12 +35,12 @@ def _json_rows(path: Path) -> Iterator[Row]:
             entries = [(f"entry {number}", entry) for number, entry in enumerate(document, 1)]
         else:
             entries = [(f"entry '{key}'", {**_object(path, key, entry), "id": key}) for key, entry in document.items()]
-        yield from (Row(where, _json_cells(_object(path, where, entry))) for where, entry in entries)
+        yield from (Row(where, json_cells(_object(path, where, entry))) for where, entry in entries)
         return
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
             yield Row(
-                f"line {number}", _json_cells(_object(path, f"line {number}", _parse_json(path, number - 1, line)))
+                f"line {number}", json_cells(_object(path, f"line {number}", _parse_json(path, number - 1, line)))
             )
 
 
@@ -68,7 +68,7 @@ def _object(path: Path, where: str, content: Any) -> dict[str, Any]:
     return content
 
 
-def _json_cells(entry: dict[str, Any]) -> dict[str, str]:
+def json_cells(entry: dict[str, Any]) -> dict[str, str]:
     cells = {column_name(key): value for key, value in entry.items()}
     for name in AUDIO_COLUMNS:
         if isinstance(segment := cells.get(name), dict):  # SpeechBrain's {"file", "start", "stop"}

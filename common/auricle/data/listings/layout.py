@@ -25,6 +25,7 @@ class Row(NamedTuple):
     where: str  # in the file, for messages
     cells: dict[str, str]
     fault: Fault | None = None
+    measured: tuple[int, int, int] | None = None  # its recording's rate, length and repairs, where an index has them
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,13 @@ class Layout:
     known: ClassVar[list[type["Layout"]]] = []
     has_named_columns: ClassVar[bool] = False  # so that audio_column and text_column apply
     claims_by_content: ClassVar[bool] = False  # such layouts are asked last, as they open the file
+    is_asked_first: ClassVar[bool] = False
+    takes_any_tar: ClassVar[bool] = False  # so that it gets only those that no other layout describes
 
     path: Path
     chosen_columns: tuple[str, ...] = ()
     tiers: Tiers = field(default_factory=Tiers)
+    chosen_audio: tuple[str, ...] = ()  # audio_column, if it is given
 
     def __init_subclass__(cls) -> None:
         Layout.known.append(cls)
@@ -54,6 +58,11 @@ class Layout:
     @classmethod
     def listings_in(cls, folder: str, names: list[str]) -> list[str]:
         """Which of a folder's files to take for its listings, besides those with the usual names."""
+        return []
+
+    @classmethod
+    def shards_in(cls, folder: str, names: list[str]) -> list[str]:
+        """The same for listings of audio that lies in shards."""
         return []
 
     @classmethod

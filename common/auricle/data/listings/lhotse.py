@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from auricle.data.listings.layout import Layout, Row
+from auricle.data.listings.layout import Fault, Layout, Row
 from auricle.errors import InputError
 from auricle.files.reading import read_lines
 
@@ -27,7 +27,7 @@ class Lhotse(Layout):
         if not path.name.endswith((".jsonl", ".jsonl.gz")):
             return False
         try:
-            _, first = next(_entries(path), (0, {}))
+            _, first = next(json_entries(path), (0, {}))
         except InputError:
             return path.suffix == ".gz"  # so that reading it says what is wrong
         return path.suffix == ".gz" or bool({"supervisions", "recording_id", "sources"} & first.keys())
@@ -41,10 +41,10 @@ class Lhotse(Layout):
 
     def rows(self) -> Iterator[Row]:
         recordings: dict[str, Any] = {}
-        for number, entry in _entries(self.path):
+        for number, entry in json_entries(self.path):
             try:
                 if "recording_id" in entry and not recordings:
-                    recordings = {each["id"]: each for _, each in _entries(self._recordings_file)}
+                    recordings = {each["id"]: each for _, each in json_entries(self._recordings_file)}
                 yield from _rows(f"line {number}", entry, recordings)
             except (KeyError, TypeError, IndexError) as error:
                 raise InputError(
@@ -67,13 +67,19 @@ def _rows(where: str, entry: dict[str, Any], recordings: dict[str, Any]) -> Iter
     source = recording["sources"][0]
     is_plain = source["type"] == "file" and not recording.get("transforms")
     fault = None if is_plain else ("not a file", "it is made by a command, a transform or a download")
+    yield from supervised_parts(where, source["source"], offset, parts, fault)
+
+
+def supervised_parts(
+    where: str, wav: str, offset: float, parts: list[dict], fault: Fault | None = None
+) -> Iterator[Row]:
     for part in parts:
-        cells = {"wav": source["source"], "wrd": part.get("text"), "speaker": part.get("speaker")}
+        cells = {"wav": wav, "wrd": part.get("text"), "speaker": part.get("speaker")}
         cells |= {"start_time": offset + part.get("start", 0), "duration": part.get("duration")}
         yield Row(where, {name: "" if cell is None else str(cell) for name, cell in cells.items()}, fault)
 
 
-def _entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     number = 0
     try:
         for number, line in enumerate(_unpacked(path) if path.suffix == ".gz" else read_lines(path), 1):

@@ -12,6 +12,7 @@ from auricle.data.clip import Clip
 from auricle.data.listings.layout import AUDIO_COLUMNS, ID_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS, Layout, Tiers
 from auricle.data.listings.table import TableRows
 from auricle.data.listings.times import with_segment
+from auricle.data.sources.members import as_member
 from auricle.data.tables import column_name
 from auricle.errors import InputError
 from auricle.files.reading import CodePageError
@@ -43,11 +44,10 @@ class ListingReader:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
         path = path / "wav.scp" if path.is_dir() else path
-        kinds = sorted(Layout.known, key=lambda kind: kind.claims_by_content)
+        kinds = sorted(Layout.known, key=lambda kind: (not kind.is_asked_first, kind.claims_by_content))
         kind = next((kind for kind in kinds if kind.claims(path)), TableRows)
-        return kind(
-            path, tuple(column_name(name) for name in (self.audio_column, self.text_column) if name), self.tiers
-        )
+        audio, text = ((column_name(name),) if name else () for name in (self.audio_column, self.text_column))
+        return kind(path, (*audio, *text), self.tiers, audio)
 
     def recognises(self, path: Path) -> bool:
         """Whether a file that was merely found in a folder lists audio."""
@@ -79,9 +79,13 @@ class ListingReader:
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
-        for where, cells, fault in layout.rows():
+        for where, cells, fault, measured in layout.rows():
+            if fault and list(cells) == ["wav"]:  # such as a shard's lost end, which has no columns to choose from
+                yield Clip(locate(cells["wav"]), source=f"{folder}/{path.name}, {where}").rejected(*fault)
+                continue
             audio, text, speaker = pick(tuple(cells))
             clip = Clip(locate(cells[audio]), _first(cells, ID_COLUMNS), source=f"{folder}/{path.name}, {where}")
+            clip.measured = measured
             clip.speaker = cells[speaker] if speaker else ""
             if self.group_column:
                 cells = {"speaker": clip.speaker, **cells} if speaker and self.group_column == "speaker" else cells
@@ -103,6 +107,9 @@ class ListingReader:
 
     def _locate(self, name: str, table_folder: str) -> str:
         """The first reading of a path that exists, or failing that the most likely one."""
+        if member := as_member(name):
+            is_located = os.path.isabs(member.shard)
+            return name if is_located else member._replace(shard=self._locate(member.shard, table_folder)).path
         slashed = name.replace("\\", "/")
         spellings = dict.fromkeys([slashed, name, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))])
         candidates = []

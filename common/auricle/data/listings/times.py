@@ -48,6 +48,11 @@ def _columns(names: tuple[str, ...]) -> dict[str, _Column]:
     return found
 
 
+@lru_cache(maxsize=1024)
+def is_time_column(name: str) -> bool:
+    return bool(_columns((name,)))
+
+
 def with_segment(clip: Clip, cells: dict[str, str]) -> Clip:
     """Apply the row's duration and segment."""
     columns = {role: column for role, column in _columns(tuple(cells)).items() if cells[column.name]}

@@ -15,6 +15,7 @@ from auricle.data.sources.channels import to_mono
 from auricle.data.sources.decoders import Decoder, Repair
 from auricle.data.sources.ffmpeg import open_with_ffmpeg
 from auricle.data.sources.libsndfile import open_with_libsndfile
+from auricle.data.sources.members import file_of
 from auricle.errors import AudioError
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ class AudioFile:
 @contextmanager
 def _opened(path: str, channel: int | None) -> Iterator[Decoder]:
     try:
-        status = os.stat(path)
+        status = os.stat(file_of(path))
     except (OSError, ValueError) as error:
         raise AudioError("missing", getattr(error, "strerror", None) or str(error)) from None
     if not stat.S_ISREG(status.st_mode):

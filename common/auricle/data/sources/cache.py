@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from auricle.data.sources.members import file_of
+
 _BYTES_PER_ENTRY = 500  # of the key and the array's header
 _BYTES_PER_SECOND = 4 * 16000
 _LEAST_SHARE = 0.1
@@ -25,7 +27,7 @@ class AudioCache:
     def fetch(self, path: str, what: Hashable, read: Callable[[], np.ndarray]) -> np.ndarray:
         """`what` says all else that decides the samples. The caller may change the array that it gets."""
         try:
-            status = os.stat(path)
+            status = os.stat(file_of(path))
         except (OSError, ValueError):
             return read()  # which explains the fault
         key = (path, status.st_size, status.st_mtime_ns, what)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from auricle.data.sources.decoders import Repair
+from auricle.data.sources.members import as_member, open_bytes, size_of
 from auricle.errors import AudioError
 
 # Containers only: FFmpeg also knows playlists, which would let a file name other files or addresses.
@@ -34,7 +35,7 @@ def open_with_ffmpeg(path: str, status: os.stat_result) -> Iterator["FFmpeg"]:
     import av
 
     # Opening an MP4 reads its whole index, and a WebM builds one as it seeks. A long one is worth keeping open.
-    keep_open = status.st_size > _WORTH_KEEPING_BYTES and not path.lower().endswith((".mp3", ".mp2", ".aac"))
+    keep_open = size_of(path) > _WORTH_KEEPING_BYTES and not path.lower().endswith((".mp3", ".mp2", ".aac"))
     version = (status.st_size, status.st_mtime_ns)
     try:
         decoder = _kept_open(path, version, os.getpid()) if keep_open else FFmpeg(path, version)
@@ -57,7 +58,7 @@ def _kept_open(path: str, version: tuple[int, int], process: int) -> "FFmpeg":
 def _open(path: str) -> Any:
     import av
 
-    return av.open(path, options=_OPTIONS, metadata_errors="ignore")
+    return av.open(open_bytes(path) if as_member(path) else path, options=_OPTIONS, metadata_errors="ignore")
 
 
 class _Marks(NamedTuple):
@@ -73,7 +74,7 @@ class _Marks(NamedTuple):
 def _marks_of(path: str, version: tuple[int, int]) -> _Marks:
     marks, last_packets = [], deque[Any](maxlen=_PACKETS_PER_MARK)
     reached, follows_stray, has_stray_bytes = 0, False, False
-    with _open(path) as container, open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+    with _open(path) as container, _mapped(path) as content:
         stream = container.streams.audio[0]
         for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
             # FFmpeg leaves stray bytes in an MP3's packets. It drops an AAC's, and its offsets then lag.
@@ -86,6 +87,16 @@ def _marks_of(path: str, version: tuple[int, int]) -> _Marks:
         end = _end_of(last_packets, stream.time_base)
     times, offsets = np.array(marks, np.int64).reshape(-1, 2).T
     return _Marks(times, offsets, end, has_stray_bytes)
+
+
+@contextmanager
+def _mapped(path: str) -> Iterator[Any]:
+    with open_bytes(path) as file:
+        if as_member(path):
+            yield file.read()
+        else:
+            with mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+                yield content
 
 
 def _end_of(packets: Iterable[Any], tick: Fraction) -> Fraction:
@@ -133,7 +144,7 @@ class FFmpeg:
     def _header_is_exact(self) -> bool:
         if self.container.format.name != "mp3":
             return self.container.format.name not in ("aac", "wav", "amr") and not self.container.streams.video
-        with open(self.path, "rb") as file:
+        with open_bytes(self.path) as file:
             tag = file.read(10)
             file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tag[:3] == b"ID3" else 0)
             return re.search(rb"Xing|Info|VBRI", file.read(64)) is not None

@@ -9,6 +9,7 @@ import numpy as np
 import soundfile
 
 from auricle.data.sources.decoders import Repair
+from auricle.data.sources.members import as_member, open_bytes, size_of
 from auricle.data.sources.stale_header import samples_past_header
 
 _UNKNOWN_LENGTH = 2**62
@@ -18,13 +19,13 @@ _HEADER_BYTES = 128  # some recorders count the header into the audio's size
 
 def open_with_libsndfile(path: str) -> "Libsndfile | None":
     """None leaves the file to FFmpeg."""
-    with open(path, "rb") as file:
+    with open_bytes(path) as file:
         head = file.read(3)
     # libsndfile reads MP3 too, but guesses its length and writes complaints to the terminal.
     if head == b"ID3" or head[:1] == b"\xff" or path.lower().endswith(".raw"):
         return None
     try:
-        sound = soundfile.SoundFile(os.fsencode(path))
+        sound = _open(path)
     except soundfile.LibsndfileError:
         return None
     if whole := samples_past_header(path, sound):
@@ -34,6 +35,10 @@ def open_with_libsndfile(path: str) -> "Libsndfile | None":
         return Libsndfile(sound, path)
     sound.close()
     return None
+
+
+def _open(path: str) -> soundfile.SoundFile:
+    return soundfile.SoundFile(open_bytes(path) if as_member(path) else os.fsencode(path))
 
 
 class Libsndfile:
@@ -51,7 +56,9 @@ class Libsndfile:
     def _can_read(self, sample: int) -> bool:
         """Through a handle of its own, as a seek that fails spoils one."""
         try:
-            return len(soundfile.read(os.fsencode(self.path), frames=1, start=sample)[0]) == 1
+            with _open(self.path) as sound:
+                sound.seek(sample)
+                return len(sound.read(1)) == 1
         except soundfile.LibsndfileError:
             return False
 
@@ -60,7 +67,7 @@ class Libsndfile:
 
     def _header_promises_more(self) -> bool:
         if self.sound.format == "NIST":
-            with open(self.path, "rb") as file:
+            with open_bytes(self.path) as file:
                 promised = re.search(rb"sample_count -i (\d+)", file.read(4096))
             return promised is not None and int(promised[1]) > self.sound.frames * self.channels
         if self.sound.format == "OGG":
@@ -87,8 +94,8 @@ class Libsndfile:
 
 
 def _ends_inside_ogg_page(path: str) -> bool:
-    with open(path, "rb") as file:
-        file.seek(max(0, os.path.getsize(path) - 2**17))
+    with open_bytes(path) as file:
+        file.seek(max(0, size_of(path) - 2**17))
         tail = file.read()
     page = tail[tail.rfind(b"OggS\0") :]
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])

@@ -1,11 +1,12 @@
 """WAV, AIFF and AU files that go on after their header's end: the recorder stopped early, or passed 4 GiB."""
 
-import io
 import os
 import re
 from typing import BinaryIO, Literal
 
 import soundfile
+
+from auricle.data.sources.members import open_bytes, tail_of
 
 _PLAIN_SAMPLES = re.compile(r"PCM_\w+|FLOAT|DOUBLE|[UA]LAW")
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
@@ -16,14 +17,14 @@ def samples_past_header(path: str, sound: soundfile.SoundFile) -> soundfile.Soun
     """All the file's samples, if more of them follow those that the header counts."""
     if sound.format not in ("WAV", "WAVEX", "AIFF", "AU") or not _PLAIN_SAMPLES.fullmatch(sound.subtype):
         return None
-    with open(path, "rb") as file:
+    with open_bytes(path) as file:
         head = file.read(12)
         order: Literal["little", "big"] = "little" if head.startswith(b"RIFF") else "big"
         span = _span_of_samples(file, head, order)
         if span is None or not _holds_samples(file, span.stop, order):
             return None
     layout = {"samplerate": sound.samplerate, "channels": sound.channels, "subtype": sound.subtype}
-    return soundfile.SoundFile(_Tail(path, span.start), format="RAW", endian=order.upper(), **layout)
+    return soundfile.SoundFile(tail_of(path, span.start), format="RAW", endian=order.upper(), **layout)
 
 
 def _span_of_samples(file: BinaryIO, head: bytes, order: Literal["little", "big"]) -> range | None:
@@ -53,18 +54,3 @@ def _holds_samples(file: BinaryIO, start: int, order: Literal["little", "big"]) 
             return False
     file.seek(start + (left - _LEAST_BYTES) // 2)
     return any(following) or any(file.read(_LEAST_BYTES))
-
-
-class _Tail(io.FileIO):
-    """A file from some byte on."""
-
-    def __init__(self, path: str, start: int) -> None:
-        super().__init__(path)
-        self.start = start
-        self.seek(0)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return super().seek(offset + self.start * (whence == os.SEEK_SET), whence) - self.start
-
-    def tell(self) -> int:
-        return super().tell() - self.start

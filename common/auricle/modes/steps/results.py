@@ -2,6 +2,7 @@
 
 import logging
 
+import torch
 from speechbrain import Stage
 from speechbrain.utils.checkpoints import Checkpoint
 
@@ -69,7 +70,7 @@ def protect_export(run: RunFolder) -> None:
 
 def write_export(brain: StepBrain, folder: RunFolder, name: str = "export") -> None:
     def write() -> None:
-        with folder.outputs.subfolder(name) as staging, brain.averaged():
+        with folder.outputs.subfolder(name) as staging:
             brain.export(staging)
             if (entries := brain.card_entries()) is not None:
                 complete_card(
@@ -77,4 +78,5 @@ def write_export(brain: StepBrain, folder: RunFolder, name: str = "export") -> N
                 )
 
     brain.modules.eval()
-    brain.ranks.on_main(write)
+    with brain.averaged(), brain.harness.parallel.whole_on_main(torch.device("cpu")):
+        brain.ranks.on_main(write)

@@ -1,7 +1,9 @@
 """From a claimed run folder to a Brain that is ready to train. A run's record changes only once all has gone well."""
 
 import logging
+from dataclasses import replace
 
+import numpy as np
 import torch
 
 from auricle.data.loader import Dataset
@@ -19,6 +21,8 @@ from auricle.training.sizing import fit_to_ranks, largest_that_fits
 from auricle.training.speechbrain_hooks import uncalled_hooks
 
 log = logging.getLogger(__name__)
+
+_ENOUGH_ROWS = 10**6  # to size micro-batches by
 
 
 class Start:
@@ -91,6 +95,7 @@ class Start:
             self.run.outputs.write_json(f"{name}.json", facts)
         hardware = {"device": job.ranks.device.type, "precision": job.precision}
         hardware |= {"ranks": str(job.ranks.count), "num_threads": str(torch.get_num_threads())}
+        hardware["parallel"] = "fsdp" if brain.harness.parallel.is_sharded else "ddp"
         parts.checkpointer.kept_steps |= set(self.restart.milestones())
         kept = job.dependencies.keep(self.run.outputs)
         sizes = _sizes(brain, is_from_elsewhere=bool(kept))
@@ -109,6 +114,8 @@ class Start:
     def _fit_micro_batches(self, brain: StepBrain, dataset: Dataset) -> None:
         job, parts, ranks = self.job, brain.harness.parts, self.job.ranks
         log.info("Finding the largest micro-batch that fits. If the job is killed here, give micro_batch_seconds.")
+        if (rows := len(dataset.manifest)) > _ENOUGH_ROWS:
+            dataset = replace(dataset, manifest=dataset.manifest.select(np.arange(0, rows, rows // _ENOUGH_ROWS)))
         largest = largest_that_fits(brain, dataset, parts.accumulation.limit(float("inf")))
         fit = ranks.on_main(
             lambda: fit_to_ranks(dataset.manifest.durations, parts.batching, parts.accumulation, ranks.count, largest)

@@ -1,27 +1,32 @@
 """Checkpoints in SpeechBrain's layout that are whole or absent, and that say so when they are damaged."""
 
+import copy
 import logging
 import math
 import pickle
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
-import torch
 import yaml
 from speechbrain.utils import checkpoints as speechbrain
 from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle.errors import GuardError, InputError
-from auricle.files.atomic import remove_folder, sha256, staged_folder
+from auricle.files.atomic import remove_folder, staged_folder
 from auricle.run.folder import checkpoint_folders, checkpoint_place
+from auricle.training.checkpoint.checksums import SHARDS, is_as_written, is_whole, write_checksums
+from auricle.training.checkpoint.states import host_copy, read_state, write_shards, write_state
 from auricle.training.checkpoint.trained_only import TrainedOnly
+from auricle.training.parallel.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-_CHECKSUMS = "SHA256SUMS"
+FORMAT_VERSION = 2  # it adds `shards/`
+_VERSION_WITHOUT_SHARDS = 1
+_SHARDS_UNDER_WAY = ".shards.partial"
 
 
 class Stateful(Protocol):
@@ -55,6 +60,10 @@ class Checkpointer(speechbrain.Checkpointer):
         self.best_metric, self.best_is = best_metric, best_is
         self.kept_steps: set[int] = set()  # besides the present milestones
         self._spared: set[Path] = set()
+        # Only a frozen one has these: the parts' states, the files of those with their own format, shards' checksums.
+        self._states: dict[str, object] = {}
+        self._files: dict[str, bytes] = {}
+        self._shards: dict[str, str] = {}
 
     def keeps_for_good(self, step: int) -> bool:
         return step in self.kept_steps or bool(self.milestone_every and step % self.milestone_every == 0)
@@ -66,32 +75,65 @@ class Checkpointer(speechbrain.Checkpointer):
     def _trained_only(self) -> dict[str, TrainedOnly]:
         return {key: part for key, part in self.recoverables.items() if isinstance(part, TrainedOnly)}
 
+    def frozen(self, copies: bool) -> Self:
+        """A checkpointer whose `save` writes the parts as they are now. Without `copies`, nothing may change them."""
+        twin = copy.copy(self)
+        parts = {name: part for name, part in self.recoverables.items() if self._hook(name, part, saving=True) is None}
+        twin._states = {
+            name: host_copy(part.state_dict()) if copies else part.state_dict() for name, part in parts.items()
+        }
+        twin._files, twin._shards = {}, {}
+        return twin
+
+    def freeze_own_formats(self) -> None:
+        """The rest of `frozen`, on the main rank: the parts that write their own files, such as the step counter."""
+        remove_folder(self.checkpoints_dir / _SHARDS_UNDER_WAY)
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, part in self.recoverables.items():
+                if hook := self._hook(name, part, saving=True):
+                    hook(part, path := Path(scratch, f"{name}.ckpt"))
+                    if path.is_file():
+                        self._files[name] = path.read_bytes()
+
+    def write_shards(self, step: int, ranks: Ranks) -> None:
+        """In a sharded run, all ranks do this before the main one calls `save`."""
+        try:
+            self._shards = write_shards(self._states, self.checkpoints_dir / _SHARDS_UNDER_WAY, ranks)
+        except (OSError, RuntimeError) as error:
+            raise _write_failure(error, step, self.checkpoints_dir) from None
+
     def save(self, step: int, healthy: bool = True, valid: dict[str, float] | None = None) -> None:
         """Write a checkpoint under a hidden name, sync it, rename it, and only then drop older ones."""
         places = map(checkpoint_place, checkpoint_folders(self.checkpoints_dir))
         earlier = [count for at, count in places if at == step]
         folder = self.checkpoints_dir / f"CKPT+{step:08d}+{max(earlier, default=-1) + 1:02d}"
-        meta: dict[str, object] = {"format_version": FORMAT_VERSION, "step": step, "healthy": healthy, "valid": valid}
+        version = FORMAT_VERSION if self._shards else _VERSION_WITHOUT_SHARDS
+        meta: dict[str, object] = {"format_version": version, "step": step, "healthy": healthy, "valid": valid}
         if needed := [source for part in self._trained_only().values() for source in part.sources]:
             meta["frozen_weights_from"] = needed
         try:
             for leftover in self.checkpoints_dir.glob(".CKPT+*"):
                 remove_folder(leftover)
             with staged_folder(folder) as staging:
-                for name, part in self.recoverables.items():
-                    self._hook(name, part, saving=True)(part, staging / f"{name}.ckpt")
+                self._write_parts(staging)
                 meta |= {"unixtime": time.time(), "end-of-epoch": False}
                 (staging / speechbrain.METAFNAME).write_text(yaml.safe_dump(meta))
-                (staging / _CHECKSUMS).write_text(_checksums(staging))
+                write_checksums(staging, self._shards)
         except (OSError, RuntimeError) as error:
-            cause = error if isinstance(error, OSError) else error.__context__
-            if not isinstance(cause, OSError):
-                raise
-            raise GuardError(
-                f"The checkpoint of step {step} could not be written to {self.checkpoints_dir}: {cause.strerror}. "
-                "Is the disk full? Earlier checkpoints are whole. Free some space and run the same command."
-            ) from None
+            raise _write_failure(error, step, self.checkpoints_dir) from None
         self._prune()
+
+    def _write_parts(self, folder: Path) -> None:
+        for name, part in self.recoverables.items():
+            path = folder / f"{name}.ckpt"
+            if name in self._files:
+                path.write_bytes(self._files[name])
+            elif hook := self._hook(name, part, saving=True):
+                hook(part, path)
+            else:
+                write_state(self._states[name] if name in self._states else part.state_dict(), path)
+        if self._shards:
+            (self.checkpoints_dir / _SHARDS_UNDER_WAY).rename(folder / SHARDS)
 
     def load(self, checkpoint: Checkpoint, only: Iterable[str] | None = None) -> None:
         for name in self.recoverables if only is None else only:
@@ -99,7 +141,7 @@ class Checkpointer(speechbrain.Checkpointer):
             if name not in checkpoint.paramfiles and self.optional_recoverables.get(name):
                 continue
             try:
-                self._hook(name, part, saving=False)(part, checkpoint.paramfiles[name], False)
+                (self._hook(name, part, saving=False) or _load_state)(part, checkpoint.paramfiles[name], False)
             except (KeyError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
                 if not checkpoint.path.exists():  # pruned by a training job
                     raise FileNotFoundError(checkpoint.path) from None
@@ -111,7 +153,7 @@ class Checkpointer(speechbrain.Checkpointer):
     def resume_point(self) -> Checkpoint | None:
         """The newest whole checkpoint, or None for a new run. Newer, damaged ones are set aside."""
         folders = checkpoint_folders(self.checkpoints_dir)
-        whole = next((path for path in reversed(folders) if _is_whole(path)), None)
+        whole = next((path for path in reversed(folders) if is_whole(path)), None)
         if folders and whole is None:
             raise InputError(
                 f"Every checkpoint in {self.checkpoints_dir} is damaged, and starting over would hide that. "
@@ -131,7 +173,7 @@ class Checkpointer(speechbrain.Checkpointer):
             ranked = self._best_last(everything) if which == "best" else []
             ranked = ranked or [each for each in everything if each.meta["healthy"]]
         for checkpoint in reversed(ranked):
-            if _is_whole(checkpoint.path):
+            if is_whole(checkpoint.path):
                 return checkpoint
             log.warning("%s is damaged, and is passed over.", checkpoint.path)
         if everything and not ranked and not isinstance(which, int):
@@ -160,7 +202,7 @@ class Checkpointer(speechbrain.Checkpointer):
 
     def list_checkpoints(self) -> list[Checkpoint]:
         """Oldest first. Only the small description of each is checked here."""
-        return [_read(path) for path in checkpoint_folders(self.checkpoints_dir) if _is_whole(path, quick=True)]
+        return [_read(path) for path in checkpoint_folders(self.checkpoints_dir) if is_whole(path, quick=True)]
 
     def _merit(self, valid: dict[str, float]) -> list[float]:
         """The loss settles ties: an error rate can stay at 1 while the model improves."""
@@ -180,7 +222,7 @@ class Checkpointer(speechbrain.Checkpointer):
         kept += [each for each in distinct if each.meta["healthy"]][-1:]
         kept += [each for each in distinct if self.keeps_for_good(each.meta["step"])]
         for checkpoint in set(everything) - set(kept):
-            if _is_as_written(checkpoint.path):
+            if is_as_written(checkpoint.path):
                 remove_folder(checkpoint.path)
             elif checkpoint.path not in self._spared:
                 self._spared.add(checkpoint.path)
@@ -192,60 +234,26 @@ class Checkpointer(speechbrain.Checkpointer):
         path.rename(target)
         log.warning("Checkpoint %s is set aside in %s: %s. The one before it is used.", path.name, target.parent, why)
 
-    def _hook(self, name: str, part: object, saving: bool) -> Callable[..., None]:
+    def _hook(self, name: str, part: object, saving: bool) -> Callable[..., None] | None:
+        """None for a part that is saved as its `state_dict`."""
         custom = self.custom_save_hooks if saving else self.custom_load_hooks
         defaults = speechbrain.DEFAULT_SAVE_HOOKS if saving else speechbrain.DEFAULT_LOAD_HOOKS
         hook = custom.get(name) or speechbrain.get_default_hook(part, defaults)
-        if hook in (None, speechbrain.torch_save, speechbrain.torch_recovery):
-            return _save_state if saving else _load_state
-        return hook
-
-
-def _save_state(part: Stateful, path: Path) -> None:
-    state = part.state_dict()
-    if not all(tensor.isfinite().all() for tensor in tensors_in(state)):
-        raise GuardError(
-            f"'{path.stem}' holds NaN or infinity, so it was not saved. Earlier checkpoints are whole. Lower lr."
-        )
-    with path.open("wb") as file:  # given a path, torch hides why a write failed
-        torch.save(state, file)
+        return None if hook in (speechbrain.torch_save, speechbrain.torch_recovery) else hook
 
 
 def _load_state(part: Stateful, path: Path, end_of_epoch: bool) -> None:
-    part.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+    part.load_state_dict(read_state(path, part))
 
 
-def tensors_in(state: object) -> Iterator[torch.Tensor]:
-    if isinstance(state, torch.Tensor):
-        yield state
-    elif isinstance(state, dict):
-        for value in state.values():
-            yield from tensors_in(value)
-
-
-def _checksums(folder: Path) -> str:
-    """In the form that `sha256sum --check` reads."""
-    return "".join(
-        f"{sha256(path)}  {path.name}\n" for path in [folder / speechbrain.METAFNAME, *sorted(folder.glob("*.ckpt"))]
+def _write_failure(error: BaseException, step: int, folder: Path) -> BaseException:
+    cause = error if isinstance(error, OSError) else error.__context__
+    if not isinstance(cause, OSError):
+        return error
+    return GuardError(
+        f"The checkpoint of step {step} could not be written to {folder}: {cause.strerror}. "
+        "Is the disk full? Earlier checkpoints are whole. Free some space and run the same command."
     )
-
-
-def _is_whole(folder: Path, quick: bool = False) -> bool:
-    try:
-        recorded = (folder / _CHECKSUMS).read_text()
-        return recorded.startswith(sha256(folder / speechbrain.METAFNAME)) if quick else recorded == _checksums(folder)
-    except (FileNotFoundError, UnicodeError):
-        return False
-
-
-def _is_as_written(folder: Path) -> bool:
-    """The checksums are written last, so only a file that is newer than they are can have been edited."""
-    listed = {line.partition("  ")[2] for line in (folder / _CHECKSUMS).read_text().splitlines()}
-    files = [path for path in folder.iterdir() if path.name != _CHECKSUMS]
-    if {path.name for path in files} - listed:
-        return False
-    written = (folder / _CHECKSUMS).stat().st_mtime_ns
-    return all(path.stat().st_mtime_ns <= written for path in files) or _is_whole(folder)
 
 
 def _read(folder: Path) -> Checkpoint:

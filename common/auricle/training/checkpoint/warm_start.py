@@ -5,7 +5,6 @@ import pickle
 from collections.abc import Collection
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -13,6 +12,8 @@ from torch import Tensor, nn
 from auricle.errors import InputError
 from auricle.run.folder import has_begun
 from auricle.training.checkpoint.checkpointer import Checkpointer
+from auricle.training.checkpoint.states import read_state
+from auricle.training.parallel.shards import sliced_like
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def warm_start(modules: nn.ModuleDict, source: str, fixed: Collection[str] = ())
     for name, tensor in _read(Path(source)).items():
         match = next((each for each in (name, *(f"{part}.{name}" for part in modules)) if each in ours), None)
         if match is not None and ours[match].shape == tensor.shape:
-            ours[match].copy_(tensor)
+            ours[match].copy_(sliced_like(tensor, ours[match]))
             loaded.add(match)
         else:
             why = f"{list(tensor.shape)} there, {list(ours[match].shape)} here" if match else "not in this model"
@@ -52,9 +53,9 @@ def _read(source: Path) -> dict[str, Tensor]:
                 f"{part}.{key}": value
                 for part, path in parts.items()
                 if part not in _LOOP_PARTS
-                for key, value in _load(path).items()
+                for key, value in read_state(path).items()
             }
-            averaged = _load(parts["average"]) if "average" in parts else {}
+            averaged = read_state(parts["average"]) if "average" in parts else {}
             return {name: averaged.get(name, tensor) for name, tensor in weights.items()}
         files = (source / "export/model.safetensors", source / "model.safetensors")
         return load_file(next(filter(Path.is_file, files), source))
@@ -63,7 +64,3 @@ def _read(source: Path) -> dict[str, Tensor]:
             f"warm_start: {source} cannot be read ({str(error)[:200]}). "
             "Give a run folder, a checkpoint in its save/, an export, or a .safetensors file."
         ) from None
-
-
-def _load(path: Path) -> dict[str, Tensor]:
-    return torch.load(path, map_location="cpu", weights_only=True)

@@ -3,14 +3,12 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from auricle.training.parallel.ranks import Ranks
+from auricle.training.parallel.strategy import Parallel
 from auricle.training.statistics import Loss
 
 _FIRST_LOSS_SCALE = 128.0  # losses are sums over many frames, so they start large
@@ -55,49 +53,21 @@ def _return_scalars_to_host(optimizer: torch.optim.Optimizer) -> None:
             state["mu_product"] = state["mu_product"].to(state["step"].device)
 
 
-class _Objective(nn.Module):
-    """The modules as DDP wants them: one forward pass that ends in the loss.
-
-    Every pass uses the anchor, so a rank that has no micro-batch still runs a backward pass, and with it
-    joins the reduction.
-    """
-
-    def __init__(self, modules: nn.Module, device: torch.device) -> None:
-        super().__init__()
-        self.inner = modules
-        self.anchor = nn.Parameter(torch.zeros((), device=device))
-        self.unused = nn.Parameter(torch.zeros((), device=device))  # DDP warns when a pass leaves none unused
-
-    def forward(self, compute: Callable[[], Tensor | None]) -> Tensor:
-        total = compute()
-        return self.anchor * 0 if total is None else total + self.anchor * 0
-
-
 class Gradients:
     """Sums gradients over micro-batches and ranks, then divides once, by everything that was counted."""
 
     def __init__(
         self,
-        modules: nn.Module,
+        parallel: Parallel,
         optimizer: torch.optim.Optimizer,
-        ranks: Ranks,
         max_norm: float | None = None,
         scale_loss: bool = False,
     ) -> None:
-        self.modules, self.optimizer, self.ranks = modules, optimizer, ranks
+        self.parallel, self.optimizer = parallel, optimizer
+        self.modules, self.ranks = parallel.modules, parallel.ranks
         self.max_norm = max_norm if max_norm and max_norm > 0 else math.inf
-        self.scaler = torch.GradScaler(ranks.device.type, _FIRST_LOSS_SCALE, enabled=scale_loss)
-        self._objective: nn.Module = _Objective(modules, ranks.device)
+        self.scaler = torch.GradScaler(self.ranks.device.type, _FIRST_LOSS_SCALE, enabled=scale_loss)
         self._buffers: list[tuple[Tensor, Tensor]] = []
-
-    def connect(self) -> None:
-        """Join the other ranks. Call it after any trial pass: DDP would count that as part of the first update."""
-        if self.ranks.count > 1:
-            # Unused parameters are what layer drop leaves. Buffers are averaged once per update instead.
-            known = inspect.signature(DistributedDataParallel).parameters
-            sync_buffers = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"
-            options: dict[str, Any] = {"find_unused_parameters": True, sync_buffers: False}
-            self._objective = DistributedDataParallel(self._objective, **options)
 
     def start(self) -> None:
         """Begin an update."""
@@ -112,9 +82,7 @@ class Gradients:
             losses.extend([compute_loss()] if compute_loss else [])
             return losses[0].total if losses else None
 
-        objective = self._objective
-        with objective.no_sync() if isinstance(objective, DistributedDataParallel) and not last else nullcontext():
-            self.scaler.scale(objective(total)).backward()
+        self.parallel.backward(total, self.scaler.scale, last)
         for loss in losses:
             self._sums[0] += loss.total.detach()
             self._sums[1] += loss.count
@@ -122,10 +90,10 @@ class Gradients:
 
     def apply(self, learning_rate: float) -> Outcome:
         """Take the step, unless nothing was counted or something is not finite. All ranks decide alike."""
-        grads = [p.grad for group in self.optimizer.param_groups for p in group["params"] if p.grad is not None]
+        grads = self.parallel.gradients([each for group in self.optimizer.param_groups for each in group["params"]])
         if grads:
             self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.get_total_norm(grads).to(self._sums)
+        norm = self.parallel.norm(grads).to(self._sums)
         total, count, summed_norm = torch.cat([self.ranks.sum(self._sums), norm[None]]).tolist()  # the one wait
         if grads:
             self.scaler.update()
@@ -135,7 +103,7 @@ class Gradients:
                 self.scaler.is_enabled() and math.isfinite(total) and self.scaler.get_scale() > _LOWEST_LOSS_SCALE
             )
             return Outcome(applied=False, diverged=count > 0 and not overflow)
-        factor = self.ranks.count / count  # DDP averages over the ranks
+        factor = self.ranks.count / count  # they are averaged over the ranks
         grad_norm = summed_norm * factor
         if grads:
             torch._foreach_mul_(grads, factor * min(1.0, self.max_norm / (grad_norm + 1e-6)))
@@ -143,14 +111,14 @@ class Gradients:
             share = _lr_share(group["params"][0]) if group["params"] else None
             group["lr"] = learning_rate * (share() if share else 1)
         self.optimizer.step()
-        self._objective.zero_grad()
+        self.parallel.zero_grad()
         self._share_buffers()
         self._buffers = []
         return Outcome(applied=True, grad_norm=grad_norm)
 
     def abandon(self) -> None:
         """Undo an unfinished update: its gradients, and what it did to batch norm's running statistics."""
-        self._objective.zero_grad()
+        self.parallel.zero_grad()
         for buffer, before in self._buffers:
             buffer.copy_(before)
         self._buffers = []

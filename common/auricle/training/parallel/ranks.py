@@ -1,5 +1,6 @@
 """Starting under torchrun, and the few things that ranks tell each other besides gradients."""
 
+import copy
 import os
 import signal
 import time
@@ -10,9 +11,10 @@ from typing import Any, TypeVar, cast
 import torch
 import torch.distributed as dist
 from speechbrain.utils.distributed import MainProcessContext
+from torch.distributed.device_mesh import DeviceMesh
 
 from auricle.devices import choose_device
-from auricle.errors import RunEnded
+from auricle.errors import InputError, RunEnded
 from auricle.processes import signal_when_parent_dies
 
 T = TypeVar("T")
@@ -28,17 +30,18 @@ class Ranks:
 
     def __init__(self, device: str = "auto", timeout_minutes: float = 180.0, hang_minutes: float = 15.0) -> None:
         launched = "RANK" in os.environ and "LOCAL_RANK" in os.environ
+        self.are_launched = launched
+        self._timeout = timeout = timedelta(minutes=timeout_minutes)
+        self._short_timeout = short = min(timeout, timedelta(minutes=hang_minutes))
         self.rank = int(os.environ["RANK"]) if launched else 0
         self.count = int(os.environ["WORLD_SIZE"]) if launched else 1
         self.count_on_node = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if launched else 1
         self.device = choose_device(device, int(os.environ["LOCAL_RANK"]) if self.count > 1 else None)
-        self._control: dist.ProcessGroup | None = None
+        self.control_group: dist.ProcessGroup | None = None
         self._prompt: dist.ProcessGroup | None = None
         if launched and not dist.is_initialized():
             # A killed torchrun would leave its workers training, and holding the run folder.
             signal_when_parent_dies(signal.SIGTERM)
-            timeout = timedelta(minutes=timeout_minutes)
-            short = min(timeout, timedelta(minutes=hang_minutes))
             store, _, _ = next(dist.rendezvous("env://", timeout=timeout))
             backend = "nccl" if self.device.type == "cuda" else "gloo"
             dist.init_process_group(
@@ -48,7 +51,7 @@ class Ranks:
                 world_size=self.count,
                 timeout=short,
             )
-            self._control = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=timeout))
+            self.control_group = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=timeout))
             self._prompt = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=short))
 
     @property
@@ -60,7 +63,7 @@ class Ranks:
         if self.count == 1:
             return list(flags)
         votes = torch.tensor(flags, dtype=torch.int32)
-        dist.all_reduce(votes, group=self._prompt if in_update else self._control)
+        dist.all_reduce(votes, group=self._prompt if in_update else self.control_group)
         return (votes > 0).tolist()
 
     def meet(self) -> None:
@@ -72,7 +75,7 @@ class Ranks:
         if self.count == 1:
             return [value]
         values = [value] * self.count
-        dist.all_gather_object(values, value, group=self._control)
+        dist.all_gather_object(values, value, group=self.control_group)
         return values
 
     def sum(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -92,10 +95,28 @@ class Ranks:
                     outcome[0] = work()
             except (RunEnded, OSError) as error:
                 outcome[1] = error
-        dist.broadcast_object_list(outcome, group=self._control)
+        dist.broadcast_object_list(outcome, group=self.control_group)
         if outcome[1] is not None:
             raise outcome[1]
         return outcome[0]
+
+    def for_another_thread(self) -> "Ranks":
+        """The same ranks, with a line of their own for `any` and `gather`."""
+        other = copy.copy(self)
+        other.control_group = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=self._timeout))
+        return other
+
+    def mesh(self) -> DeviceMesh:
+        """Nodes by ranks on a node, or with one node just its ranks."""
+        if len(sizes := set(self.gather(self.count_on_node))) > 1:
+            raise InputError(f"parallel=fsdp needs equally many ranks on each node, and they have {sorted(sizes)}.")
+        if self.count == self.count_on_node:
+            return DeviceMesh(self.device.type, list(range(self.count)))
+        grid = torch.arange(self.count).view(-1, self.count_on_node)
+        groups: Any = [
+            dist.new_subgroups_by_enumeration(each.tolist(), self._short_timeout)[0] for each in (grid.T, grid)
+        ]
+        return DeviceMesh.from_group(groups, self.device.type, grid, mesh_dim_names=("nodes", "on_node"))
 
     def close(self) -> None:
         if dist.is_initialized():

@@ -1,0 +1,1 @@
+"""`auricle pack`: many small files into WebDataset tars."""
