@@ -15,6 +15,7 @@ from auricle.data.sets import data_sets
 from auricle.data.sources.audio_file import has_audio_suffix, measure_audio, read_audio
 from auricle.data.sources.members import file_of
 from auricle.data.splits import assign_splits
+from auricle.data.strata import split_by_class
 from auricle.data.tables import Table, column_name, parse_number
 from auricle.data.unlabelled import with_unlabelled
 from auricle.data.waves import augment, crop, normalise
@@ -59,6 +60,7 @@ __all__ = [
     "scan",
     "scan_in_pieces",
     "seed_globals",
+    "split_by_class",
     "split_named_by",
     "split_of_file",
     "walk",

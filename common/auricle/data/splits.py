@@ -95,17 +95,22 @@ class HoldOut:
     def count(self, clip: Clip, recording: str) -> None:
         self.named_splits.add(clip.split)
         if clip.split in ("", "train"):
-            self.places.append(_place(recording))
+            self.places.append(place_of(recording))
             self.seconds += clip.duration
+
+    def shares(self) -> tuple[float, float]:
+        """What to hold out for validation and for test, once every usable clip was counted."""
+        most = self.max_hours * 3600 / max(self.seconds, 1e-9)
+        valid = 0 if "valid" in self.named_splits else min(self.valid_share, most)
+        test = 0 if self.named_splits & {"valid", "test"} else min(self.test_share, most)
+        return valid, test
 
     def decide(self, for_training: bool) -> Callable[[Clip, str], str]:
         """Once every usable clip was counted: the function that gives a clip's split."""
         if not for_training:
             return lambda clip, _: clip.split or ("train" if self.named_splits & {"valid", "test"} else "test")
         places = np.unique(self.places)
-        most = self.max_hours * 3600 / max(self.seconds, 1e-9)
-        valid = 0 if "valid" in self.named_splits else min(self.valid_share, most)
-        test = 0 if self.named_splits & {"valid", "test"} else min(self.test_share, most)
+        valid, test = self.shares()
         # A small folder still gives each side one recording, and training keeps one.
         valid_count = min(max(int((places < valid).sum()), int(valid > 0)), len(places) - 1)
         test_count = min(max(int((places > 1 - test).sum()), int(test > 0)), len(places) - 1 - valid_count)
@@ -114,11 +119,11 @@ class HoldOut:
         def assign(clip: Clip, recording: str) -> str:
             if clip.split in ("valid", "test") or clip.reason:
                 return clip.split or "train"
-            place = _place(recording)
+            place = place_of(recording)
             return "valid" if place < lowest else "test" if place > highest else "train"
 
         return assign
 
 
-def _place(recording: str) -> float:
+def place_of(recording: str) -> float:
     return derive_seed("split", recording) / 2**64

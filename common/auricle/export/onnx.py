@@ -15,7 +15,7 @@ from auricle.errors import GuardError, InputError, import_extra
 Proto = Any  # onnx.ModelProto. Both packages are optional.
 Session = Any  # onnxruntime.InferenceSession
 MAX_BYTES = 2**31  # of one protobuf file
-_SMALLEST_HALVED = 1024  # values; biases and norms are not worth their rounding
+SMALLEST_HALVED = 1024  # values; biases and norms are not worth their rounding
 
 
 def require_onnx(model: torch.nn.Module | None = None) -> None:
@@ -74,7 +74,7 @@ def with_fp16_weights(model: Proto, keep: str) -> Proto:
     halved.CopyFrom(model)
     for weight in halved.graph.initializer:
         values, name = onnx.numpy_helper.to_array(weight), weight.name
-        if values.dtype == np.float32 and values.size >= _SMALLEST_HALVED and keep not in name:
+        if values.dtype == np.float32 and values.size >= SMALLEST_HALVED and keep not in name:
             weight.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.fp16"))
             halved.graph.node.insert(0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT))
     return halved
@@ -104,12 +104,16 @@ def save_checked_onnx(
     session = open_onnx(path, torch.get_num_threads(), "cpu")  # a GPU would round to TF32
     found = session.run(list(expected), {session.get_inputs()[0].name: example.numpy()})
     for (name, wanted), values in zip(expected.items(), found, strict=True):
-        difference = np.abs(values - wanted.numpy()).max()
-        if not difference <= tolerance:
-            raise GuardError(
-                f"'{name}' of {path.name} differs from PyTorch's by {difference:.2g}, and {tolerance:.2g} is allowed, "
-                "so the export was not put in place. Checkpoints are whole. Try --mode=export with other options."
-            )
+        check_agreement(path, name, values, wanted.numpy(), tolerance)
+
+
+def check_agreement(path: Path, output: str, found: np.ndarray, wanted: np.ndarray, tolerance: float) -> None:
+    difference = np.abs(found - wanted).max() if found.shape == wanted.shape else np.inf
+    if not difference <= tolerance:
+        raise GuardError(
+            f"'{output}' of {path.name} differs from PyTorch's by {difference:.2g}, and {tolerance:.2g} is allowed, "
+            "so the export was not put in place. Checkpoints are whole. Try --mode=export with other options."
+        )
 
 
 @contextmanager

@@ -44,6 +44,11 @@ def _find(source: str, with_weights: bool) -> Path:
         for folder in (Path(source), Path(source, "export")):
             if (folder / "config.json").is_file():
                 return folder
+        if any(Path(source, name).is_file() for name in ("model.json", "export/model.json")):
+            raise InputError(
+                f"{source} is a classifier's export without the weights to go on from. Export its run again with "
+                "--mode=export, or train new heads on it with --embedder."
+            )
         raise InputError(f"{source} has no config.json. Give a model folder, such as a run's export/.")
     if not re.fullmatch(HUB_NAME, source):
         raise InputError(

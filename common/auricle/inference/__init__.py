@@ -1,8 +1,9 @@
 """Exports at work, on recordings of any length, and what a recipe's commands share."""
 
 from auricle.devices import choose_device
-from auricle.inference.classifier import Classifier, Detection, Windows
+from auricle.inference.classifier import Classifier, Windows, find_classifier, whole_windows
 from auricle.inference.decoding import make_decoder
+from auricle.inference.detections import Detection, clock_start
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
@@ -39,8 +40,11 @@ __all__ = [
     "add_shared_options",
     "advance_progress",
     "choose_device",
+    "clock_start",
     "file_progress",
+    "find_classifier",
     "load_for_command",
     "make_decoder",
     "usable_cores",
+    "whole_windows",
 ]

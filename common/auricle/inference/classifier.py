@@ -1,10 +1,10 @@
 """Sliding an exported classifier over recordings, in memory that does not grow with their length."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
@@ -13,8 +13,9 @@ from tqdm import tqdm
 from auricle.data.sources.source import AudioSource
 from auricle.data.windows import cut_windows
 from auricle.errors import InputError
-from auricle.export.onnx import open_onnx
+from auricle.export.formats import open_network
 from auricle.files.atomic import read_json
+from auricle.inference.detections import Detection, clock_start, merged
 from auricle.inference.model import Audio, Model
 from auricle.inference.options import InferenceOptions
 from auricle.inference.scripts import Strict, advance_progress, file_progress
@@ -23,23 +24,25 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1  # of model.json
-_SLIVER = 0.01  # of a window; so little at a recording's end gets no window of its own
-
-
-class Detection(NamedTuple):
-    start: float  # seconds
-    end: float
-    label: str
-    confidence: float
+SILENCE_DB = -80.0  # a few steps of a 16-bit recorder
+_SLIVER, _PADDED_SLIVER = 0.05, 0.01  # of a window; so little at a recording's end gets no window of its own
+_SHORTEST_SECONDS = 0.05  # a recording of less is taken for silence
+_SUFFIXES = (".onnx", ".tflite")
 
 
 def find_classifier(given: Path) -> Path | None:
-    """The ONNX file of an export folder, of the run that holds one, or that is given itself."""
-    for path in (given, given / "model.onnx", given / "export/model.onnx"):
+    """The ONNX or else TFLite file of an export folder, of the run that holds one, or that is given itself."""
+    inside = [folder / f"model{suffix}" for folder in (given, given / "export") for suffix in _SUFFIXES]
+    for path in (given, *inside):
         with suppress(ValueError, OSError):
-            if path.suffix == ".onnx" and path.is_file() and "classes" in read_json(path.with_name("model.json")):
+            if path.suffix in _SUFFIXES and path.is_file() and "classes" in read_json(path.with_name("model.json")):
                 return path
     return None
+
+
+def whole_windows(length: int, size: int, hop: int) -> list[int]:
+    """The starts of windows that hold no padding, as far as `length` allows: the last is moved back to fit."""
+    return [min(span.start, max(0, length - size)) for span in cut_windows(length, size, hop, _SLIVER * size)]
 
 
 class Classifier(Model):
@@ -52,13 +55,13 @@ class Classifier(Model):
             raise InputError(f"{source} was written by a newer Auricle. Upgrade Auricle.")
         if options.precision == "int8":
             raise InputError(f"precision=int8 is for speech encoders, and {source} is a classifier. Leave it out.")
-        self.session = open_onnx(path, options.num_threads or 0, options.device)
+        self.network = open_network(path, options.num_threads or 0, options.device)
         self.sample_rate, self.samples = int(facts["sample_rate"]), int(facts["samples"])
         self.outputs: list[str] = facts["outputs"]
         self.classes: dict[str, list[str]] = facts["classes"]  # by head
         self.seconds = self.samples / self.sample_rate
-        count = self.session.get_inputs()[0].shape[0]
-        self.fixed_batch_size = count if isinstance(count, int) else None
+        self.thresholds: dict[str, dict[str, float]] = facts.get("thresholds", {})  # chosen on validation, by head
+        self.fixed_batch_size = self.network.fixed_batch_size
         self.abilities = ("classify",) * bool(self.classes) + ("embed",) * ("embedding" in self.outputs)
 
     def classify(
@@ -68,18 +71,30 @@ class Classifier(Model):
         threshold: float = 0.1,
         overlap: float = 0.0,
         head: str = "label",
+        thresholds: Mapping[str, float] | None = None,
+        merge_gap: float | None = None,
+        silence_db: float = SILENCE_DB,
     ) -> "pd.DataFrame":
-        """One table for all recordings, with a row for each window and class whose confidence reaches `threshold`."""
+        """One table for all recordings, with a row for each window and class whose confidence reaches `threshold`.
+
+        `thresholds` gives some classes their own, as `self.thresholds[head]` does. With a `merge_gap`, a class's
+        detections that lie at most so many seconds apart are joined. Where names give the time, there is a `time`.
+        """
         import pandas as pd
 
-        self.check(f"{head}_logits", overlap, threshold)
-        sources, rows = self.sources(audio, sample_rate), []
+        self.check(f"{head}_logits", overlap)
+        lowest = self.thresholds_of(head, threshold, thresholds or {})
+        sources, rows, times = self.sources(audio, sample_rate), [], []
         with file_progress(len(sources)) as bar:
             for source in sources:
                 with Strict().skipping(source.name):
-                    found = Windows(self, source, overlap, bar).detections(head, threshold)
-                    rows += [(source.name, *detection) for detection in found]
-        return pd.DataFrame(rows, columns=["file", *Detection._fields])
+                    found = list(Windows(self, source, overlap, bar).detections(head, lowest, merge_gap, silence_db))
+                began = clock_start(source.name)
+                rows += [(source.name, *detection) for detection in found]
+                times += [began and began + timedelta(seconds=detection.start) for detection in found]
+        table = pd.DataFrame(rows, columns=["file", *Detection._fields])
+        has_clock = any(clock_start(source.name) for source in sources)
+        return table.assign(time=pd.to_datetime(pd.Series(times))) if has_clock else table
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, overlap: float = 0.0
@@ -95,7 +110,7 @@ class Classifier(Model):
         self.check("embedding", overlap)
         return self._apply(joined, audio, sample_rate)
 
-    def check(self, output: str, overlap: float, threshold: float = 0.0) -> None:
+    def check(self, output: str, overlap: float) -> None:
         if output not in self.outputs:
             raise InputError(
                 f"{self.source} has no '{output}', only {', '.join(self.outputs)}. "
@@ -103,43 +118,68 @@ class Classifier(Model):
             )
         if not 0 <= overlap <= 0.99 * self.seconds:
             raise InputError(f"overlap must be from 0 to {0.99 * self.seconds:g} s: windows last {self.seconds:g} s.")
-        if not 0 <= threshold <= 1:
-            raise InputError("threshold runs from 0 to 1.")
 
-    def run(self, output: str, windows: np.ndarray) -> np.ndarray:
-        filled = np.pad(windows, ((0, (self.fixed_batch_size or len(windows)) - len(windows)), (0, 0)))
-        return self.session.run([output], {self.session.get_inputs()[0].name: filled})[0][: len(windows)]
+    def thresholds_of(self, head: str, usual: float, own: Mapping[str, float]) -> np.ndarray:
+        """The lowest confidence to report, for each class in turn."""
+        if unknown := sorted(own.keys() - set(self.classes[head])):
+            raise InputError(f"There is a threshold for '{unknown[0]}', and {self.source} has no such class.")
+        if not all(0 <= each <= 1 for each in (usual, *own.values())):
+            raise InputError("threshold runs from 0 to 1.")
+        return np.array([own.get(name, usual) for name in self.classes[head]])
 
 
 class Windows:
-    """The windows of one recording. The last is padded with silence."""
+    """The windows of one recording."""
 
     def __init__(self, model: Classifier, source: AudioSource, overlap: float, bar: tqdm, batch_size: int = 8) -> None:
-        self.model, self.source, self.bar, self.batch_size = model, source, bar, model.fixed_batch_size or batch_size
+        self.model, self.source, self.bar = model, source, bar
+        self.batch_size = max(batch_size, model.fixed_batch_size or 1)
+        self.batch_size -= self.batch_size % (model.fixed_batch_size or 1)
         self.rate, self.length = source.measure()
-        self.seconds, hop = self.length / self.rate, round((model.seconds - overlap) * model.sample_rate)
-        spans = cut_windows(round(self.seconds * model.sample_rate), model.samples, hop, _SLIVER * model.samples)
+        self.seconds, self.hop = self.length / self.rate, round((model.seconds - overlap) * model.sample_rate)
+        self.samples = round(self.seconds * model.sample_rate)
+        spans = cut_windows(self.samples, model.samples, self.hop, _PADDED_SLIVER * model.samples)
         self.starts = np.fromiter((span.start for span in spans), np.int64)  # at the model's rate
+        self.silent = 0  # windows that `detections` has passed over
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def outputs(self, output: str) -> Iterator[np.ndarray]:
-        """Batch by batch, with a row for each window."""
+        """Batch by batch, with a row for each window. These are evenly spaced, and the last is padded with silence."""
+        for _, waves in self._batches(self.starts):
+            yield self.model.network.run(output, waves)
+
+    def detections(
+        self, head: str, threshold: float | np.ndarray, merge_gap: float | None = None, silence_db: float = SILENCE_DB
+    ) -> Iterator[Detection]:
+        """In order of time, and within a window the surest first. A window that peaks below `silence_db` has none."""
+        if merge_gap is not None and not merge_gap >= 0:
+            raise InputError("merge_gap is in seconds, from 0 on.")
+        found = self._detections(head, threshold, 10 ** (min(silence_db, 100) / 20))
+        return found if merge_gap is None else iter(merged(found, merge_gap))
+
+    def _detections(self, head: str, threshold: float | np.ndarray, lowest_peak: float) -> Iterator[Detection]:
+        model, classes = self.model, self.model.classes[head]
+        for starts, waves in self._batches(np.array(whole_windows(self.samples, model.samples, self.hop))):
+            peaks = np.ptp(waves[:, : max(1, self.samples)], axis=1) / 2  # a steady offset is no sound
+            is_heard = (peaks >= lowest_peak) & (self.seconds >= _SHORTEST_SECONDS)
+            self.silent += int((~is_heard).sum())
+            if not is_heard.any():
+                continue
+            logits = model.network.run(f"{head}_logits", waves[is_heard])
+            for start, confidences in zip((starts[is_heard] / model.sample_rate).tolist(), expit(logits), strict=True):
+                end = min(start + model.seconds, self.seconds)
+                for index in sorted(np.flatnonzero(confidences >= threshold), key=lambda index: -confidences[index]):
+                    yield Detection(start, end, classes[index], float(confidences[index]))
+
+    def _batches(self, all_starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         model = self.model
-        for first in range(0, len(self), self.batch_size):
-            starts = self.starts[first : first + self.batch_size]
+        for first in range(0, len(all_starts), self.batch_size):
+            starts = all_starts[first : first + self.batch_size]
             span = int(starts[-1] - starts[0]) + model.samples
             start, stop = (round(sample * self.rate / model.sample_rate) for sample in (starts[0], starts[0] + span))
             wave = self.source.read(model.sample_rate, start, min(stop, self.length))[:span]
             wave = np.pad(wave, (0, span - len(wave)))
-            yield model.run(output, np.stack([wave[at : at + model.samples] for at in starts - starts[0]]))
-            advance_progress(self.bar, len(starts) / len(self))
-
-    def detections(self, head: str, threshold: float) -> Iterator[Detection]:
-        """In order of time, and within a window the surest first."""
-        classes, logits = self.model.classes[head], itertools.chain.from_iterable(self.outputs(f"{head}_logits"))
-        for start, confidences in zip((self.starts / self.model.sample_rate).tolist(), map(expit, logits), strict=True):
-            end = min(start + self.model.seconds, self.seconds)
-            for index in sorted(np.flatnonzero(confidences >= threshold), key=lambda index: -confidences[index]):
-                yield Detection(start, end, classes[index], float(confidences[index]))
+            yield starts, np.stack([wave[at : at + model.samples] for at in starts - starts[0]])
+            advance_progress(self.bar, len(starts) / len(all_starts))

@@ -1,4 +1,4 @@
-"""The pictures and tables that a recipe wants seen, as files in the run folder."""
+"""The pictures, tables and sounds that a recipe wants seen, as files in the run folder."""
 
 import io
 import re
@@ -37,6 +37,11 @@ def save_table(outputs: Outputs, name: str, step: int, rows: Iterable[Mapping[st
     """Only a name's latest table is kept, and only its first rows."""
     shown = [{key: _plain(cell) for key, cell in row.items()} for row in islice(rows, MAX_ROWS)]
     outputs.write_json(f"tables/{_stem(name)}.json", {"name": name, "step": step, "rows": shown})
+
+
+def save_sounds(outputs: Outputs, name: str, step: int, cards: Iterable[Mapping[str, object]]) -> None:
+    """Show these, each a `sound_card`, in the report. Only a name's latest are kept."""
+    outputs.write_json(f"sounds/{_stem(name)}.json", {"name": name, "step": step, "cards": list(cards)})
 
 
 def _plain(cell: object) -> object:

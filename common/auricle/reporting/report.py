@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _THROUGHPUT = ("audio_seconds_per_second", "examples_per_second", "data_wait_share", "accumulation", "skipped_share")
 SERIES = ("train", "valid", "test", "fixed part of train")
+_BOUNDS = ("_low", "_high")  # of an interval, as in label_cmap_low
 _MOST_CHARTS, _MOST_REJECTED, _MOST_IMAGES = 30, 200, 3
 
 
@@ -45,7 +46,9 @@ def write_report(
         by_stage = {stage: [line for line in lines if line["stage"] == stage] for stage in SERIES}
         curves, step = curves_of(lines), max((line["step"] for line in lines), default=0)
         tables = [read_json(path) for path in sorted(folder.glob("tables/*.json"))]
+        sounds = [read_json(path) for path in sorted(folder.glob("sounds/*.json"))]
         curves = {name: each for name, each in curves.items() if name in ("loss", *_THROUGHPUT[:3]) or _moves(each)}
+        curves = {name: each for name, each in curves.items() if not _is_bound(name, curves)}
         first = dict.fromkeys(name for name in ("loss", best_metric) if name in curves)
         method = [name for name in first | curves if name not in _THROUGHPUT and "/" not in name and name != "epoch"]
         page = template("report.html").render(
@@ -55,7 +58,7 @@ def write_report(
             status=read_json(folder / "status.json"),
             step=step,
             epoch=by_stage["train"] and by_stage["train"][-1].get("epoch"),
-            scores={stage: by_stage[stage][-1] for stage in ("valid", "test") if by_stage[stage]},
+            scores={stage: _with_intervals(by_stage[stage][-1]) for stage in ("valid", "test") if by_stage[stage]},
             curves=[charts.chart(name, curves[name], SERIES) for name in method[:_MOST_CHARTS]],
             throughput=[charts.chart(name, curves[name], SERIES) for name in _THROUGHPUT if name in curves],
             hardware=record.get("hardware", {}),
@@ -64,6 +67,7 @@ def write_report(
             warnings=record.get("warnings", []),
             changed=record.get("changed_settings", {}),
             tables=[table for table in tables if table["step"] <= step],  # a restart may have gone back
+            sounds=[each for each in sounds if each["step"] <= step],
             images=_images(folder, step),
         )
         outputs.write_text("report.html", page)
@@ -81,6 +85,20 @@ def curves_of(lines: Lines) -> dict[str, dict[str, Any]]:
                 metric, series = (name.removeprefix("train_"), SERIES[-1]) if is_sample else (name, line["stage"])
                 curves[metric][series].append((line["step"], value))
     return dict(curves)
+
+
+def _is_bound(name: str, metrics: Mapping[str, object]) -> bool:
+    metric = name.rpartition("_")[0]
+    return name.endswith(_BOUNDS) and all(each in metrics for each in (metric, *(metric + end for end in _BOUNDS)))
+
+
+def _with_intervals(line: Mapping[str, Any]) -> dict[str, object]:
+    shown = {name: value for name, value in line.items() if not _is_bound(name, line)}
+    for name, value in shown.items():
+        low, high = (line.get(name + end) for end in _BOUNDS)
+        if low is not None and high is not None:
+            shown[name] = f"{_shown(value)} ({low:.2f} to {high:.2f})"
+    return shown
 
 
 def _moves(series: Mapping[str, charts.Curve]) -> bool:
