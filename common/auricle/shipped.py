@@ -13,7 +13,7 @@ SHIPPED_YAMLS = {
     "wav2vec": "pretrain pretrain_large continue tiny",
     "bestrq": "pretrain continue small tiny",
     "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny",
-    "classifier": "classifier wav2vec tiny",
+    "classifier": "classifier embedder wav2vec tiny",
     "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano",
     "diffusion": "audio cifar10 second_order tiny",
     "rewrite": "rewrite tiny",

@@ -21,6 +21,11 @@ class WindowReader:
         self._kept: dict[tuple[str, int, int | None], np.ndarray] = {}
         self._bytes_left = cache_megabytes * 1e6
 
+    def suited_to(self, sample_rate: int, seconds: float) -> "WindowReader":
+        """A model that starts from an export hears what that did, whatever the settings say."""
+        is_same = (sample_rate, seconds) == (self.sample_rate, self.seconds)
+        return self if is_same else WindowReader(sample_rate, seconds, self._bytes_left / 1e6)
+
     def __call__(self, clip: auricle.Clip, draw: auricle.Draw) -> np.ndarray:
         """In training, a random stretch, or the clip at a random place among zeros. Else its start, padded."""
         wave = self._part(clip, draw) if clip.duration > self._LONGEST_KEPT * self.seconds else self._whole(clip)

@@ -3,15 +3,18 @@
 import csv
 import os
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import NamedTuple, TextIO
 
 from auricle.files import to_cell
 from auricle.inference import Detection
 
-CSV_HEADER = "Start (s),End (s),Label,Confidence,File\r\n"
+_CSV_COLUMNS = ("Start (s)", "End (s)", "Label", "Confidence", "File")
+_CLOCK = "Clock Time"
 _RAVEN_COLUMNS = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Common Name", "Species Code", "Confidence", "Begin Path", "File Offset (s)"),
+    "Predicted",  # the label again, so that training can tell which of the other two a person has corrected
 )
 
 
@@ -19,13 +22,24 @@ class Recording(NamedTuple):
     path: str
     seconds: float
     highest_hz: float  # that the model heard
+    began: datetime | None = None
+    has_clock: bool = False  # whether the table has that column
+
+    def clock(self, seconds: float) -> list[str]:
+        """The cell for that column, if there is one."""
+        time = self.began and (self.began + timedelta(seconds=round(seconds, 3))).isoformat(" ", "milliseconds")
+        return [time or ""] if self.has_clock else []
+
+
+def csv_header(has_clock: bool) -> str:
+    return ",".join([*_CSV_COLUMNS, *[_CLOCK] * has_clock]) + "\r\n"
 
 
 def write_csv(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
-    csv.writer(file).writerows(
-        (f"{start:.3f}", f"{end:.3f}", to_cell(label), f"{confidence:.4f}", to_cell(recording.path))
-        for start, end, label, confidence in detections
-    )
+    writer = csv.writer(file)
+    for start, end, label, confidence in detections:
+        cells = (f"{start:.3f}", f"{end:.3f}", to_cell(label), f"{confidence:.4f}", to_cell(recording.path))
+        writer.writerow([*cells, *recording.clock(start)])
 
 
 def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
@@ -39,9 +53,10 @@ def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detecti
         )
         place = (number, "Spectrogram 1", 1, start, end, 0, round(recording.highest_hz))
         path = _one_cell(os.path.abspath(recording.path))
-        print(*place, label, label, f"{detection.confidence:.4f}", path, start, sep="\t", file=file)
+        found = (label, label, f"{detection.confidence:.4f}", path, start, label)
+        print(*place, *found, *recording.clock(detection.start), sep="\t", file=file)
 
-    print(*_RAVEN_COLUMNS, sep="\t", file=file)
+    print(*_RAVEN_COLUMNS, *[_CLOCK] * recording.has_clock, sep="\t", file=file)
     count = 0
     for count, detection in enumerate(detections, 1):
         write(count, detection)

@@ -14,6 +14,7 @@ class MelSpectrogram(auricle.nn.MelSpectrogram):
     def __init__(
         self, sample_rate: int, hop: int, length: int, bands: int, low_hz: float, high_hz: float | None, power: int
     ) -> None:
+        arguments = {"hop": hop, "length": length, "bands": bands, "low_hz": low_hz, "high_hz": high_hz, "power": power}
         high_hz = high_hz or sample_rate / 2
         if not low_hz < high_hz <= sample_rate / 2:
             raise auricle.InputError(f"mel_high_hz must lie between mel_low_hz and {sample_rate / 2:g}. Change one.")
@@ -27,7 +28,8 @@ class MelSpectrogram(auricle.nn.MelSpectrogram):
         triangles = (1 - (_mel(bins * sample_rate / fft_size)[:, None] - centres).abs() / spacing).clamp(min=0)
         triangles[0] = 0
 
-        super().__init__(window, hop, triangles.float(), power, "same", fft_size, exportable=True)
+        super().__init__(window, hop, triangles.float(), power, "same", fft_size)
+        self.arguments = arguments  # for an export, which is built again from them
 
 
 class PCEN(nn.Module):

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data import Table, column_name, read_label
+from auricle.data import SPLITS, Table, column_name, read_label
 from auricle.run import RunContext
 from classifier_labels import LABEL_COLUMNS, class_name
+from classifier_start import open_start
 
 _RANKS, _RANK_WEIGHT = ("genus", "family", "order"), 0.001
 
@@ -35,16 +36,20 @@ class Head:
         return present
 
 
-def labels_by_set(manifests: Path, splits: Iterable[str] = ("train", "valid", "test")) -> dict[str, set[str]]:
+def labels_by_set(manifests: Path, splits: Iterable[str] = SPLITS, column: str = "label") -> dict[str, set[str]]:
     found: dict[str, set[str]] = defaultdict(set)
     for path in (manifests / f"{split}.csv" for split in splits):
-        for _, name, labels in read_label(path, "set", "label"):
-            found[name].update(json.loads(labels))
+        for _, name, labels in read_label(path, "set", column):
+            found[name].update(json.loads(labels or "[]"))
     return found
 
 
-def choose_heads(run: RunContext, taxonomy: str | None, weights: dict[str, Any] | None) -> list[Head]:
-    """A run that has checkpoints keeps the classes it began with."""
+def choose_heads(
+    run: RunContext, taxonomy: str | None, weights: dict[str, Any] | None, init_from: str | None = None
+) -> list[Head]:
+    """A run that has checkpoints keeps the classes it began with, and an export that is only evaluated its own."""
+    if not run.trains and not run.has_begun and (start := open_start(init_from)):
+        return [Head(**head) for head in start.design["heads"]]
     heads = _heads_of_data(run.manifests, taxonomy, weights) if run.trains else []
     facts = run.began_with("heads", lambda: {"heads": [asdict(head) for head in heads]})
     first = [Head(**head) for head in facts["heads"]]
@@ -69,6 +74,11 @@ def _heads_of_data(manifests: Path, taxonomy: str | None, weights: dict[str, Any
 
 def _check_labels(labels: list[str], manifests: Path) -> None:
     if len({cell for _, cell in read_label(manifests / "train.csv", "label")}) < 2:
+        if any(labels_by_set(manifests, ["train"], "about").values()):
+            raise auricle.InputError(
+                f"No training window was answered with {'no' if labels else 'yes'}, and a head needs both answers. "
+                "Answer more windows: search.py draws some with --random, and takes earlier --answers."
+            )
         raise auricle.InputError(
             f"All training clips have the same labels ({', '.join(labels[:5]) or 'none'}), so there is nothing to tell "
             "apart. Use a folder per class, or give a table of labels with --train_csv and --label_column."

@@ -3,19 +3,23 @@
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import auricle
 from auricle.data import column_name, data_root, parse_number, relative_name, split_named_by
+from auricle.files import from_cell
+from classifier_answers import parse_answer
 from classifier_raven import Selection, read_selections
 
 LABEL_KEYS = (
     *("label_column", "label_separator", "background_labels", "fold_column", "valid_fold", "test_fold"),
-    *("group_column", "raven_overlap", "raven_min_seconds"),
+    *("group_column", "raven_overlap", "raven_min_seconds", "raven_sliver", "birdnet_folders", "read_answers"),
 )
 LABEL_COLUMNS = ("label", "labels", "primary_label", "species", "scientific_name", "class", "category", "tags")
+_BIRDNET_BACKGROUND = ("noise", "other", "background", "silence")
 _QUOTED = re.compile("\"([^\"]*)\"|'([^']*)'")
 # Stricter than the library's rule: a folder called "testudo" is a class.
 _SPLIT_FOLDER = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test(ing)?)([\W_\d].*)?", re.IGNORECASE)
@@ -30,6 +34,18 @@ def labels_of(clip: auricle.Clip) -> list[str]:
     return json.loads(clip.labels["label"])
 
 
+def classes_asked_about(clip: auricle.Clip) -> list[str]:
+    """If there are any, nothing is known of the clip's other classes."""
+    return json.loads(clip.labels.get("about") or "[]")
+
+
+class _Said(NamedTuple):
+    """What one row or folder says of a clip."""
+
+    present: list[str]
+    about: list[str]  # if not empty, it speaks of these classes only
+
+
 class Labeller:
     """The `annotate` of one data set's scan. Afterwards `selections` holds what its Raven tables said."""
 
@@ -39,6 +55,7 @@ class Labeller:
         self.folds = {_fold(fold): split for split in ("valid", "test") if (fold := hparams[f"{split}_fold"])}
         self.selections: dict[str, list[Selection]] = {}
         self._has_split_folders = False
+        self._told: set[str] = set()
 
     def encode(self, labels: Iterable[str]) -> str:
         names = {name for name in map(class_name, labels) if name and name.lower() not in self.background}
@@ -48,7 +65,10 @@ class Labeller:
         clips: list[auricle.Clip] = []
         for clip in listed:
             if clip.reason in ("", "listed twice"):  # a table may have one row per label
-                clips.append(clip)
+                if self._answer(clip) in (None, "yes", "no"):
+                    clips.append(clip)
+                else:
+                    yield clip.superseded(self._answer(clip) or "unanswered", "that is neither yes nor no")
             else:
                 yield clip
         columns = sorted({column for clip in clips if (column := self._label_column(clip)) in clip.labels})
@@ -62,27 +82,70 @@ class Labeller:
         auricle.log.info("The labels in %s come from %s.", self.root, origin)
         self._has_split_folders = any(all(self._folders(clip)) for clip in clips)
 
-        labels = [self._labels(clip) for clip in clips]
-        for clip, names in zip(clips, labels, strict=True):
-            clip.split = self.split or self._true_split(clip, names or [])
-            if names is None:
+        all_said = [self._said(clip) for clip in clips]
+        for clip, said in zip(clips, all_said, strict=True):
+            clip.split = self.split or self._true_split(clip, said.present if said else [])
+            if said is None:
                 clip.reason, clip.detail = "no label", f"labels come from {origin}, and it has none"
         if self.folds and not self.split:
             self._assign_folds(clips)
-        yield from self._merged(clips, labels)
+        rows = defaultdict(list)
+        for clip, said in zip(clips, all_said, strict=True):
+            rows[clip.stretch].append((clip, said or _Said([], [])))
+        yield from map(self._merged, rows.values())
 
-    def _merged(self, clips: list[auricle.Clip], labels: list[list[str] | None]) -> Iterable[auricle.Clip]:
-        first_rows: dict[Any, auricle.Clip] = {}
-        for clip, names in zip(clips, labels, strict=True):
-            first = first_rows.setdefault(clip.stretch, clip)
+    def _merged(self, rows: list[tuple[auricle.Clip, _Said]]) -> auricle.Clip:
+        """The rows that name the same audio, as one clip."""
+        first = rows[0][0]
+        present = {class_name(name): clip for clip, said in rows for name in said.present}
+        for clip, said in rows:
             if first.split != clip.split:
                 raise auricle.InputError(
                     f"{clip.source}: this {clip.split} clip is also in {first.split}, at {first.source}. Keep one row."
                 )
-            if first is clip and not clip.reason and self.hparams["group_column"]:
-                clip.group = self._cell(clip, "group_column")
-            first.labels = {"label": self.encode([*(names or []), *([] if first is clip else labels_of(first))])}
-        return first_rows.values()
+            if not said.present and (disputed := [name for name in map(class_name, said.about) if name in present]):
+                raise auricle.InputError(
+                    f"{clip.source} says no to '{disputed[0]}', and {present[disputed[0]].source} yes. Keep one row."
+                )
+        if first.reason == "listed twice":  # the row before it had no answer
+            first.reason = first.detail = ""
+        if not first.reason and self.hparams["group_column"]:
+            first.group = self._cell(first, "group_column")
+        first.labels = {"label": self.encode(present)}
+        if all(said.about for _, said in rows):
+            first.labels["about"] = self.encode(name for _, said in rows for name in said.about)
+        return first
+
+    def _answer(self, clip: auricle.Clip) -> str | None:
+        """None unless its row is one of a table of answers."""
+        if "answer" not in clip.labels or self._label_column(clip) in ("", "answer"):
+            return None
+        return parse_answer(clip.labels["answer"], clip.source) if self.hparams["read_answers"] else None
+
+    def _said(self, clip: auricle.Clip) -> _Said | None:
+        if (names := self._labels(clip)) is None:
+            return None
+        if answer := self._answer(clip):
+            asked = [from_cell(self._label_cell(clip))]
+            if self.encode(asked) == "[]":
+                raise auricle.InputError(f"{clip.source}: an answer needs the class that it is about. Add its label.")
+            return _Said(asked if answer == "yes" else [], asked)
+        is_folder = names and not self._label_column(clip)
+        return self._as_birdnet_reads(names[0]) if is_folder and self.hparams["birdnet_folders"] else _Said(names, [])
+
+    def _as_birdnet_reads(self, folder: str) -> _Said:
+        names = [name for name in folder.removeprefix("-").split(",") if name.strip()]
+        names = [name for name in names if class_name(name).lower() not in _BIRDNET_BACKGROUND]
+        said = _Said([], names) if folder.startswith("-") else _Said(names, [])
+        if said.present != [folder] and folder not in self._told:
+            self._told.add(folder)
+            meaning = " and ".join(said.present) or "no " + (" or ".join(said.about) or "class")
+            auricle.log.info("The folder '%s' holds %s. With --birdnet_folders=False it is a class.", folder, meaning)
+        return said
+
+    def _label_cell(self, clip: auricle.Clip) -> str:
+        column = self._label_column(clip)
+        return clip.labels[column] if column in clip.labels else self._cell(clip, "label_column")
 
     def _label_column(self, clip: auricle.Clip) -> str:
         chosen = self.hparams["label_column"]
@@ -96,9 +159,8 @@ class Labeller:
     def _labels(self, clip: auricle.Clip) -> list[str] | None:
         if self.selections:
             return [] if clip.path in self.selections else None  # its windows get theirs once it is measured
-        if column := self._label_column(clip):
-            cell = clip.labels[column] if column in clip.labels else self._cell(clip, "label_column")
-            return _split_cell(cell, self.hparams["label_separator"])
+        if self._label_column(clip):
+            return _split_cell(self._label_cell(clip), self.hparams["label_separator"])
         if clip.source:
             raise auricle.InputError(
                 f"{clip.source}: there is no column called {', '.join(LABEL_COLUMNS)}. The columns are: "

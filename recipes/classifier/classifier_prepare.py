@@ -1,43 +1,94 @@
 """From one or several labelled data sets to manifests, with annotated recordings cut into windows."""
 
+import json
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import auricle
-from auricle.data import data_sets
-from classifier_labels import Labeller
+from auricle.data import SPLITS, Manifest, data_root, data_sets, split_by_class
+from auricle.files import read_json
+from auricle.run import has_begun
+from classifier_embedder import EMBEDDER_KEYS, Embedder
+from classifier_labels import Labeller, classes_asked_about, labels_of
 from classifier_raven import Selection
+from classifier_start import open_start
 
 SET_KEYS = ("classes", "label_column", "label_separator", "audio_column", "group_column", "valid_fold", "test_fold")
+_DECIDE_THE_SPLIT = ("valid_share", "test_share", "group_column", "valid_fold", "test_fold", "datasets")
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     sets = data_sets(hparams, SET_KEYS)
+    earlier = _earlier_sides(hparams) if hparams["stratify"] else {}
+    window_seconds = cache(partial(_window_seconds, hparams))
     for each in sets:
         labeller = Labeller(each.hparams, each.split)
-        for clip in auricle.scan(each.hparams, annotate=labeller):
+        if hparams["stratify"]:
+            unsplit = ChainMap({"valid_share": 0.0, "test_share": 0.0}, each.hparams)  # type: ignore[arg-type]
+            scanned = auricle.scan(unsplit, annotate=labeller)
+            clips = iter(split_by_class(each.hparams, scanned, partial(_strata, labeller), earlier))
+        else:
+            clips = auricle.scan(each.hparams, annotate=labeller)
+        for clip in clips:
             clip.labels["set"] = each.name
             clip.id = f"{each.name}/{clip.id}" if len(sets) > 1 else clip.id
             if clip.reason or clip.path not in labeller.selections:
                 yield clip
             else:
-                yield from _windows(clip, labeller.selections[clip.path], labeller, hparams)
+                yield from _windows(clip, window_seconds(), labeller.selections[clip.path], labeller, hparams)
+
+
+def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
+    """What a clip counts as in the split. A folder of hard negatives only trains, as in BirdNET."""
+    if clip.path in labeller.selections:
+        return set(json.loads(labeller.encode(each.label for each in labeller.selections[clip.path]))) or {""}
+    present, asked = set(labels_of(clip)), set(classes_asked_about(clip))
+    if asked and not clip.source:
+        return None
+    return present | {f"\tnot {name}" for name in asked - present} or {""}
+
+
+def _earlier_sides(hparams: Mapping[str, Any]) -> dict[str, str]:
+    """By path. In a run that has begun, a file that comes or goes must not move the others."""
+    folder = Path(hparams["output_folder"], "manifests")
+    if not has_begun(folder.parent):
+        return {}
+    then = read_json(folder / "summary.json").get("settings", {})
+    if not then.get("stratify") or any(then.get(key, hparams[key]) != hparams[key] for key in _DECIDE_THE_SPLIT):
+        return {}
+    manifests = [Manifest(path, data_root(hparams)) for split in SPLITS if (path := folder / f"{split}.csv").exists()]
+    return {manifest[row].path: manifest.path.stem for manifest in manifests for row in range(len(manifest))}
+
+
+def _window_seconds(hparams: Mapping[str, Any]) -> float:
+    """A frozen model, or an export that is carried on, has its own."""
+    if hparams["embedder"]:
+        named = (hparams[key] for key in EMBEDDER_KEYS)
+        return Embedder(*named, seconds=hparams["window_seconds"]).open().seconds  # type: ignore[misc]
+    start = open_start(hparams["init_from"])
+    return (start.design if start else hparams)["window_seconds"]
 
 
 def _windows(
-    clip: auricle.Clip, selections: list[Selection], labeller: Labeller, hparams: Mapping[str, Any]
+    clip: auricle.Clip, seconds: float, selections: list[Selection], labeller: Labeller, hparams: Mapping[str, Any]
 ) -> Iterator[auricle.Clip]:
     """A window has the labels of the selections that overlap it enough. With none, it is a negative example."""
     assert clip.stop is not None
-    rate, seconds = clip.rate, min(hparams["window_seconds"], clip.duration)
+    rate, seconds = clip.rate, min(seconds, clip.duration)
     for late in (each for each in selections if each.begin * rate >= clip.stop and clip.start == 0):
         yield replace(clip, source=late.source, duration=0.0).rejected("past the end", f"it begins at {late.begin:g} s")
     begins, ends = (np.array([each[side] for each in selections], float) for side in (0, 1))
     needed = np.minimum(np.minimum((ends - begins) / 2, seconds / 2), hparams["raven_min_seconds"])
-    for window in clip.windows(seconds, hparams["raven_overlap"] if clip.split == "train" else 0.0):
+    windows = list(clip.windows(seconds, hparams["raven_overlap"] if clip.split == "train" else 0.0))
+    if windows[1:] and windows[-1].start - windows[-2].start <= hparams["raven_sliver"] * seconds * rate:
+        windows.pop()  # it would be the same audio again
+    for window in windows:
         overlap = np.minimum(ends, window.start / rate + seconds) - np.maximum(begins, window.start / rate)
         heard = [selections[index] for index in np.flatnonzero(overlap >= needed)]
         window.labels = clip.labels | {"label": labeller.encode(each.label for each in heard)}

@@ -15,6 +15,7 @@ from auricle.files import from_cell, read_lines
 
 BEGIN, END, OFFSET = "begin_time_(s)", "end_time_(s)", "file_offset_(s)"
 _LABEL_COLUMNS = ("species_code", "species", "label", "annotation", "class", "common_name")
+_CODE, _NAME, _PREDICTED = "species_code", "common_name", "predicted"  # predict.py writes its label in all three
 
 
 class Selection(NamedTuple):
@@ -81,6 +82,8 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
     table, recordings = Table(path, {BEGIN, END, *wanted}), set()
     if not {BEGIN, END} <= set(table.columns):
         return
+    if not label_column:
+        _check_for_lost_corrections(table)
     for line, cells in table:
         source = f"{path}, line {line}"
         if not set(wanted) & set(cells):
@@ -98,4 +101,31 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
         if begin is None or end is None or offset is None or offset < 0 or end < begin:
             raise auricle.InputError(f"{source}: '{cells[BEGIN]}' to '{cells[END]}' is not a span in seconds. Mend it.")
         label = next((cells[name] for name in wanted if cells.get(name)), "")
+        if not label_column and {_CODE, _NAME, _PREDICTED} <= set(cells):
+            label = _corrected(cells, source)
         yield named, Selection(offset, offset + end - begin, from_cell(label), source)
+
+
+def _corrected(cells: dict[str, str], source: str) -> str:
+    """Whichever of the two cells a person has changed."""
+    changed = {cells[_CODE], cells[_NAME]} - {cells[_PREDICTED]}
+    if len(changed - {""}) > 1:
+        raise auricle.InputError(
+            f"{source}: Common Name was changed to '{cells[_NAME]}', and Species Code to '{cells[_CODE]}'. "
+            "Make them agree, or name the one to read with --label_column."
+        )
+    return max(changed, default=cells[_PREDICTED])
+
+
+def _check_for_lost_corrections(table: Table) -> None:
+    """An earlier predict.py wrote only those two cells, so where they differ nothing says which was changed."""
+    if _PREDICTED in table.columns or not {_CODE, _NAME, "confidence"} <= set(table.columns):
+        return
+    pairs = {line: (cells[_CODE], cells[_NAME]) for line, cells in table if cells[_CODE] and cells[_NAME]}
+    differing = [line for line, (code, name) in pairs.items() if code != name]
+    if differing and any(code == name != "nocall" for code, name in pairs.values()):
+        code, name = pairs[differing[0]]
+        raise auricle.InputError(
+            f"{table.path}, line {differing[0]}: Species Code is '{code}' and Common Name '{name}', though they agree "
+            "in other rows. Name the column that you corrected, as with --label_column='Common Name'."
+        )

@@ -16,6 +16,8 @@ CURVES = Path(__file__).with_name("curves.json")
 
 def loss_curve(recipe, script, folder):
     schedule = ["--max_steps=10", "--log_every=1", f"--output_folder={folder / 'run'}"]
+    if recipe == "classifier" and "released" not in script.parts:
+        schedule.append("--stratify=False")  # so that it trains on the same clips as the release does
     Started([script, "hparams/tiny.yaml", *small_options(recipe, folder), *MACHINE, *schedule]).finish()
     return [round(line["loss"], 5) for line in read_metrics(folder / "run")]
 

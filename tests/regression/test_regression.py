@@ -55,6 +55,10 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "bestrq/continue": [f"--init_from={sources}/wav2vec"],
         "ctc/small": ["--init_from=null", "--micro_batch_seconds=2"],
         "ctc/laptop": ["--init_from=openai/whisper-tiny"],
+        "classifier/embedder": [
+            f"--embedder={ROOT}/tests/regression/released/format-1/classifier/run",
+            f"--embedding_folder={tmp_path}",
+        ],
         "classifier/wav2vec": [f"--init_from={sources}/wav2vec"],
         "audio_llm/multitask": [f"--data_folder={sources}/corpora"],
         "audio_llm/piano": [f"--data_folder={sources}/piano", "--piano_seconds=0.5"],

@@ -8,13 +8,17 @@ datasets: []  # several sets in data_folder, each {folder, name, table, weight, 
 label_column: null  # [text] the tables' column of labels; null guesses (label, class, category, species, ...)
 label_separator: ";"  # between the labels in one cell
 background_labels: [nocall, background]  # [list of text] these mean that no class is present
+birdnet_folders: True  # folders called Noise, Other or Silence hold no class, A,B holds both, and -A is not A
+read_answers: True  # a table's `answer` column says yes, no or unsure to its row's label, as search.py writes it
 fold_column: fold  # the column that the next two keys look in
 valid_fold: null  # [text] the fold to validate on; null holds out valid_share of the rest
 test_fold: null  # [text] the fold to test on
 group_column: null  # [text] rows that agree in this column, such as a site, stay on one side of the split
 valid_share: 0.1
+stratify: True  # hold out those shares of each class; False holds out recordings by their names alone
 raven_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of a Raven-annotated recording overlap by
 raven_min_seconds: 0.25  # [float >= 0] a window has a selection's label if it holds this much of it, or half of it
+raven_sliver: 0.05  # [float >= 0, < 1] no more than this share of a window at a recording's end gets none of its own
 sample_rate: 32000  # [int >= 1000, <= 500000] audio is resampled to this
 window_seconds: 5.0  # [float >= 0.1, <= 600] what the model hears at once
 cache_megabytes: 500.0  # [float >= 0] decoded short clips that each loader process keeps in memory
@@ -53,12 +57,19 @@ pcen_root: 4.0  # [float > 0] compresses the result
 log_floor: 1e-5  # [float > 0] with log scaling, quieter bands count as this
 
 # Backbone
-backbone: efficientnet  # [efficientnet | cnn | wav2vec] for the last, use wav2vec.yaml
+backbone: efficientnet  # [efficientnet | cnn | wav2vec | frozen] for the last two, use wav2vec.yaml or embedder.yaml
 efficientnet_size: 1  # [int >= 0, <= 7] B0 to B7
 cnn_channels: [32, 64, 128, 256]  # [list of int >= 1] one block of the small CNN each
 wav2vec_layer: null  # [int >= 0] the Transformer layer that is pooled; null is the output
 freeze_wav2vec: True  # False tunes its Transformer too
 dropout: 0.2  # [float >= 0, < 1] on the embedding
+
+# Heads on a frozen model, in place of the front end, backbone and augmentation; see embedder.yaml
+embedder: null  # [text] a classifier's export, a speech encoder, or an ONNX or TFLite file that takes a waveform
+embedding_tensor: null  # [text] in such a file; null is the output called embedding, or else the last layer's input
+embedder_rate: null  # [int >= 1000, <= 500000] the sample rate of a file that Auricle did not export
+embedder_layer: null  # [int >= 0] the layer of a speech encoder that is pooled; null is its output
+embedding_folder: null  # [text] where embeddings are kept, for search.py too; null is results/embeddings
 
 # Augmentation
 min_peak: 0.15  # [float > 0] each training window is scaled to a peak between this
@@ -73,7 +84,9 @@ band_mask_share: 0.1  # [float >= 0, <= 1] the same for bands
 # Export
 export_outputs: []  # [list of text] some of the heads' names, embedding and frontend; empty means all
 export_batch_size: null  # [int >= 1, <= 1024] a fixed number of windows; null leaves it free
-export_fp16: False  # also write model.fp16.onnx, whose weights take half the space
+export_fp16: False  # also write model.fp16.onnx, and .tflite, whose weights take half the space
+export_tflite: False  # also write model.tflite and labels.txt
+tflite_converter: null  # [text] the onnx2tf command, which has an environment of its own; null looks on PATH
 
 # The parts
 update_seconds: !ref <batch_size> * <window_seconds>
@@ -97,6 +110,7 @@ heads: !apply:classifier_heads.choose_heads
   run: !ref <this_run>
   taxonomy: !ref <taxonomy>
   weights: !ref <head_weights>
+  init_from: !ref <init_from>
 mel: !new:classifier_frontend.MelSpectrogram
   sample_rate: !ref <sample_rate>
   hop: !ref <hop_samples>
@@ -114,6 +128,11 @@ model: !apply:classifier_model.build_model
   dropout: !ref <dropout>
   mel: !ref <mel>
   scaling: !ref <scaling>
+  embedder: !ref <embedder>
+  embedding_tensor: !ref <embedding_tensor>
+  embedder_rate: !ref <embedder_rate>
+  embedder_layer: !ref <embedder_layer>
+  embedding_folder: !ref <embedding_folder>
   parts:
     pcen: !name:classifier_frontend.PCEN
       smoothing: !ref <pcen_smoothing>

@@ -2,12 +2,15 @@ import runpy
 from collections import Counter
 
 import pytest
+import soundfile
 
 from auricle import InputError
 from auricle.data.manifest_writing import write_manifests
-from classifier_labels import labels_of
+from classifier_labels import classes_asked_about, labels_of
 from classifier_prepare import prepare
-from support import CLASSIFIER, settings, write_audio
+from drill_faults import UPDATE
+from drill_processes import Injection, die
+from support import CLASSIFIER, noise, settings, start, write_audio
 
 ALL_TRAIN = ("--valid_share=0", "--test_share=0")
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tSpecies\n"
@@ -159,3 +162,85 @@ def test_a_combined_raven_table_from_another_computer(tmp_path):
     write(tmp_path, "", all_txt=header.replace("File Offset", "Delta Time") + rows)
     with pytest.raises(InputError, match="line 3: a table of several recordings needs"):
         prepared(tmp_path)
+
+
+def asked(clips):
+    return {name: clip.reason or (labels_of(clip), classes_asked_about(clip)) for name, clip in clips.items()}
+
+
+def test_birdnets_folders(tmp_path):
+    write(tmp_path, "Owl/1.wav Owl,Fox/2.wav NOISE/3.wav -Owl/4.wav -Owl/5.wav -Owl/6.wav")
+    found = asked(prepared(tmp_path))
+    assert [found[name] for name in ("Owl/1.wav", "Owl,Fox/2.wav", "NOISE/3.wav", "-Owl/4.wav")] == [
+        (["Owl"], []),
+        (["Fox", "Owl"], []),
+        ([], []),
+        ([], ["Owl"]),
+    ]
+    assert {clip.split for name, clip in prepared(tmp_path, "--valid_share=0.4").items() if name[0] == "-"} == {"train"}
+    assert asked(prepared(tmp_path, "--birdnet_folders=False"))["Owl,Fox/2.wav"] == (["Owl,Fox"], [])
+
+
+def test_an_answer_speaks_only_of_its_class_and_window(tmp_path):
+    lines = "a.wav,owl,unsure a.wav,fox,Yes b.wav,owl,yes b.wav,fox,no c.wav,owl,no d.wav,owl,".split()
+    write(tmp_path / "data", "a.wav b.wav c.wav d.wav", metadata_csv="\n".join(["file,label,answer", *lines]))
+    (tmp_path / "kinds.csv").write_text("label,kind\nowl,bird\nfox,mammal\n")
+    hparams = built(tmp_path, f"--taxonomy={tmp_path}/kinds.csv")
+    train = runpy.run_path(str(CLASSIFIER / "train.py"))["dataio_prepare"](hparams)["train"]
+    examples = {clip.id: train.example(clip, type("Draw", (), {"training": False})) for clip in train.manifest}
+    # Fox, owl, bird and mammal: 1 is present, 0 absent, and -1 unknown.
+    assert {name: (each["present"] * 1 + each["annotated"] - 1).tolist() for name, each in examples.items()} == {
+        "a.wav": [1, -1, -1, 1],
+        "b.wav": [0, 1, 1, -1],
+        "c.wav": [-1, 0, -1, -1],
+    }
+    for rows, message in [
+        ("a.wav,owl,yes\na.wav,owl,no", "line 3 says no to 'owl', and .*line 2 yes"),
+        ("a.wav,owl,perhaps", "line 2: the answer 'perhaps'"),
+        ("a.wav,owl,yes\nb.wav,owl,yes", "No training window was answered with no"),
+    ]:
+        write(tmp_path / "data", "", metadata_csv=f"file,label,answer\n{rows}\n")
+        with pytest.raises(InputError, match=message):
+            built(tmp_path)
+
+
+def test_each_class_is_held_out_and_a_begun_run_keeps_its_sides(tmp_path):
+    sizes = {"common": 20, "rare": 4, "single": 1}
+    write(tmp_path / "data", " ".join(f"{name}/{n}.wav" for name, size in sizes.items() for n in range(size)))
+    options = ("--valid_share=0.2", "--test_share=0.1", f"--output_folder={tmp_path}/run")
+    before = sides(prepared(tmp_path / "data", *options))
+    assert Counter(before.values()) == {
+        **{("train", "common"): 14, ("valid", "common"): 4, ("test", "common"): 2},
+        **{("train", "rare"): 2, ("valid", "rare"): 1, ("test", "rare"): 1, ("train", "single"): 1},
+    }
+    sizes = ["--sample_rate=8000", "--window_seconds=0.2", "--batch_size=1", "--cnn_channels=[2]"]
+    stop = Injection(UPDATE, [2], die)
+    start(
+        CLASSIFIER,
+        tmp_path / "run",
+        f"--data_folder={tmp_path}/data",
+        *options,
+        *sizes,
+        "--checkpoint_every=1",
+        prepare=stop,
+    ).finish(-9)
+    gone = next(name for name, side in before.items() if side == ("valid", "rare"))
+    (tmp_path / "data" / gone).unlink()
+    del before[gone]
+    assert sides(prepared(tmp_path / "data", *options)) == before
+
+
+def test_a_sliver_of_a_recording_gets_no_second_window(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(6, 32000)[:160001], 32000)
+    write(tmp_path, "", a_txt=f"{RAVEN}1\t\t1\t1\t2\tOWL\n")
+    assert list(prepared(tmp_path)) == ["a.wav@0"]
+
+
+def test_a_raven_table_that_does_not_say_which_column_was_corrected_is_refused(tmp_path):
+    header = "Begin Time (s)\tEnd Time (s)\tCommon Name\tSpecies Code\tConfidence\n"
+    write(tmp_path, "a.wav", a_txt=f"{header}0\t0.2\tBlue Jay\tblujay\t0.9\n")
+    assert sides(prepared(tmp_path)) == {"a.wav@0": ("train", "blujay")}  # BirdNET's own
+    write(tmp_path, "", a_txt=f"{header}0\t0.2\towl\towl\t0.9\n0\t0.2\tfox\tjay\t0.9\n")
+    with pytest.raises(InputError, match="line 3: Species Code is 'jay' and Common Name 'fox'"):
+        prepared(tmp_path)
+    assert sides(prepared(tmp_path, "--label_column=Common Name")) == {"a.wav@0": ("train", "fox", "owl")}

@@ -1,16 +1,19 @@
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.stats
 import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from auricle import Clip, Draw
 from auricle.files.spreadsheet import from_cell, to_cell
+from auricle.inference import clock_start
 from classifier_augment import Augmentation, WindowReader, join_neighbours
 from classifier_fourier import FactoredMel
 from classifier_frontend import PCEN, MelSpectrogram
 from classifier_loss import focal
-from classifier_metrics import Scored, score_head
+from classifier_metrics import Scored, intervals, score_head, wilson
+from classifier_thresholds import best_threshold
 from support import noise, write_audio
 
 
@@ -30,7 +33,8 @@ def test_metrics_match_scikit_learn_with_masks_and_ties(seed):
     assert metrics["roc_auc"] == pytest.approx(np.mean(areas))
     assert metrics["roc_auc_geometric"] == pytest.approx(np.prod(areas) ** (1 / 4))
     assert metrics["cmap"] == pytest.approx(np.mean(each(average_precision_score, present.T, logits.T, annotated.T)))
-    assert metrics["map"] == pytest.approx(np.mean(each(average_precision_score, present, logits, annotated)))
+    ranked = (part[annotated.sum(1) > 1] for part in (present, logits, annotated))
+    assert metrics["map"] == pytest.approx(np.mean(each(average_precision_score, *ranked)))
 
 
 def test_top_1_shares_ties_and_ignores_what_is_not_annotated():
@@ -102,3 +106,48 @@ def test_focal_loss():
 @pytest.mark.parametrize("text", ["=1+1", "@a", "-x", "'=1", "'tis", "dog", ""])
 def test_spreadsheet_cells_stay_text_and_read_back(text):
     assert not to_cell(text).startswith(("=", "@", "-")) and from_cell(to_cell(text)) == text
+
+
+@pytest.mark.parametrize(("right", "trials"), [(7, 7), (0, 3), (73, 80)])
+def test_wilsons_interval_matches_scipy(right, trials):
+    expected = scipy.stats.binomtest(right, trials).proportion_ci(method="wilson")
+    assert wilson(right / trials, trials) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_intervals_of_small_splits_cover_the_true_scores():
+    def scores(counts, rng):
+        present = np.eye(3, dtype=bool).repeat(counts, axis=0)
+        scored = Scored(rng.normal(size=present.shape) + 2 * present, present, np.ones_like(present))
+        metrics = score_head(scored)[0]
+        return metrics | intervals(scored, np.arange(len(present)), metrics)
+
+    rng = np.random.default_rng(0)
+    true, small = scores([600, 1200, 2400], rng), [scores([2, 4, 8], rng) for _ in range(100)]
+    for name in ("accuracy", "cmap", "roc_auc"):
+        assert np.mean([each[f"{name}_low"] <= true[name] <= each[f"{name}_high"] for each in small]) >= 0.93
+        assert true[f"{name}_high"] - true[f"{name}_low"] < 0.04
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_threshold_has_a_better_f1_than_the_chosen_one(seed):
+    rng = np.random.default_rng(seed)
+    present, annotated = rng.random(50) < 0.3, rng.random(50) < 0.8
+    logits = (2 * rng.normal(size=50) + 2 * present).round()
+    truth, confidences = present[annotated], 1 / (1 + np.exp(-logits[annotated]))
+    best = max(f1_score(truth, confidences >= each) for each in set(confidences))
+    assert f1_score(truth, confidences >= best_threshold(logits, present, annotated)) == best
+    assert best_threshold(logits, np.arange(50) < 2, annotated) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [
+        ("site/20240501_053000.WAV", "2024-05-01 05:30:00"),
+        ("S4A20991234_0+1_20240501$053000.wav", "2024-05-01 05:30:00"),
+        ("2024-05-01T05-30-00Z.flac", "2024-05-01 05:30:00"),
+        ("20240501_053000/a.wav", "None"),
+        ("20241301_053000.wav", "None"),
+    ],
+)
+def test_the_time_in_a_recorders_file_name(name, time):
+    assert str(clock_start(name)) == time

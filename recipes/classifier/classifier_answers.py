@@ -1,0 +1,51 @@
+"""Tables of answers: is this class in this window? A row says nothing about other classes, or other windows."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import auricle
+from auricle.data import Table, parse_number
+from auricle.files import from_cell, to_cell
+from classifier_store import Span
+
+COLUMNS = ("file", "start_time", "end_time", "label", "answer")
+_SPELLINGS = {"yes": "yes y true 1", "no": "no n false 0", "unsure": "unsure u ?"}
+
+
+class Window(NamedTuple):
+    path: str  # real, so that it works from any folder
+    span: Span
+
+    def cells(self, label: str) -> list[str]:
+        return [to_cell(self.path), *(f"{time / 1000:.3f}" for time in self.span), to_cell(label)]
+
+
+def parse_answer(cell: str, source: str) -> str:
+    """ "yes", "no", "unsure", or "" where none was given."""
+    found = [answer for answer, spellings in _SPELLINGS.items() if cell.strip().lower() in spellings.split()]
+    if cell.strip() and not found:
+        raise auricle.InputError(
+            f"{source}: the answer '{cell}' is not yes, no or unsure. Correct it. To train on a table whose `answer` "
+            "means something else, add --read_answers=False."
+        )
+    return found[0] if found else ""
+
+
+def read_answers(tables: Iterable[Path]) -> dict[tuple[Window, str], str]:
+    """By window and class. A later table overrules an earlier one."""
+    answers = {}
+    for path in tables:
+        table = Table(path, COLUMNS)
+        if missing := [name for name in COLUMNS if name not in table.columns]:
+            raise auricle.InputError(f"{path} has no column '{missing[0]}'. Give a table that the review page wrote.")
+        for line, cells in table:
+            start, end = parse_number(cells["start_time"]), parse_number(cells["end_time"])
+            if start is None or end is None or not 0 <= start < end < 1e9:
+                raise auricle.InputError(f"{path}, line {line}: the times are not a span in seconds. Mend them.")
+            if answer := parse_answer(cells["answer"], f"{path}, line {line}"):
+                recording = os.path.realpath(path.parent / from_cell(cells["file"]))
+                window = Window(recording, Span(round(1000 * start), round(1000 * end)))
+                answers[window, " ".join(from_cell(cells["label"]).split())] = answer
+    return answers
