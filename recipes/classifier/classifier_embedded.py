@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from classifier_store import Span, Store
 
 Rows = dict[tuple[object, ...], list[int] | auricle.AudioError]  # by a clip's stretch
 _ENOUGH_FOR_A_MEAN = 5000  # clips
+_KEPT_IN_MEMORY = 10_000  # embeddings
 
 
 class EmbeddedClips:
@@ -20,6 +21,7 @@ class EmbeddedClips:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.rows: Rows = {}
+        self._read = lru_cache(_KEPT_IN_MEMORY)(store.read)
 
     def embed(self, datasets: Iterable[auricle.Dataset]) -> Rows:
         by_path: dict[str, dict[tuple[object, ...], list[Span]]] = defaultdict(dict)
@@ -43,7 +45,7 @@ class EmbeddedClips:
         """In training, one of a longer clip's windows. Else its first."""
         if isinstance(rows := self.rows[clip.stretch], auricle.AudioError):
             raise rows
-        return self.store.read(rows[draw.rng.integers(len(rows)) if draw.training else 0])
+        return self._read(rows[draw.rng.integers(len(rows)) if draw.training else 0])
 
     def typical(self, dataset: auricle.Dataset) -> np.ndarray:
         """[clips, width] of a sample."""

@@ -26,7 +26,7 @@ _STRETCH = re.compile(r"(.+)@(\d+\.?\d*)(?:-(\d+\.?\d*))?", re.DOTALL)
 class Hit(NamedTuple):
     window: Window
     score: float
-    is_random: bool = False
+    remark: str = ""
 
 
 @dataclass
@@ -53,13 +53,14 @@ class Query:
 
 def likeness(store: Store, examples: Iterable[Window]) -> Query:
     """To the mean direction of these windows."""
-    total = np.zeros(store.frozen.width)
-    for path, span in examples:
-        try:
-            total += _unit(store.read(store.rows(path, [span], lambda _: None)[0]))
-        except auricle.AudioError as error:
-            raise auricle.InputError(f"The example {path} cannot be read ({error}).") from None
-    return Query(_unit(total))
+    return Query(_unit(np.sum([_unit(store.read(row_of(store, window))) for window in examples], axis=0)))
+
+
+def row_of(store: Store, example: Window) -> int:
+    try:
+        return store.rows(example.path, [example.span], lambda _: None)[0]
+    except auricle.AudioError as error:
+        raise auricle.InputError(f"The example {example.path} cannot be read ({error}). Check its path.") from None
 
 
 def example_windows(store: Store, given: str) -> list[Window]:
@@ -120,18 +121,18 @@ class Archive:
         # Each window that is taken can put so many neighbours out of the running.
         enough = (count + at_random + answered) * (self.store.window // self.hop + 2)
 
-        def fresh(rows: np.ndarray, is_random: bool) -> Iterator[Hit]:
+        def fresh(rows: np.ndarray, remark: str) -> Iterator[Hit]:
             for row in rows.tolist():
                 key, span = self.store.place(row)
                 path = self.paths[key]
                 if not any(_mostly_the_same(span, other) for other in taken[path]):
                     taken[path].append(span)
-                    yield Hit(Window(path, span), query.score(self.store, row), is_random)
+                    yield Hit(Window(path, span), query.score(self.store, row), remark)
 
-        best = fresh(self._top(partial(query.merits, self.store), enough), is_random=False)
+        best = fresh(self._top(partial(query.merits, self.store), enough), "")
         hits = list(itertools.islice(best, count))
         rng = derive_rng("search", answered, *(each.window.span.start for each in hits))
-        drawn = fresh(self._top(lambda rows: rng.random(len(rows)), enough if at_random else 0), is_random=True)
+        drawn = fresh(self._top(lambda rows: rng.random(len(rows)), enough if at_random else 0), "drawn at random")
         return [*hits, *itertools.islice(drawn, at_random)]
 
     def _top(self, merits_of: Callable[[range], np.ndarray], count: int) -> np.ndarray:

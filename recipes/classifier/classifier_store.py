@@ -72,7 +72,9 @@ class Store:
 
     def add_recording(self, path: str, hop: int, advance: Callable[[float], object]) -> None:
         key, (rate, length) = self.key(path), measure_audio(path, self.channel)
-        rows = self.rows(path, self.spans(0, round(1000 * length / rate), hop), advance)
+        self.mark_finished(key, hop, self.rows(path, self.spans(0, round(1000 * length / rate), hop), advance))
+
+    def mark_finished(self, key: int, hop: int, rows: list[int]) -> None:
         with self._index() as index:
             index.execute("REPLACE INTO finished VALUES (?, ?, ?)", [key, hop, np.array(rows, "<i8").tobytes()])
 
@@ -87,7 +89,7 @@ class Store:
         for batch, vectors in self._embed(path, missing):
             waiting.update(zip(batch, vectors, strict=True))
             if batch[-1] == missing[-1] or time.monotonic() > saved_at + _SECONDS_AT_RISK:
-                known |= self._append(key, waiting)
+                known |= self.append(key, waiting)
                 waiting, saved_at = {}, time.monotonic()
             advance(len(batch) / len(wanted))
         return [known[span] for span in spans]
@@ -146,7 +148,8 @@ class Store:
             found = index.execute("SELECT start, stop, row FROM windows WHERE recording = ?", [key])
             return {Span(start, stop): row for start, stop, row in found}
 
-    def _append(self, key: int, embeddings: dict[Span, np.ndarray]) -> dict[Span, int]:
+    def append(self, key: int, embeddings: dict[Span, np.ndarray]) -> dict[Span, int]:
+        """Returns the rows of all that recording's windows."""
         vectors = np.stack(list(embeddings.values()))
         norms = np.linalg.norm(vectors, axis=1, keepdims=True).astype("<f4")
         units = (vectors / norms.clip(1e-30)).astype("<f2")

@@ -6,6 +6,7 @@ python recipes/classifier/search.py results/classifier/embedder season/ --label=
 """
 
 import argparse
+import os
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -18,7 +19,7 @@ from auricle.reporting import progress_bar, review_page, sound_card
 from classifier_answers import COLUMNS, Window, read_answers
 from classifier_embedder import USUAL_FOLDER, Embedder
 from classifier_labels import class_name
-from classifier_search import Archive, Hit, Query, example_windows, likeness
+from classifier_search import Archive, Hit, Query, example_windows, likeness, row_of
 from classifier_start import open_start
 from classifier_store import Store
 
@@ -35,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     add("--label", help="the class asked about (default: the example's name); with no --like, one that MODEL has")
     add("--doubtful", action="store_true", help="the windows that the trained class is least sure about")
     add("--answers", action="append", default=[], type=Path, help="earlier ones: they are handed on, not asked again")
-    add("--count", type=int, default=50, help=f"windows on the page, up to {MOST_HITS} (default: 50)")
+    add("--count", type=int, default=50, help=f"hits on the page, up to {MOST_HITS} (default: 50)")
     add("--random", type=int, help="how many of those are drawn at random (default: a fifth)")
     add("--output", type=Path, default=Path("review.html"), help="default: review.html, with review.csv beside it")
     add("--overlap", type=float, default=0.0, help="seconds that windows share (default: 0)")
@@ -93,8 +94,7 @@ def card_of(hit: Hit, title: str, store: Store, measure: str) -> dict[str, objec
     if began := clock_start(path):
         details.append(f"{began + timedelta(milliseconds=span.start):%Y-%m-%d %H:%M:%S}")
     details.append(f"{measure} {hit.score:.3f}")
-    if hit.is_random:
-        details.append("drawn at random")
+    details += [hit.remark] if hit.remark else []
     return sound_card(store.wave(path, span), store.frozen.sample_rate, title, ", ".join(details))
 
 
@@ -102,10 +102,11 @@ def page_of(hits: list[Hit], archive: Archive, answers: Answers, options: argpar
     measure, cards = "likeness" if options.like else "confidence", []
     with progress_bar("Drawing", len(hits), "window", transient=True) as bar:
         for rank, hit in enumerate(hits, 1):
-            cards.append(card_of(hit, f"{rank}. {archive.names[hit.window.path]}", archive.store, measure))
+            name = archive.names.get(hit.window.path) or os.path.basename(hit.window.path)
+            cards.append(card_of(hit, f"{rank}. {name}", archive.store, measure))
             bar.update()
-    order = "most like the example" if options.like else "most doubtful" if options.doubtful else "surest"
-    note = f"The {order} of {len(archive):,} windows."
+    order = "most like the example" if options.like else "most in doubt" if options.doubtful else "most certain"
+    note = f"Of {len(archive):,} windows, those {order} come first."
     if answers:
         note += f" The download also holds your {len(answers):,} earlier answers."
     rows = [hit.window.cells(options.label) for hit in hits]
@@ -132,8 +133,11 @@ def main() -> None:
     archive = Archive(store, files, hop, faults)
 
     began = time.monotonic()
-    hits = archive.search(query, options.count - options.random, options.random, answered)
+    hits = archive.search(query, options.count - options.random, options.random, [*answered, *examples])
     print(f"Embedded {store.embedded:,} new windows, and ranked {len(archive):,} in {time.monotonic() - began:.2f} s.")
+    # The examples are asked about too, so that they are trained on.
+    unanswered = [window for window in dict.fromkeys(examples) if window not in answered]
+    hits = [Hit(window, query.score(store, row_of(store, window)), "your example") for window in unanswered] + hits
     outputs.write_text(options.output.name, page_of(hits, archive, answers, options))
     rows = ([*map(from_cell, hit.window.cells(options.label)), "", round(hit.score, 4)] for hit in hits)
     outputs.write_csv(table.name, [*COLUMNS, "score"], rows)

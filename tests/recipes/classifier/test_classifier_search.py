@@ -152,7 +152,8 @@ def test_hits_are_ranked_by_cosine_and_only_new_audio_is_embedded(season):
     example = by_hand(calls("o", 9))[0]
     vectors = np.concatenate([by_hand(calls(letters, seed)) for seed, letters in enumerate(NIGHTS.values())])
     cosines = vectors @ example / np.linalg.norm(vectors, axis=1) / np.linalg.norm(example)
-    hits = rows("review.csv")
+    itself, *hits = rows("review.csv")
+    assert itself["file"].endswith("owl.wav")
     assert [float(hit["score"]) for hit in hits] == pytest.approx(sorted(cosines, reverse=True), abs=1e-3)
     assert "".join(map(heard, hits[:8])) == "o" * 8
 
@@ -160,7 +161,7 @@ def test_hits_are_ranked_by_cosine_and_only_new_audio_is_embedded(season):
     soundfile.write("season/new.wav", calls("o", 9), RATE, "FLOAT")
     (season / "season/d.wav").write_text("spoilt")
     search(*command, status=2, says="Embedded 3 new windows, and ranked 15")
-    assert rows("review.csv")[0]["file"].endswith("new.wav")
+    assert rows("review.csv")[1]["file"].endswith("new.wav")
 
 
 def test_a_stretch_is_heard_with_its_surroundings_and_a_damaged_store_is_noticed(season):
@@ -178,7 +179,7 @@ def test_a_stretch_is_heard_with_its_surroundings_and_a_damaged_store_is_noticed
 @pytest.mark.parametrize("make", [onnx_model, tflite_model])
 def test_answers_train_a_detector_that_searches_and_predicts(season, make):
     search(model := make(season), "--embedder_rate=8000", "--like=owl.wav", "--count=14", "--random=4")
-    hits = rows("review.csv")
+    hits = rows("review.csv")[1:]
     answered = [hit | {"answer": "yes" if heard(hit) == "o" else "no"} for hit in hits[3:]]
     pd.DataFrame([*hits[:3], *answered]).to_csv("answers.csv", index=False)
     trained = train(model, "run", "--embedder_rate=8000", "--train_csv=answers.csv", "--export_fp16")
@@ -236,7 +237,7 @@ def browser(tmp_path):
 
 def test_the_page_plays_keeps_its_answers_and_hands_them_to_training(season, browser):
     (season / "earlier.csv").write_text("file,start_time,end_time,label,answer\nseason/c.wav,0,0.5,fox,yes\n")
-    options = ["--embedder_rate=8000", "--like=owl.wav", f"--label={LABEL}", "--count=6", "--answers=earlier.csv"]
+    options = ["--embedder_rate=8000", "--like=owl.wav", f"--label={LABEL}", "--count=5", "--answers=earlier.csv"]
     search(model := onnx_model(season), *options)
     browser.get((season / "review.html").as_uri())
     assert browser.find_element("tag name", "h1").text == f"Do you hear {LABEL}?"
