@@ -72,13 +72,13 @@ class Embedder:
 
     def _model_file(self) -> Path | None:
         """None for a speech encoder."""
-        given = kept_copy(self.source) or Path(os.path.expanduser(self.source))
-        if given.is_file():
-            return given
+        kept = kept_copy(self.source)
+        given = kept or Path(os.path.expanduser(self.source))
+        file = kept / Path(self.source).name if kept else given
+        if file.is_file():
+            return file
         if self.source.lower().endswith(_SUFFIXES):
-            if not (given / Path(self.source).name).is_file():
-                raise auricle.InputError(f"The embedder {self.source} does not exist. Check its path.")
-            return given / Path(self.source).name
+            raise auricle.InputError(f"The embedder {self.source} does not exist. Check its path.")
         return find_classifier(given)
 
     def _of_file(self, path: Path) -> Frozen:

@@ -86,7 +86,11 @@ def _check_labels(labels: list[str], manifests: Path) -> None:
     auricle.log.info("%d classes: %s", len(labels), "; ".join(labels[:30]))
     spellings = Counter(label.casefold() for label in labels)
     trained = set().union(*labels_by_set(manifests, ["train"]).values())
+    never_absent = set(labels)
+    for present, about in {row[1:] for row in read_label(manifests / "train.csv", "label", "about")}:
+        never_absent -= set(json.loads(about) if about else never_absent) - set(json.loads(present))
     for doubt, names in {
+        "are absent from no training clip, and will be heard everywhere": sorted(never_absent),
         "have no training clip, and cannot be learnt": [label for label in labels if label not in trained],
         "differ only in letter case": [label for label in labels if spellings[label.casefold()] > 1],
         "hold a comma, and if they are lists need --label_separator=','": [label for label in labels if "," in label],

@@ -77,7 +77,8 @@ def intervals(scored: Scored, recordings: np.ndarray, metrics: dict[str, float])
     }
     bounds = {}
     for name, count in trials.items():
-        bounds[f"{name}_low"], bounds[f"{name}_high"] = wilson(metrics[name], count)
+        if count:
+            bounds[f"{name}_low"], bounds[f"{name}_high"] = wilson(metrics[name], count)
     return bounds
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -26,7 +25,13 @@ class Progress:
         return staged_file(self.parts[path])
 
     def finish(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Another process may be at work here on other recordings."""
+        names = {part.name for part in self.parts.values()}
+        for path in list(self.folder.glob("*")):
+            if path.name.lstrip(".").partition(".")[0] in names:  # or what a kill left of one
+                path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.folder.rmdir()
 
 
 def _version(path: str) -> tuple[object, ...]:

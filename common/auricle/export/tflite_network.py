@@ -42,7 +42,7 @@ class TfliteNetwork(Network):
 
     def cut_at(self, tensor: str, samples: int) -> Self:
         graph = _Graph(self._content)
-        made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs}
+        made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs or []}
         if (index := (made | self._outputs).get(tensor)) is None:
             raise self._lacks(tensor, list(made))
         waveform = graph.main.tensors[self._input]
@@ -76,7 +76,7 @@ class TfliteNetwork(Network):
 
     def _before_last_layer(self) -> str | None:
         graph = _Graph(self._content)
-        maker = {index: operator for operator in graph.main.operators for index in operator.outputs}
+        maker = {index: operator for operator in graph.main.operators for index in operator.outputs or []}
         operator = maker.get(graph.main.outputs[0])
         while operator is not None and graph.kind(operator) in _AFTER_A_LAYER:
             operator = maker.get(operator.inputs[0])

@@ -42,6 +42,8 @@ def open_model(source: str, options: InferenceOptions) -> Model:
     }
     if source.endswith(".onnx") or ("model.onnx" in files and "config.json" not in files):
         raise InputError(f"{source} is not an ONNX file with a classifier's model.json. Run it with onnxruntime.")
+    if source.endswith(".tflite"):
+        raise InputError(f"{source} is not a TFLite file with a classifier's model.json. Put that beside it.")
     if what := _OWN_COMMANDS.get(read_model_file(source, "config.json").get("model_type", "")):
         raise InputError(f"{source} is {what}. It cannot transcribe, embed or classify.")
     if options.target_lang is not None and options.target_lang not in (languages := languages_of(source)):

@@ -24,6 +24,7 @@ RATE, WINDOW, FRAME, WIDTH = 8000, 4000, 40, 16
 PITCHES = {"o": 600, "f": 1400, "j": 2600}  # owl, fox and jay
 NIGHTS = {"20240501_053000.WAV": "ofjjof", "a, <b>.wav": "jjofof", "c.wav": "fojfjo", "d.wav": "jfjofo"}
 FILTERS = np.cos(np.outer(np.arange(FRAME), np.arange(1, WIDTH + 1)) * 2 * np.pi / FRAME).astype("f")
+STEP = 0.02  # of the int8 tensor
 HEAD = np.ones((WIDTH, 3), "f")
 LABEL = '=owl "</script>'
 
@@ -40,7 +41,7 @@ def onnx_model(folder, shape=("n", WINDOW), opset=17):
     return write_onnx(folder / "theirs.onnx", nodes, weights, list(shape), opset=opset)
 
 
-def tflite_model(folder):
+def tflite_model(folder, takes_any_length=False):
     """The same, laid out as BirdNET's is: the embedding is no output."""
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated", reason="needs the tflite extra")
     from ai_edge_litert.tools.flatbuffer_utils import write_model
@@ -48,7 +49,7 @@ def tflite_model(folder):
     frames = WINDOW // FRAME
     constants = {"framing": np.int32([1, frames, FRAME]), "filters": FILTERS.T, "axis": np.int32([1]), "head": HEAD.T}
     shapes = {"x": [1, WINDOW], "a": [1, frames, FRAME], "b": [1, frames, WIDTH], "frames": [1, frames, WIDTH]}
-    shapes |= {"pooled": [1, WIDTH], "y": [1, 3]}
+    shapes |= {"pooled": [1, WIDTH], "y": [1, 3], "codes": [1, WIDTH]}
     names, graph = [*constants, *shapes], schema.SubGraphT(tensors=[], operators=[])
     model = schema.ModelT(version=3, subgraphs=[graph], buffers=[schema.BufferT()], operatorCodes=[])
     for name, values in constants.items():
@@ -56,11 +57,17 @@ def tflite_model(folder):
         graph.tensors.append(schema.TensorT(list(values.shape), kind, len(model.buffers), name))
         model.buffers.append(schema.BufferT(np.frombuffer(values.tobytes(), np.uint8)))
     graph.tensors += [schema.TensorT(shape, name=name) for name, shape in shapes.items()]
+    graph.tensors[-1].type = schema.TensorType.INT8
+    graph.tensors[-1].quantization = schema.QuantizationParametersT(scale=[STEP], zeroPoint=[-128])
+    if takes_any_length:
+        waveform = graph.tensors[names.index("x")]
+        waveform.shape, waveform.shapeSignature = [1], [-1]
     for kind, wiring, options in [
         ("RESHAPE", "x framing a", None),
         ("FULLY_CONNECTED", "a filters b", schema.FullyConnectedOptionsT(keepNumDims=True)),
         ("ABS", "b frames", None),
         ("MEAN", "frames axis pooled", schema.ReducerOptionsT()),
+        ("QUANTIZE", "pooled codes", None),
         ("FULLY_CONNECTED", "pooled head y", schema.FullyConnectedOptionsT()),
     ]:
         *inputs, output = map(names.index, wiring.split())
@@ -110,12 +117,13 @@ def train(model, run, *options):
         (lambda folder: onnx_model(folder, (3, 1, "samples"), opset=18), "frames"),
         (lambda folder: onnx_model(folder, ("samples",)), "d"),
         (tflite_model, None),
-        (tflite_model, "frames"),
+        (lambda folder: tflite_model(folder, takes_any_length=True), "frames"),
+        (tflite_model, "codes"),
     ],
 )
 def test_any_tensor_of_a_waveform_model_is_an_embedding(tmp_path, make, tensor):
     frozen, wave = Embedder(str(make(tmp_path)), tensor, RATE, seconds=0.5).open(), calls("ofjo")
-    np.testing.assert_allclose(frozen.embed(wave.reshape(4, -1)), by_hand(wave), rtol=1e-4)
+    np.testing.assert_allclose(frozen.embed(wave.reshape(4, -1)), by_hand(wave), rtol=1e-4, atol=STEP * (tensor == "codes"))
 
 
 def test_a_wrong_embedder_says_what_to_do(tmp_path):
