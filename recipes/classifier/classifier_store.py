@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import auricle
-from auricle.data import derive_seed, measure_audio
+from auricle.data import derive_seed, file_of, measure_audio
 from auricle.inference import whole_windows
 from classifier_embedder import Frozen
 
@@ -59,7 +59,7 @@ class Store:
     def key(self, path: str) -> int:
         """A recording that was changed or moved counts as a new one."""
         try:
-            status = os.stat(path)
+            status = os.stat(file_of(path))
         except OSError as error:
             raise auricle.AudioError("missing", error.strerror or str(error)) from None
         return derive_seed(os.path.realpath(path), status.st_size, status.st_mtime_ns, str(self.channel)) // 2

@@ -44,6 +44,8 @@ class Classify(auricle.StepBrain):
         self.model, self.is_frozen = self.compiled(self.classifier), isinstance(self.classifier, HeadsOnFrozen)
         self.sizes = [len(head.classes) for head in self.heads]
         self.doubts: list[str] = []
+        if self.is_frozen and self.hparams.parallel == "fsdp":
+            raise auricle.InputError("Heads on a frozen model have nothing to shard. Leave parallel=fsdp out.")
 
     def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
         self.doubts = too_few_held_out(datasets, self.heads[0])
