@@ -1,16 +1,21 @@
 #!/usr/bin/env python3
 """The search and review loop on ESC-10, against as many random labels. The answers are simulated from its labels.
 
-Folds 1 to 3 are the archive. From one example, 19 hits are answered, a head is trained, and its 30 most doubtful
-windows are answered. Precision is measured on folds 4 and 5, among as many top hits as they have clips of the class.
+Folds 1 to 3 are the archive. From one example, two pages of hits are answered, and each yes joins the example. After
+each page, precision is measured by likeness and with a head trained on the answers. It is that of the top hits in
+folds 4 and 5, as many as those have clips of the class.
 """
 
 import argparse
 import csv
+import math
 import random
 import statistics
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
+
+import soundfile
 
 from drill_processes import Started
 from tool_files import new_folder, write_table
@@ -20,6 +25,12 @@ RECIPE = Path(__file__).resolve().parent.parent / "recipes/classifier"
 TARGETS = ("Dog bark", "Sea waves", "Baby cry", "Clock tick", "Chainsaw")
 ANSWERS = (1, 20, 50)
 Answer = tuple[str, str, str]  # a file, and a start and an end in it
+
+
+class Result(NamedTuple):
+    yes: float  # answers
+    likeness: float  # the precision by it
+    head: float
 
 
 class Trial:
@@ -36,13 +47,19 @@ class Trial:
         Started([*command, *self.shared, *options]).finish()
         return [(row["file"], row["start_time"], row["end_time"]) for row in read(page.with_suffix(".csv"))]
 
-    def train(self, name: str, windows: list[Answer]) -> Path:
+    def answer(self, name: str, windows: list[Answer]) -> Path:
         rows = [(*window, self.target, "yes" if self.is_right(window) else "no") for window in windows]
-        write_table(self.folder / f"{name}.csv", [("file", "start_time", "end_time", "label", "answer"), *rows])
-        options = [f"--embedder={self.model}", f"--train_csv={self.folder / name}.csv", "--valid_share=0"]
-        options += [f"--output_folder={self.folder / name}", *self.shared]
-        Started([RECIPE / "train.py", "hparams/embedder.yaml", *options]).finish()
+        write_table(self.folder / name, [("file", "start_time", "end_time", "label", "answer"), *rows])
         return self.folder / name
+
+    def train(self, answers: Path) -> Path:
+        options = [f"--embedder={self.model}", f"--train_csv={answers}", "--valid_share=0"]
+        options += [f"--output_folder={answers.with_suffix('')}", *self.shared]
+        Started([RECIPE / "train.py", "hparams/embedder.yaml", *options]).finish()
+        return answers.with_suffix("")
+
+    def first_window(self, path: str) -> Answer:
+        return path, "0", f"{min(5, soundfile.info(path).duration):.3f}"
 
     def is_right(self, window: Answer) -> bool:
         return self.classes[window[0]] == self.target
@@ -52,23 +69,25 @@ class Trial:
         hits = self.search(model, self.held_out, f"--count={count}", "--random=0", *options)
         return statistics.mean(map(self.is_right, hits[-count:]))  # an example comes before the hits
 
-    def run(self, rng: random.Random) -> dict[tuple[str, int], tuple[float, int]]:
-        """By way and number of answers: the precision, and how many of the answers were yes."""
+    def run(self, rng: random.Random) -> dict[tuple[str, int], Result]:
+        """By way and number of answers."""
         like = f"--like={rng.choice([path for path in self.archive if self.classes[path] == self.target])}"
+        first = Result(1, self.precision(self.model, like), math.nan)
+        results = {("loop", 1): first, ("random", 1): first}
+
+        def measure(way: str, windows: list[Answer]) -> Path:
+            answers = self.answer(f"{way}{len(windows)}.csv", windows)
+            by_likeness = self.precision(self.model, like, f"--answers={answers}")
+            yes = sum(map(self.is_right, windows))
+            results[way, len(windows)] = Result(yes, by_likeness, self.precision(self.train(answers)))
+            return answers
+
         asked = self.search(self.model, self.archive, like, f"--count={ANSWERS[1] - 1}")
-        results = {(way, 1): (self.precision(self.model, like), 1) for way in ("loop", "random")}
-
-        def record(way: str, windows: list[Answer]) -> Path:
-            head = self.train(f"{way}{len(windows)}", windows)
-            results[way, len(windows)] = self.precision(head), sum(map(self.is_right, windows))
-            return head
-
-        head = record("loop", asked)
-        more = [f"--answers={head}.csv", "--doubtful", f"--count={ANSWERS[2] - ANSWERS[1]}"]
-        record("loop", asked + self.search(head, self.archive, *more))
+        more = [like, f"--answers={measure('loop', asked)}", f"--count={ANSWERS[2] - ANSWERS[1]}"]
+        measure("loop", asked + self.search(self.model, self.archive, *more))
         others = rng.sample([path for path in self.archive if path != asked[0][0]], ANSWERS[2] - 1)
         for count in ANSWERS[1:]:
-            record("random", [asked[0], *((path, "", "") for path in others[: count - 1])])
+            measure("random", [asked[0], *(self.first_window(path) for path in others[: count - 1])])
         return results
 
 
@@ -90,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", type=Path, help="a CSV with the columns filename, fold and category")
     parser.add_argument("--embedder", help="default: a small CNN, trained on the five classes that are not searched")
-    parser.add_argument("--examples", type=int, default=3, help="tried for each class (default: 3)")
+    parser.add_argument("--examples", type=int, default=2, help="tried for each class (default: 2)")
     parser.add_argument("--folder", type=Path, default=Path("results/esc10_search"), help="new, for the runs")
     options = parser.parse_args()
     rows = {str((options.table.parent / row["filename"]).resolve()): row for row in read(options.table)}
@@ -100,18 +119,16 @@ def main() -> None:
     model = options.embedder or train_on_other_classes(classes, held_out, folder)
 
     results = defaultdict(list)
-    for target in TARGETS:
-        for number in range(options.examples):
+    for number in range(options.examples):
+        for target in TARGETS:
             trial = Trial(model, target, classes, held_out, folder / f"{target} {number}")
-            found = trial.run(random.Random(f"{target} {number}"))
-            shown = (f"{way} {count}: {precision:.2f}" for (way, count), (precision, _) in found.items())
-            print(f"{target}, example {number + 1}:", "; ".join(shown), flush=True)
-            for key, result in found.items():
+            for key, result in trial.run(random.Random(f"{target} {number}")).items():
                 results[key].append(result)
-    print("\n| answers | loop: precision | yes | random: precision | yes |\n|---|---|---|---|---|")
-    for count in ANSWERS:
-        means = [list(map(statistics.mean, zip(*results[way, count], strict=True))) for way in ("loop", "random")]
-        print(f"| {count} |", *(f"{precision:.2f} | {yes:.1f} |" for precision, yes in means))
+                print(f"{target}, example {number + 1}:", *key, result, flush=True)
+    print("\n| answers | chosen by | yes | precision by likeness | precision of a head |\n|---|---|---|---|---|")
+    for (way, count), each in sorted(results.items(), key=lambda item: item[0][1]):
+        mean = Result(*map(statistics.mean, zip(*each, strict=True)))
+        print(f"| {count} | {way} | {mean.yes:.1f} | {mean.likeness:.2f} | {mean.head:.2f} |")
 
 
 if __name__ == "__main__":

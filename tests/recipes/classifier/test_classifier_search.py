@@ -123,7 +123,9 @@ def train(model, run, *options):
 )
 def test_any_tensor_of_a_waveform_model_is_an_embedding(tmp_path, make, tensor):
     frozen, wave = Embedder(str(make(tmp_path)), tensor, RATE, seconds=0.5).open(), calls("ofjo")
-    np.testing.assert_allclose(frozen.embed(wave.reshape(4, -1)), by_hand(wave), rtol=1e-4, atol=STEP * (tensor == "codes"))
+    np.testing.assert_allclose(
+        frozen.embed(wave.reshape(4, -1)), by_hand(wave), rtol=1e-4, atol=STEP * (tensor == "codes")
+    )
 
 
 def test_a_wrong_embedder_says_what_to_do(tmp_path):
