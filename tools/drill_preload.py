@@ -16,4 +16,7 @@ for name in (
     with suppress(ImportError):
         importlib.import_module(name)
 
+with suppress(ImportError, AttributeError):  # a table of some thousand patterns, which each export would compile anew
+    importlib.import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("wav2vec2")
+
 gc.freeze()  # or each child's collector would go through all these objects, and so copy their memory

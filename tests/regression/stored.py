@@ -67,8 +67,9 @@ def store(recipe, target, *more, ranks=1):
     command = [ROOT / "recipes" / recipe / "train.py", "hparams/tiny.yaml", *options]
     Started(command, prepare=Injection(UPDATE, [3], partial(signal_group, signal.SIGTERM)), ranks=ranks).finish(75)
     Started([*command, "--mode=export"]).finish()
-    # The first three name this machine. The source stands once, in released/, and the recording is a cache.
-    left_out = shutil.ignore_patterns("status.json", "train_log.txt", "report.html", "recipe", "recorded", "speech")
+    # The first three name this machine. The source stands once, in released/, and the next two are caches.
+    names = "status.json train_log.txt report.html recipe recorded .scan-cache speech".split()
+    left_out = shutil.ignore_patterns(*names)
     shutil.copytree(".", target, ignore=left_out)
 
     output = use_export(ROOT / "recipes", recipe)
@@ -85,6 +86,7 @@ if __name__ == "__main__":
     for name in ["wav2vec"] if "--sharded" in sys.argv else NAMES:
         with tempfile.TemporaryDirectory() as scratch:
             work_in(scratch)
-            store(name, stored / name, "--parallel=fsdp", ranks=2) if "--sharded" in sys.argv else store(
-                name, stored / name
-            )
+            if "--sharded" in sys.argv:
+                store(name, stored / name, "--parallel=fsdp", "--optimizer=!name:torch.optim.AdamW", ranks=2)
+            else:
+                store(name, stored / name)

@@ -14,7 +14,7 @@ import numpy as np
 
 from auricle.data.clip import SPLITS, UNLABELLED, Clip
 from auricle.data.manifest_index import WORTH_KEEPING_BYTES, find_durations, find_row_ends, store_index, stored_index
-from auricle.data.sources.members import as_member
+from auricle.data.sources.members import as_member, read_range
 from auricle.errors import InputError
 from auricle.files.spreadsheet import from_manifest_cell
 from auricle.options import Options
@@ -82,6 +82,8 @@ class Manifest:
         self.path, self.root, self.channel = path, root, channel
         self._chosen: np.ndarray | None = None
         try:
+            status = os.stat(path)
+            self._version = status.st_size, status.st_mtime_ns
             self._index = stored_index(path) or {"row_ends": find_row_ends(path), "durations": find_durations(path)}
             self._row_ends, self.durations = self._index["row_ends"], np.asarray(self._index["durations"])
             self.columns = self._cells(0, int(self._row_ends[0]))
@@ -141,9 +143,7 @@ class Manifest:
         return Clip(real_path(wav, self.root), name, self.path.stem, float(duration), *samples, cells, self.channel)
 
     def _cells(self, begin: int, end: int) -> list[str]:
-        with open(self.path, "rb") as file:
-            file.seek(begin)
-            text = file.read(end - begin).decode("utf-8-sig")
+        text = read_range(str(self.path), self._version, begin, end - begin).decode().removeprefix("\ufeff")
         return list(map(from_manifest_cell, next(csv.reader(io.StringIO(text, newline="")))))
 
 

@@ -18,6 +18,8 @@ from auricle.training.probe import NoLabels, Probe
 
 log = logging.getLogger(__name__)
 
+_MOST_CLIPS_TO_SEARCH = 10**6
+
 
 class PretrainingBrain(StepBrain):
     """Its `setup` must set `self.encoder`. The YAML must have the `probe_` keys."""
@@ -33,6 +35,9 @@ class PretrainingBrain(StepBrain):
     def before_reading(self, datasets: dict[str, Dataset]) -> None:
         folder = self._probe_options.probe_folder
         if folder == "auto" and (self.harness.options.mode != "train" or "valid" not in datasets):
+            return
+        if folder == "auto" and sum(len(each.manifest) for each in datasets.values()) > _MOST_CLIPS_TO_SEARCH:
+            log.info("The data is too large to search for transcripts at each start. For a probe, give --probe_folder.")
             return
         self._has_probe = bool(folder) and self.ranks.on_main(self._load_probe)
 

@@ -76,6 +76,8 @@ def test_stray_bytes_between_frames_are_skipped(tmp_path, suffix, codec, stray):
     assert repairs == Repair.STRAY_BYTES and length / rate == pytest.approx(6, abs=0.5)
     piece = read_audio(path, rate, 4 * rate, 5 * rate)
     assert np.corrcoef(piece, read_audio(path, rate)[4 * rate : 5 * rate])[0, 1] > 0.9
+    if suffix == "mp3":  # only its header says how long it was
+        assert inspect_audio(cut_in_half(path))[2] == Repair.STRAY_BYTES | Repair.CUT_OFF
 
 
 @pytest.mark.parametrize("suffix", ["webm", "mkv"])

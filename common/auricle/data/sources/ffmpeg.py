@@ -125,10 +125,11 @@ class FFmpeg:
     def checked_length(self) -> tuple[int, Repair]:
         promised = round((self.container.duration or 0) / 1e6 * self.sample_rate)
         length = self._bare_length() if self.is_bare else self._length_from(promised) or self._length_from(0)
+        repairs = Repair(0)
         if self.is_bare and _marks_of(self.path, self.version).has_stray_bytes:
-            return length, Repair.STRAY_BYTES  # they count into the promised length
+            promised, repairs = self._counted_samples(), Repair.STRAY_BYTES  # FFmpeg may count them into its length
         is_short = promised - length > max(0.25 * self.sample_rate, 4096)
-        return length, Repair.CUT_OFF if is_short and self._header_is_exact() else Repair(0)
+        return length, repairs | Repair.CUT_OFF if is_short and self._header_is_exact() else repairs
 
     def _bare_length(self) -> int:
         seconds = _marks_of(self.path, self.version).end - self.first.pts * self.stream.time_base
@@ -144,10 +145,20 @@ class FFmpeg:
     def _header_is_exact(self) -> bool:
         if self.container.format.name != "mp3":
             return self.container.format.name not in ("aac", "wav", "amr") and not self.container.streams.video
+        return re.search(rb"Xing|Info|VBRI", self._first_frame()[:64]) is not None
+
+    def _counted_samples(self) -> int:
+        """By the number of frames in an MP3's Xing header, or 0 if it gives none."""
+        header = re.search(rb"(?:Xing|Info)\0\0\0(.)(.{4})", self._first_frame(), re.DOTALL)
+        frames = int.from_bytes(header[2]) if header and header[1][0] & 1 else 0
+        return frames * (1152 if self.sample_rate >= 32000 else 576)
+
+    def _first_frame(self) -> bytes:
+        """Its start, after any ID3 tag."""
         with open_bytes(self.path) as file:
             tag = file.read(10)
             file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tag[:3] == b"ID3" else 0)
-            return re.search(rb"Xing|Info|VBRI", file.read(64)) is not None
+            return file.read(80)
 
     def blocks(self, start: int, stop: int, size: int) -> Iterator[np.ndarray]:
         import av

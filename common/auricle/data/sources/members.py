@@ -40,6 +40,7 @@ class Member(NamedTuple):
         return f"{self.shard}::" if self.is_in_tar else f"{self.shard}::{self.first}+"
 
 
+@lru_cache(maxsize=16)  # each layer of a read asks
 def as_member(path: str) -> Member | None:
     match = _MEMBER.fullmatch(path) if "::" in path else None
     return Member(match[1], int(match[2]), int(match[3]), match[4]) if match else None
@@ -83,8 +84,13 @@ def tail_of(path: str, start: int) -> BinaryIO:
 @lru_cache(maxsize=1)  # a decoder opens it several times
 def _content(member: Member, version: tuple[int, int]) -> bytes:
     if member.is_in_tar:
-        return os.pread(_kept_open(member.shard, version).fileno(), member.second, member.first)
+        return read_range(member.shard, version, member.first, member.second)
     return parquet_cell(member.shard, version, member.name.rpartition("/")[0], member.first, member.second)
+
+
+def read_range(path: str, version: tuple[int, int], start: int, size: int) -> bytes:
+    """From a file that stays open. `version` is its size and time, so that a new one is opened anew."""
+    return os.pread(_kept_open(path, version).fileno(), size, start)
 
 
 class _Shard(io.FileIO):

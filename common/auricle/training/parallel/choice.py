@@ -46,6 +46,8 @@ def _check(options: Options, stacks: Stacks, optimizer: object) -> None:
         )
     if options.compile:
         raise InputError("parallel=fsdp does not work with compile. Set --compile=False, or use --parallel=ddp.")
+    if options.precision == "fp16":
+        raise InputError("parallel=fsdp does not work with fp16's loss scale. Use bf16 or fp32, or --parallel=ddp.")
     kind = getattr(optimizer, "func", optimizer)
     if not any(kind is getattr(torch.optim, name) for name in _ELEMENTWISE):
         raise InputError(
