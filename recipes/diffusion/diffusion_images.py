@@ -8,21 +8,15 @@ import zlib
 from functools import lru_cache
 
 import numpy as np
-from PIL import Image, ImageOps
 
 import auricle
-from auricle.data import has_array_suffix, open_arrays, read_row
+from auricle.data import has_array_suffix, is_picture, open_arrays, read_picture, read_row
 
 MAX_SIDE = 256  # attention is quadratic in the pixels
 _MAX_IDX_BYTES = 2**32
-_PICTURE = re.compile(r".*\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)", re.IGNORECASE)
 _IDX = re.compile(r".*idx3-ubyte(\.gz)?")
 _CIFAR = re.compile(r"(data_batch_\d|test_batch)\.bin")
 _CIFAR_ROW = 1 + 3 * 32 * 32  # a label, then the planes
-
-
-def is_picture(path: str) -> bool:
-    return bool(_PICTURE.fullmatch(path))
 
 
 def holds_images(path: str) -> bool:
@@ -65,29 +59,13 @@ def _channels_first(array: np.ndarray) -> np.ndarray:
 def read_image(clip: auricle.Clip, shape: tuple[int, ...]) -> np.ndarray:
     """A picture file is scaled, and cropped about its centre, to `shape`. A row of an array must have that shape."""
     if is_picture(clip.path):
-        return _read_picture(clip.path, shape)
+        return read_picture(clip.path, shape)
     levels = read_row(clip, open_images(clip.path))
     if levels.shape != shape:
         raise auricle.AudioError("another shape", f"it is {list(levels.shape)}, and the model's is {list(shape)}")
     if levels.min() < 0 or levels.max() > 255:
         raise auricle.AudioError("not 8-bit images", f"row {clip.start} has values outside 0 to 255")
     return levels.astype(np.uint8)
-
-
-def _read_picture(path: str, shape: tuple[int, ...]) -> np.ndarray:
-    try:
-        with Image.open(path) as opened:
-            picture = ImageOps.exif_transpose(opened)
-            if picture.mode == "F":
-                raise ValueError("its pixels are floats; save it with 8 bits")
-            if picture.mode.startswith("I"):  # converting 16 bits would clip them
-                picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            if picture.has_transparency_data:
-                picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-            picture = ImageOps.fit(picture.convert("L" if shape[0] == 1 else "RGB"), (shape[2], shape[1]))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise auricle.AudioError("not a picture", str(error)[:200]) from None
-    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).copy()
 
 
 def grid(images: np.ndarray, smallest_width: int = 512) -> np.ndarray:

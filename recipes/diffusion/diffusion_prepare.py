@@ -13,12 +13,13 @@ from auricle.data import (
     data_root,
     given_tables,
     has_audio_suffix,
+    is_picture,
     relative_name,
     split_of_file,
 )
 from auricle.export import read_export_config
 from auricle.reporting import progress_bar
-from diffusion_images import MAX_SIDE, holds_images, is_picture, open_images, read_image
+from diffusion_images import MAX_SIDE, holds_images, open_images, read_image
 from diffusion_model import KIND, SPECTROGRAM_KEYS, DataFormat
 from diffusion_spectrograms import Spectrograms
 

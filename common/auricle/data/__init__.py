@@ -9,6 +9,7 @@ from auricle.data.listings.folder import split_named_by
 from auricle.data.loader import Dataset, Draw, load_datasets
 from auricle.data.manifest import Manifest, data_root, given_tables, read_label, relative_name
 from auricle.data.mixing import mix
+from auricle.data.pictures import is_picture, read_picture
 from auricle.data.pieces import scan_in_pieces
 from auricle.data.scanning import scan
 from auricle.data.sets import data_sets
@@ -46,6 +47,7 @@ __all__ = [
     "given_tables",
     "has_array_suffix",
     "has_audio_suffix",
+    "is_picture",
     "load_datasets",
     "measure_audio",
     "mix",
@@ -54,6 +56,7 @@ __all__ = [
     "parse_number",
     "read_audio",
     "read_label",
+    "read_picture",
     "read_row",
     "relative_name",
     "row_clips",

@@ -26,15 +26,22 @@ def has_array_suffix(name: str) -> bool:
     return name.lower().endswith((".npy", ".npz"))
 
 
-def open_arrays(path: str) -> dict[str, np.ndarray]:
-    """A file's arrays by name. Of a `.npz`, those with the largest rows: the others are taken for labels."""
+def open_arrays(path: str, everything: bool = False) -> dict[str, np.ndarray]:
+    """A file's arrays by name. Of a `.npz`, those with the largest rows: the others are taken for labels.
+
+    `everything` is for examples that are made of several arrays.
+    """
     try:
         status = os.stat(path)
-        return _opened(path, status.st_size, status.st_mtime_ns)
+        arrays = _opened(path, status.st_size, status.st_mtime_ns)
     except FileNotFoundError as error:
         raise AudioError("missing", str(error.strerror)) from None
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise AudioError("not an array", str(error)[:200]) from None
+    if everything or "" in arrays:
+        return arrays
+    largest = max(math.prod(array.shape[1:]) for array in arrays.values())
+    return {name: array for name, array in arrays.items() if math.prod(array.shape[1:]) == largest and array.ndim}
 
 
 @lru_cache(maxsize=64)
@@ -51,8 +58,7 @@ def _opened(path: str, *version: int) -> dict[str, np.ndarray]:
                 arrays[name] = np.asarray(content[name])
     if not arrays:
         raise AudioError("not an array", "it holds no array of numbers")
-    largest = max(math.prod(array.shape[1:]) for array in arrays.values())
-    return {name: array for name, array in arrays.items() if math.prod(array.shape[1:]) == largest and array.ndim}
+    return arrays
 
 
 def data_files(hparams: Mapping[str, object], is_wanted: Callable[[str], bool]) -> list[str]:
