@@ -1,11 +1,9 @@
-"""Mixup and Gaussian noise at the block's input, and the teacher that says what the block makes of them."""
+"""Mixup and Gaussian noise on inputs, and the teacher that says what a block makes of them."""
 
 import torch
 from torch import Tensor
 
-from rewrite_graph import Runner
-from rewrite_plan import Plan
-from rewrite_surgery import extract
+from rewrite_graph import Block, Graph, Runner
 
 #: The strengths of mixup and of the noise.
 PRESETS = {
@@ -27,26 +25,31 @@ class Augmentation:
         return bool(self.mixup or self.gaussian)
 
     def __call__(self, batches: list[Tensor], deviations: Tensor) -> list[Tensor]:
-        """Each of `batches` gets the same draws. A mixup above 1 goes beyond the two examples."""
-        first = batches[0]
-        if self.mixup:
-            partners = torch.randperm(len(first), device=first.device)
-            shares = 0.5 + self.mixup * (torch.rand(len(first), *[1] * (first.ndim - 1), device=first.device) - 0.5)
-            batches = [torch.lerp(batch[partners], batch, shares) for batch in batches]
-        if self.gaussian:
-            noise = self.gaussian * deviations * torch.randn_like(first)
-            batches = [batch + noise for batch in batches]
-        return batches
+        """Each of `batches` gets the same draws."""
+        return self.noisy(self.mixed(batches), deviations)
+
+    def mixed(self, batches: list[Tensor]) -> list[Tensor]:
+        """A mixup above 1 goes beyond the two examples."""
+        if not self.mixup or not batches:
+            return batches
+        count = len(batches[0])
+        partners, shares = torch.randperm(count), 0.5 + self.mixup * (torch.rand(count) - 0.5)
+        return [torch.lerp(batch[partners], batch, shares.view(-1, *[1] * (batch.ndim - 1))) for batch in batches]
+
+    def noisy(self, batches: list[Tensor], deviations: Tensor) -> list[Tensor]:
+        if not self.gaussian:
+            return batches
+        noise = self.gaussian * deviations * torch.randn_like(batches[0])
+        return [batch + noise for batch in batches]
 
 
 class Teacher:
-    def __init__(self, plan: Plan) -> None:
-        block = extract(plan.teacher, plan.teacher_block)
-        self.runner = Runner(plan.teacher.path, block, [block.graph.output[0].name], torch.get_num_threads())
-        self.grid = plan.teacher.quantisation(plan.block.input)
+    def __init__(self, graph: Graph, block: Block) -> None:
+        self.block, self.grid = graph.extract(block), graph.quantisation(block.input)
+        self.runner = Runner(self.block, self.block.outputs)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """On the host, where ONNX Runtime computes."""
+        """On the host, where the model's own runtime computes."""
         values = inputs.numpy()
         on_grid = values if self.grid is None else self.grid.to_float(self.grid.to_codes(values))
-        return torch.from_numpy(self.runner(on_grid)[0])
+        return torch.from_numpy(self.runner({self.block.inputs[0]: on_grid})[0])

@@ -1,14 +1,43 @@
-"""int8 as training simulates it, and as the export writes it: QuantizeLinear and DequantizeLinear nodes."""
+"""int8: what codes mean, and their rounding as training simulates it."""
 
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
+from rewrite_layers import per_channel
 from rewrite_structure import straight_through
 
 _MOMENTUM = 0.05
+
+
+class Grid(NamedTuple):
+    scale: np.ndarray
+    zero: np.ndarray  # the code that means zero, in the codes' type
+
+    def to_float(self, codes: np.ndarray) -> np.ndarray:
+        return (codes.astype(np.float32) - self.zero) * self.scale
+
+    def to_codes(self, values: np.ndarray) -> np.ndarray:
+        limits = np.iinfo(self.zero.dtype)
+        return (np.rint(values / self.scale) + self.zero).clip(limits.min, limits.max).astype(self.zero.dtype)
+
+    def ends(self) -> list[float]:
+        """If the lower is zero, the grid does a ReLU's work."""
+        limits = np.iinfo(self.zero.dtype)
+        return self.to_float(np.array([limits.min, limits.max])).tolist()
+
+
+def grid_between(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """The scale, and the code that means zero."""
+    low, high = low.clamp(max=0), high.clamp(min=0)
+    scale = ((high - low) / 255).clamp(min=1e-8)
+    return scale, (-low / scale).round() - 128
+
+
+def as_grid(scale: Tensor, zero: Tensor) -> Grid:
+    return Grid(scale.numpy(), zero.to(torch.int8).numpy())
 
 
 class Quantiser(nn.Module):
@@ -19,24 +48,23 @@ class Quantiser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("running_range", torch.tensor([0.0, 0.0, 0.0]))  # low, high, and their weight so far
-        self.active = False
+        self.watches, self.active = True, False
 
     def forward(self, values: Tensor) -> Tensor:
         seen = None
-        if self.training:
-            seen = torch.stack([*values.detach().float().aminmax(), values.new_ones((), dtype=torch.float32)])
+        if self.training and self.watches:
+            ends = values.detach().float()
+            seen = torch.stack([ends.amin(), ends.amax(), values.new_ones((), dtype=torch.float32)])
             self.running_range.lerp_(seen, _MOMENTUM)
         if not self.active:
             return values
         scale, zero = self.grid(seen)
-        return straight_through(((values / scale).round() + zero).clamp(-128, 127).sub(zero) * scale, values)
+        return straight_through(((values.detach() / scale).round() + zero).clamp(-128, 127).sub(zero) * scale, values)
 
     def grid(self, seen: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The scale, and the code that means zero."""
         low, high, weight = self.running_range if seen is None else seen
-        low, high = (low / weight.clamp(min=1e-9)).clamp(max=0), (high / weight.clamp(min=1e-9)).clamp(min=0)
-        scale = ((high - low) / 255).clamp(min=1e-8)
-        return scale, (-low / scale).round() - 128
+        high = torch.where(weight > 0, high / weight.clamp(min=1e-9), 1.0)  # before any update, any sane range will do
+        return grid_between(low / weight.clamp(min=1e-9), high)
 
 
 def weight_codes(weight: Tensor, largest_code: int, one_scale: bool) -> tuple[Tensor, Tensor]:
@@ -46,40 +74,5 @@ def weight_codes(weight: Tensor, largest_code: int, one_scale: bool) -> tuple[Te
     return (weight.detach() / per_channel(scales, weight.ndim)).round(), scales
 
 
-def per_channel(values: Tensor, axes: int) -> Tensor:
-    return values.view(-1, *[1] * (axes - 1))
-
-
-class ExportedQuantiser(nn.Module):
-    """This and `ExportedLayer` mean something only to the ONNX exporter."""
-
-    def __init__(self, quantiser: Quantiser) -> None:
-        super().__init__()
-        scale, zero = quantiser.grid()
-        self.scale, self.zero = nn.Buffer(scale), nn.Buffer(zero.to(torch.int8))
-
-    def forward(self, values: Tensor) -> Tensor:
-        grid = (self.scale, self.zero)
-        codes = torch.onnx.ops.symbolic("QuantizeLinear", (values, *grid), dtype=torch.int8, shape=values.shape)
-        return torch.onnx.ops.symbolic("DequantizeLinear", (codes, *grid), dtype=torch.float32, shape=values.shape)
-
-
-class ExportedLayer(nn.Module):
-    def __init__(self, layer: Any, quantiser: Quantiser, codes: Tensor, scales: Tensor) -> None:
-        super().__init__()
-        self.layer, self.quantiser = layer, ExportedQuantiser(quantiser)
-        self.codes, self.scales = nn.Buffer(codes.to(torch.int8)), nn.Buffer(scales)
-        self.bias_scales = nn.Buffer(scales * self.quantiser.scale)
-        bias_codes = (layer.bias.detach().double() / self.bias_scales).round().clamp(-(2**31) + 1, 2**31 - 1)
-        self.bias_codes = nn.Buffer(bias_codes.to(torch.int32))
-        self.zeros = nn.Buffer(torch.zeros(len(scales), dtype=torch.int8))
-
-    def forward(self, values: Tensor) -> Tensor:
-        parts = {"weight": (self.codes, self.scales, self.zeros), "bias": (self.bias_codes, self.bias_scales)}
-        weights = {
-            name: torch.onnx.ops.symbolic(
-                "DequantizeLinear", inputs, {"axis": 0}, dtype=torch.float32, shape=inputs[0].shape
-            )
-            for name, inputs in parts.items()
-        }
-        return functional_call(self.layer, weights, self.quantiser(values))
+def bias_codes(bias: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    return np.rint(bias.astype(np.float64) / scales).clip(-(2**31) + 1, 2**31 - 1).astype(np.int32)

@@ -1,24 +1,25 @@
 """What is rewritten: the model, the block, the model that teaches, and the student."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import auricle
-from auricle.export import require_onnx
 from auricle.files import sha256
 from auricle.run import RunContext
-from rewrite_blocks import Block, cut, describe, list_blocks, operators
-from rewrite_graph import Graph, find_model
-from rewrite_replacements import Convolution, DoesNotFit
+from rewrite_blocks import cut, describe, is_rewrite, list_blocks
+from rewrite_candidates import Candidates, list_variants
+from rewrite_formats import open_model
+from rewrite_graph import Block
+from rewrite_layers import DoesNotFit, Unsupported
+from rewrite_replacements import build, operations_of
 from rewrite_structure import Structure
 from rewrite_student import Student
 
 
 class Plan:
-    """`teacher` is the unmodified model if there is one, and else the source itself."""
+    """`teacher` is the unmodified model if there is one, and else the source. With blocks=auto there is no `block`."""
 
     def __init__(
         self,
@@ -30,38 +31,41 @@ class Plan:
         replacement: str,
         replacements: dict[str, Any],
         run: RunContext,
+        blocks: str = "one",
     ) -> None:
-        require_onnx()
-        self.name, self.factory, self.run = replacement, replacements[replacement], run
+        self.searches, self.run = blocks == "auto", run
+        self.name = replacement if replacement != "auto" else "low_rank" if self.searches else "depthwise_separable"
+        self.factory = replacements[self.name]
         if self.factory is None:
             raise auricle.InputError("replacement=custom needs custom_replacement, such as !name:my_blocks.Small.")
-        self.source = Graph(find_model(model), input_shape)
+        self.source = open_model(model, input_shape)
         self.teacher = (
-            Graph(find_model(unmodified_model, "unmodified_model"), input_shape) if unmodified_model else self.source
+            open_model(unmodified_model, input_shape, "unmodified_model") if unmodified_model else self.source
         )
         self.digests = [sha256(graph.path) for graph in (self.source, self.teacher)]
         self._check_files()
+        self._check_teacher([*self.source.inputs, *self.source.outputs])
+        if self.searches:
+            if input_tensor or output_tensor:
+                raise auricle.InputError("blocks=auto chooses the blocks. Leave out input_tensor and output_tensor.")
+            return
         if bool(input_tensor) != bool(output_tensor):
             raise auricle.InputError("Name both input_tensor and output_tensor, or neither. blocks.py lists them.")
         self.block = (
             cut(self.source, input_tensor, output_tensor) if input_tensor and output_tensor else self._costliest()
         )
         self.teacher_block = cut(self.teacher, self.block.input, self.block.output)
-        for name in (self.source.input, *self.block[:2], *self.source.outputs):
-            if self.source.shapes.get(name) != self.teacher.shapes.get(name):
-                raise auricle.InputError(
-                    f"'{name}' differs between the two models. Give the one that {model} was made from."
-                )
+        self._check_teacher(self.block[:2])
         auricle.log.info("The block to replace:\n%s", describe(self.source, [self.block]))
 
     def replacement(self) -> torch.nn.Module:
         try:
-            self._operations(self.block)
+            operations_of(self.factory, self.source, self.block)
         except DoesNotFit as error:
             fitting = [block for block in list_blocks(self.source) if self._fits(block)]
             choices = f"It fits these:\n{describe(self.source, fitting[:10])}" if fitting else "Choose another."
             raise auricle.InputError(f"replacement={self.name} does not fit this block: {error}. {choices}") from None
-        return self._build(self.block)
+        return build(self.factory, self.source, self.block)
 
     def _check_files(self) -> None:
         for graph in (self.source, self.teacher):
@@ -75,6 +79,13 @@ class Plan:
                 "or choose another output_folder."
             )
 
+    def _check_teacher(self, names: Sequence[str]) -> None:
+        for name in names:
+            if self.source.shapes.get(name) != self.teacher.shapes.get(name):
+                raise auricle.InputError(
+                    f"'{name}' differs between the two models. Give the one that {self.source.path} was made from."
+                )
+
     def _costliest(self) -> Block:
         blocks = list_blocks(self.source)
         if (block := next(filter(self._fits, blocks), None)) is None:
@@ -86,34 +97,36 @@ class Plan:
 
     def _fits(self, block: Block) -> bool:
         try:
-            is_new = block.input.startswith("rewrite") or any(
-                self.source.nodes[n].output[0].startswith("rewrite") for n in block.nodes
-            )
-            return not is_new and self._operations(block) <= self.source.operations(block.nodes)
+            cost = self.source.operations(block.nodes)
+            return not is_rewrite(self.source, block) and operations_of(self.factory, self.source, block) <= cost
         except DoesNotFit:
             return False
 
-    def _operations(self, block: Block) -> int:
-        before, after = (self.source.shapes[name] for name in block[:2])
-        try:
-            with torch.device("meta"), FlopCounterMode(display=False) as counter:
-                shape = self._build(block).eval()(torch.empty(2, *before)).shape[1:]
-        except (RuntimeError, ValueError) as error:
-            raise DoesNotFit(str(error).splitlines()[0]) from None
-        if shape != after:
-            raise DoesNotFit(f"it gives {list(shape)}, and the block {list(after)}")
-        return counter.get_total_flops() // 4
-
-    def _build(self, block: Block) -> torch.nn.Module:
-        factory = self.factory.suited_to(self.source, block) if isinstance(self.factory, Convolution) else self.factory
-        return factory(*(self.source.shapes[name] for name in block[:2]))
-
 
 def build_student(
-    plan: Plan, structure: str, structures: dict[str, Callable[[], Structure]], int8: bool | str, weight_bits: int
-) -> Student:
-    was_quantised = any(plan.source.quantisation(name) for name in plan.block[:2])
-    was_quantised |= "DynamicQuantizeLinear" in operators(plan.source, plan.block)
-    return Student(
-        plan.replacement(), structures[structure], was_quantised if int8 == "auto" else bool(int8), weight_bits
-    )
+    plan: Plan,
+    structure: str,
+    structures: dict[str, Callable[[], Structure]],
+    int8: bool | str,
+    weight_bits: int | str,
+    minimise: str = "operations",
+    cost_shares: Sequence[float] | None = None,
+) -> Student | Candidates:
+    """With blocks=auto, all the students that the search may choose from."""
+    graph = plan.source
+
+    def student(module: torch.nn.Module, block: Block) -> Student:
+        if int8 is False and graph.int8_throughout and graph.is_quantised(block):
+            raise auricle.InputError(f"{graph.path} is in int8, and stays so throughout. Leave out int8=False.")
+        is_int8 = graph.is_quantised(block) if int8 == "auto" else bool(int8)
+        bits = graph.weight_bits if weight_bits == "auto" else int(weight_bits)
+        try:
+            return Student(module, structures[structure], is_int8, bits, graph.int8_throughout, plan.name == "custom")
+        except Unsupported as error:
+            raise auricle.InputError(f"The replacement cannot be made int8, as it has {error}. Simplify it.") from None
+
+    if plan.searches:
+        return Candidates(graph, list_variants(plan.name, plan.factory, cost_shares, minimise), minimise, student)
+    if minimise != "operations" or cost_shares is not None:
+        raise auricle.InputError("minimise and cost_shares are for a search of the whole model. Add --blocks=auto.")
+    return student(plan.replacement(), plan.block)

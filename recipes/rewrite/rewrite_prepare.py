@@ -1,87 +1,85 @@
-"""The model's inputs, which need no labels: windows of audio, or rows of arrays."""
+"""Listing the model's inputs, which need no labels: windows of audio, rows of arrays, records or pictures."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 import auricle
 from auricle.data import (
+    assign_splits,
     data_files,
     data_root,
     given_tables,
     has_array_suffix,
     has_audio_suffix,
-    open_arrays,
-    read_row,
+    is_picture,
+    relative_name,
+    row_clips,
     split_of_file,
 )
-from auricle.files import read_json
-from rewrite_graph import Graph, find_model
-
-BATCH_SIZE = 16  # for passes of the whole model
-
-
-class Inputs:
-    def __init__(self, graph: Graph, sample_rate: int | None) -> None:
-        self.shape, self.dtype = graph.shapes[graph.input], graph.dtypes[graph.input]
-        try:
-            self.sample_rate: Any = sample_rate or read_json(graph.path.with_name("model.json")).get("sample_rate")
-        except (ValueError, AttributeError):  # another program's file of that name
-            self.sample_rate = None
-        self.samples = math.prod(self.shape)
-        self.takes_audio = self.samples == max(self.shape) and self.dtype == "float32"
-
-    def read(self, clip: auricle.Clip) -> np.ndarray:
-        if clip.duration:
-            wave = clip.read(self.sample_rate)[: self.samples]
-            return np.pad(wave, (0, self.samples - len(wave))).reshape(self.shape)
-        example = read_row(clip, self.arrays(clip.path)).astype(self.dtype)
-        if not np.isfinite(example).all():
-            raise auricle.AudioError("not finite", f"row {clip.start} holds NaN or infinity")
-        return example
-
-    def batches(self, clips: list[auricle.Clip], check_stop: Callable[[], None]) -> Iterator[np.ndarray]:
-        for first in range(0, len(clips), BATCH_SIZE):
-            check_stop()
-            yield np.stack([self.read(clip) for clip in clips[first : first + BATCH_SIZE]])
-
-    def arrays(self, path: str) -> dict[str, np.ndarray]:
-        """Each with a row per example, also where the file holds just one."""
-        arrays = {name: each[None] if each.shape == self.shape else each for name, each in open_arrays(path).items()}
-        for each in arrays.values():
-            if each.dtype.kind == "f" and self.dtype.kind != "f":
-                raise auricle.AudioError("another type", f"it holds floats, and the model takes {self.dtype}")
-            if each.shape[1:] != self.shape or each.dtype.kind not in "fiu":
-                raise auricle.AudioError(
-                    "another shape", f"{each.dtype} of {list(each.shape)} is not rows of {list(self.shape)}"
-                )
-        return arrays
+from auricle.reporting import progress_bar
+from rewrite_formats import open_model
+from rewrite_inputs import Inputs
+from rewrite_tfrecord import count_records, is_tfrecord
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    inputs = Inputs(Graph(find_model(hparams["model"]), hparams["input_shape"]), hparams["sample_rate"])
-    has_tables = bool(given_tables(hparams))
-    has_audio = has_tables or (inputs.takes_audio and data_files(hparams, has_audio_suffix))
-    if not has_audio and (paths := data_files(hparams, has_array_suffix)):
-        yield from auricle.assign_splits(hparams, (clip for path in paths for clip in _rows(path, inputs, hparams)))
+    inputs = Inputs(open_model(hparams["model"], hparams["input_shape"]), hparams)
+    has_audio = given_tables(hparams) or (inputs.takes_audio and data_files(hparams, has_audio_suffix))
+    if not has_audio and (paths := _other_files(hparams, inputs)):
+        files = progress_bar("Scanning", len(paths), " files", iterable=paths)
+        yield from assign_splits(hparams, (clip for path in files for clip in _examples(path, inputs, hparams)))
         return
     if not inputs.takes_audio or not inputs.sample_rate:
+        tables = " Tables can only list audio; for a table of classes, see --labels." if given_tables(hparams) else ""
         raise auricle.InputError(
-            f"The model takes examples of {list(inputs.shape)}. Give a data_folder of .npy or .npz files that hold "
-            "such, or if they are waveforms, give audio and --sample_rate."
+            f"No inputs were found: {inputs.describe()}. Give a data_folder of .npy, .npz or .tfrec files that hold "
+            f"such, or of pictures with --pixel_range, or if they are waveforms, of audio with --sample_rate.{tables}"
         )
     for clip in auricle.scan(hparams):
         overlap, clip.labels = hparams["window_overlap"] if clip.split == "train" else 0.0, {}
         yield from [clip] if clip.reason else clip.windows(inputs.samples / inputs.sample_rate, overlap)
 
 
-def _rows(path: str, inputs: Inputs, hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    try:
-        for member, rows in inputs.arrays(path).items():
-            yield from auricle.row_clips(
-                path, member, range(len(rows)), split_of_file(path, member, hparams), data_root(hparams)
+def _other_files(hparams: Mapping[str, Any], inputs: Inputs) -> list[str]:
+    """Pictures count once their scaling is stated. Without it, those beside arrays are taken for plots."""
+    paths = data_files(hparams, lambda name: has_array_suffix(name) or is_tfrecord(name) or is_picture(name))
+    others = [path for path in paths if not is_picture(path)]
+    if inputs.scaling:
+        if others == paths:
+            raise auricle.InputError(
+                f"pixel_range is for picture files, and {data_root(hparams)} has none. Leave it out."
             )
+        return paths
+    if paths and not others and inputs.channel_axis is not None:
+        raise auricle.InputError(
+            f"{data_root(hparams)} holds pictures, and the model does not say how it wants them scaled. Give the "
+            "values of black and white, such as --pixel_range=[0,255], [0,1] or [-1,1]."
+        )
+    if others and others != paths:
+        auricle.log.info("%d pictures are passed over, as no pixel_range is given.", len(paths) - len(others))
+    return others
+
+
+def _examples(path: str, inputs: Inputs, hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
+    root = data_root(hparams)
+    try:
+        if is_picture(path):
+            split = split_of_file(path, "", hparams, by_name=False)
+            yield _checked(auricle.Clip(path, relative_name(path, root), split, stop=1), inputs)
+        elif is_tfrecord(path):
+            for clip in row_clips(path, "", range(count_records(path)), split_of_file(path, "", hparams), root):
+                yield _checked(clip, inputs)
+        else:
+            for member, rows in inputs.arrays(path).items():
+                count = len(rows[inputs.first])
+                yield from row_clips(path, member, range(count), split_of_file(path, member, hparams), root)
     except auricle.AudioError as error:
         yield auricle.Clip(path).rejected(error.reason, error.detail)
+
+
+def _checked(clip: auricle.Clip, inputs: Inputs) -> auricle.Clip:
+    try:
+        inputs.read(clip)
+    except auricle.AudioError as error:
+        return clip.rejected(error.reason, error.detail)
+    return clip

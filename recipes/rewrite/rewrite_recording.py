@@ -2,8 +2,9 @@
 
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,38 +14,36 @@ import auricle
 from auricle.data import SPLITS, Manifest, data_root, read_label
 from auricle.files import Outputs, read_json, sha256, write_json
 from auricle.reporting import progress_bar
-from rewrite_graph import Graph, Runner
+from rewrite_graph import Runner, Tensors
+from rewrite_inputs import BATCH_SIZE, Inputs, stacked
 from rewrite_plan import Plan
-from rewrite_prepare import BATCH_SIZE, Inputs
-
-
-def in_floats(graph: Graph, name: str, values: np.ndarray) -> np.ndarray:
-    """Codes mean nothing without their scale."""
-    grid = graph.quantisation(name) if values.dtype.kind in "iu" else None
-    return values.astype(np.float32, copy=False) if grid is None else grid.to_float(values)
 
 
 class Recording:
     """Per split, raw float32 files: `student` and `teacher` at the block's input, and `target` at its output."""
 
     def __init__(self, plan: Plan, sample_rate: int | None) -> None:
-        self.plan, self.inputs = plan, Inputs(plan.source, sample_rate)
+        self.plan, self.sample_rate = plan, sample_rate
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        plan = self.plan
         before, after = (plan.source.shapes[name] for name in plan.block[:2])
-        self.shapes = {"student": before, "target": after} | (
-            {} if plan.teacher is plan.source else {"teacher": before}
-        )
+        return {"student": before, "target": after} | ({} if plan.teacher is plan.source else {"teacher": before})
 
     def make(
         self, hparams: dict[str, Any], splits: Sequence[str], outputs: Outputs, check_stop: Callable[[], None]
     ) -> Path:
         """Record, unless that was done for these models, this block and this data. Returns the folder."""
         paths = {split: Path(hparams["manifest_folder"], f"{split}.csv") for split in SPLITS}
+        inputs = Inputs(self.plan.source, hparams)
         key = [
             *self.plan.digests,
             read_json(Path(hparams["manifest_folder"], "summary.json"))["inputs"],
             *self.plan.block[:2],
             *map(sha256, paths.values()),
-            str((self.shapes, hparams["channel"], self.inputs.sample_rate)),
+            str((self.shapes, hparams["channel"], self.sample_rate or inputs.sample_rate)),
+            *([str(inputs.scaling)] if inputs.scaling else []),
         ]
         folders = [Path(hparams[name], "recorded") for name in ("output_folder", "results_folder")]
         if found := next((each for each in folders if read_json(each / "facts.json").get("key") == key), None):
@@ -61,7 +60,7 @@ class Recording:
             for split, manifest in manifests.items():
                 with ExitStack() as stack:
                     files = {name: stack.enter_context(open(staging / f"{split}.{name}", "wb")) for name in self.shapes}
-                    for batch in self._batches(manifest, failed):
+                    for batch in self._batches(manifest, inputs, failed):
                         check_stop()
                         for name, file in files.items():
                             file.write(batch[name].tobytes())
@@ -91,25 +90,33 @@ class Recording:
         row = self.rows[clip.split][clip.id]
         return {"clip": clip, **{name: np.array(self.arrays[clip.split, name][row]) for name in self.shapes}}
 
+    def sample(self, count: int) -> Iterator[np.ndarray]:
+        """Batches of at most so many of the student's training inputs."""
+        rows = self._spread(count)
+        for first in range(0, len(rows), BATCH_SIZE):
+            yield self.arrays["train", "student"][rows[first : first + BATCH_SIZE]]
+
+    def _spread(self, count: int) -> list[int]:
+        rows = [row for name, row in self.rows["train"].items() if name not in self.failed]
+        return rows[:: math.ceil(len(rows) / count)]
+
     def deviations(self) -> np.ndarray:
         """Of each element of the student's training inputs, over at most 2,000 of them."""
-        rows = [row for name, row in self.rows["train"].items() if name not in self.failed]
-        rows, inputs = rows[:: math.ceil(len(rows) / 2000)], self.arrays["train", "student"]
+        rows, inputs = self._spread(2000), self.arrays["train", "student"]
         mean = sum(inputs[row].astype(np.float64) for row in rows) / len(rows)
         return np.sqrt(sum((inputs[row] - mean) ** 2 for row in rows) / len(rows)).astype(np.float32)
 
-    def _batches(self, manifest: Manifest, failed: dict[str, Any]) -> Any:
+    def _batches(self, manifest: Manifest, inputs: Inputs, failed: dict[str, Any]) -> Iterator[Tensors]:
         plan, (start, end) = self.plan, self.plan.block[:2]
-        teacher = Runner(plan.teacher.path, plan.teacher.model, [start, end])
-        source = None if plan.teacher is plan.source else Runner(plan.source.path, plan.source.model, [start])
+        teacher = Runner(plan.teacher, [start, end])
+        source = None if plan.teacher is plan.source else Runner(plan.source, [start])
         for first in range(0, len(manifest), BATCH_SIZE):
-            clips = [manifest[row] for row in range(first, min(first + BATCH_SIZE, len(manifest)))]
-            examples = np.zeros((len(clips), *self.inputs.shape), self.inputs.dtype)
-            for place, clip in enumerate(clips):
+            examples = []
+            for clip in (manifest[row] for row in range(first, min(first + BATCH_SIZE, len(manifest)))):
                 try:
-                    examples[place] = self.inputs.read(clip)
+                    examples.append(inputs.read(clip))
                 except auricle.AudioError as error:
                     failed[clip.id] = error.reason, error.detail
-            seen, target = map(in_floats, [plan.teacher] * 2, (start, end), teacher(examples))
-            own = seen if source is None else in_floats(plan.source, start, source(examples)[0])
-            yield {"student": own, "teacher": seen, "target": target}
+                    examples.append(inputs.blank())
+            seen, target = teacher(batch := stacked(examples))
+            yield {"student": seen if source is None else source(batch)[0], "teacher": seen, "target": target}

@@ -1,23 +1,48 @@
-"""The modules that take a block's place. Each is built from the shapes of one example at the block's two ends."""
+"""The modules that take a block's place. Most are built from the shapes of one example at the block's two ends."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
-from rewrite_blocks import Block, operators
-from rewrite_graph import Graph, onnx
+from rewrite_graph import Block, Graph
+from rewrite_layers import DoesNotFit, Layer, Shape, window_of, with_channels_last
+from rewrite_low_rank import LowRank
 
-Shape = tuple[int, ...]
 MAX_WEIGHTS = 2**28
 _ACTIVATIONS = {"relu": nn.ReLU, "relu6": nn.ReLU6, "none": nn.Identity}
-_KEEP_THE_SIGN = ("MaxPool", "AveragePool", "GlobalAveragePool", "ReduceMean", "Flatten", "Reshape", "Identity")
 
 
-class DoesNotFit(ValueError):
-    pass
+def build(factory: Any, graph: Graph, block: Block) -> nn.Module:
+    """It takes and gives tensors as the model has them. A factory always sees the channels first."""
+    if isinstance(factory, LowRank):
+        return factory.of(graph, block)
+    before, after = graph.shapes[block.input], graph.shapes[block.output]
+    if isinstance(factory, Convolution | TwoLayers):
+        factory = factory.suited_to(graph, block)
+    if not graph.channels_last or getattr(factory, "func", factory) is fully_connected:
+        return factory(before, after)
+    module = factory((before[-1], *before[:-1]), (after[-1], *after[:-1]))
+    return with_channels_last(module, len(before) + 1, len(after) + 1)
+
+
+def operations_of(factory: Any, graph: Graph, block: Block) -> int:
+    """Raises `DoesNotFit`. Random weights get no memory here, and draw no numbers."""
+    before, after = graph.shapes[block.input], graph.shapes[block.output]
+    try:
+        with torch.device("cpu" if isinstance(factory, LowRank) else "meta"):
+            module, example = build(factory, graph, block).eval(), torch.zeros(2, *before)
+            with torch.no_grad(), FlopCounterMode(display=False) as counter:
+                shape = module(example).shape[1:]
+    except (RuntimeError, ValueError) as error:
+        raise DoesNotFit(str(error).splitlines()[0]) from None
+    if shape != after:
+        raise DoesNotFit(f"it gives {list(shape)}, and the block {list(after)}")
+    return counter.get_total_flops() // 4
 
 
 def fully_connected(before: Shape, after: Shape) -> nn.Module:
@@ -35,13 +60,17 @@ class Convolution:
     activation: str
     downsample: str
     depth_multiplier: int | None = None  # None is a whole convolution, and a number a depthwise-separable one
+    pads_at_end: bool = False
 
     def suited_to(self, graph: Graph, block: Block) -> "Convolution":
         """With what `auto` comes to for this block."""
-        pools = "max_pool" if "MaxPool" in operators(graph, block) else "stride"
-        activation = _activation_of(graph, block) if self.activation == "auto" else self.activation
-        return Convolution(
-            self.kernel_size, activation, pools if self.downsample == "auto" else self.downsample, self.depth_multiplier
+        effects = [graph.effect(index) for index in block.nodes]
+        pools = "max_pool" if "max_pool" in effects else "stride"
+        return replace(
+            self,
+            activation=_activation_of(effects) if self.activation == "auto" else self.activation,
+            downsample=pools if self.downsample == "auto" else self.downsample,
+            pads_at_end=graph.pads_at_end,
         )
 
     def __call__(self, before: Shape, after: Shape) -> nn.Module:
@@ -76,27 +105,34 @@ class Convolution:
             inner = before[0] * self.depth_multiplier
             depthwise = convolution(before[0], inner, size, steps, padding, groups=before[0], bias=False)
             layers = [depthwise, convolution(inner, after[0], 1, bias=False)]
+        if self.pads_at_end and max(steps) > 1:
+            layers[0] = _padded_at_end(layers[0], before, after)
         return nn.Sequential(*layers, norm(after[0]), _ACTIVATIONS[self.activation](), *pooling)
 
 
-def _activation_of(graph: Graph, block: Block) -> str:
+@dataclass(frozen=True)
+class TwoLayers:
+    """Two of `layer`. The first downsamples, and has `inner_width` times the channels of the second."""
+
+    layer: Convolution
+    inner_width: float
+
+    def suited_to(self, graph: Graph, block: Block) -> "TwoLayers":
+        return replace(self, layer=self.layer.suited_to(graph, block))
+
+    def __call__(self, before: Shape, after: Shape) -> nn.Module:
+        inner = (max(1, round(self.inner_width * after[0])), *after[1:])
+        return nn.Sequential(replace(self.layer, activation="relu")(before, inner), self.layer(inner, after))
+
+
+def _padded_at_end(layer: Any, before: Shape, after: Shape) -> Layer:
+    """Then its strides fall where those of the block do, and the format needs no operator for the padding."""
+    return Layer(layer.weight.detach(), None, window_of(layer).reaching(before[1:], after[1:]), layer.groups)
+
+
+def _activation_of(effects: list[str]) -> str:
     """The block's commonest. But none if it does not end in one: its output can then be negative."""
-    kinds = [_kind(graph, graph.nodes[index]) for index in block.nodes]
-    last = next((kind for kind in reversed(kinds) if kind not in (*_KEEP_THE_SIGN, "DequantizeLinear")), None)
-    return (
-        Counter(kind for kind in kinds if kind in _ACTIVATIONS).most_common(1)[0][0] if last in _ACTIVATIONS else "none"
-    )
-
-
-def _kind(graph: Graph, node: Any) -> str:
-    if node.op_type == "Clip":
-        limits = [
-            onnx.numpy_helper.to_array(graph.constants[name]).item()
-            for name in node.input[1:]
-            if name in graph.constants
-        ]
-        return "relu6" if sorted(limits or [each.f for each in node.attribute]) == [0, 6] else "Clip"
-    # A quantiser whose lowest code means zero has taken a ReLU's place.
-    grid = graph.quantisation(node.output[0]) if node.op_type.startswith(("QuantizeLinear", "QLinear")) else None
-    clips_at_zero = grid is not None and grid.zero == (0 if grid.zero.dtype.kind == "u" else -128)
-    return "relu" if node.op_type == "Relu" or clips_at_zero else node.op_type
+    last = next((effect for effect in reversed(effects) if effect not in ("keeps_sign", "max_pool")), None)
+    if last not in _ACTIVATIONS:
+        return "none"
+    return Counter(effect for effect in effects if effect in _ACTIVATIONS).most_common(1)[0][0]

@@ -2,14 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rewrite_blocks import cut
-from rewrite_graph import Graph, Runner
-from rewrite_recording import in_floats
+from rewrite_graph import Graph, Runner, Tensors
+from rewrite_inputs import Batch
 
 
 class Errors:
@@ -35,25 +35,33 @@ class Errors:
         }
 
 
-def compare(original: Graph, rewritten: Graph, block_output: str, batches: Iterable[np.ndarray]) -> dict[str, float]:
-    """`output_*` are means over the model's outputs. Agreement is on the last axis of the first."""
+def agreements(theirs: np.ndarray, ours: np.ndarray) -> list[float]:
+    """For each example, the share of its choices along the last axis that are the same."""
+    return (theirs.argmax(-1) == ours.argmax(-1)).reshape(len(theirs), -1).mean(1).tolist()
+
+
+def compare(
+    original: Graph, rewritten: Graph, block_output: str | None, batches: Iterable[Batch], labels: Mapping[str, int]
+) -> dict[str, float]:
+    """`output_*` are means over the model's outputs. Agreement and accuracy are on the last axis of the first."""
     outputs = [name for name in original.outputs if name in original.shapes]
-    names = [block_output, *outputs]
-    runners = [Runner(graph.path, graph.model, names) for graph in (original, rewritten)]
-    errors, agreements = [Errors() for _ in names], []
-    for batch in batches:
-        theirs, ours = (
-            [in_floats(graph, name, values) for name, values in zip(names, runner(batch), strict=True)]
-            for graph, runner in zip((original, rewritten), runners, strict=True)
-        )
+    names = [*outputs, *([block_output] if block_output else [])]
+    runners = [Runner(graph, names) for graph in (original, rewritten)]
+    errors, agreed, right = [Errors() for _ in names], [], []
+    for clips, batch in batches:
+        theirs, ours = (runner(batch) for runner in runners)
         for each, reference, candidate in zip(errors, theirs, ours, strict=True):
             each.add(reference, candidate)
-        if outputs and theirs[1].ndim > 1:
-            agreements += (theirs[1].argmax(-1) == ours[1].argmax(-1)).reshape(len(batch), -1).mean(1).tolist()
-    block, *found = (each.means() for each in errors)
-    metrics = {f"block_{key}": value for key, value in block.items()}
-    metrics |= {f"output_{key}": statistics.mean(each[key] for each in found) for key in block if found}
-    metrics |= {"top1_agreement": statistics.mean(agreements)} if agreements else {}
+        agreed += agreements(theirs[0], ours[0]) if original.class_count() else []
+        for row, clip in enumerate(clips):
+            if clip.id in labels:
+                right.append([scores[0][row].argmax() == labels[clip.id] for scores in (theirs, ours)])
+    found = [each.means() for each in errors]
+    metrics = {f"block_{key}": value for key, value in found.pop().items()} if block_output else {}
+    metrics |= {f"output_{key}": statistics.mean(each[key] for each in found) for key in ("mae", "nrmse") if found}
+    metrics |= {"top1_agreement": statistics.mean(agreed)} if agreed else {}
+    if right:
+        metrics["accuracy_before"], metrics["accuracy_after"] = np.mean(right, 0).tolist()
     if len(outputs) > 1:
         metrics |= {
             f"{name}/{key}".lower(): each[key] for name, each in zip(outputs, found, strict=True) for key in each
@@ -61,23 +69,49 @@ def compare(original: Graph, rewritten: Graph, block_output: str, batches: Itera
     return metrics
 
 
-def costs(
-    graphs: list[Graph], ends: tuple[str, str], example: np.ndarray, runs: int, threads: int
-) -> list[dict[str, float]]:
-    """The models take turns, so that a busy machine slows them alike. Latency is a median, for one example."""
-    runners = [Runner(graph.path, graph.model, graph.outputs, threads) for graph in graphs]
-    seconds: list[list[float]] = [[] for _ in graphs]
+class Yardstick:
+    """Measures many models on the same examples, which the original sees only once."""
+
+    def __init__(self, original: Graph, batches: Callable[[], Iterable[Batch]]) -> None:
+        self.batches, self.names = batches, [original.outputs[0], *original.scores()]
+        self.expected = self._outputs(original)
+
+    def __call__(self, graph: Graph) -> tuple[float, float]:
+        """Its harm, which is the scores' squared error as a share of their variance, and its agreement."""
+        found = self._outputs(graph)
+        pairs = zip(self.expected[1:], found[1:], strict=True)
+        harms = [float(np.square(theirs - ours).mean() / max(theirs.var(), 1e-12)) for theirs, ours in pairs]
+        return statistics.mean(harms), statistics.mean(agreements(self.expected[0], found[0]))
+
+    def _outputs(self, graph: Graph) -> list[np.ndarray]:
+        runner = Runner(graph, self.names)
+        return [np.concatenate(parts) for parts in zip(*(runner(batch) for _, batch in self.batches()), strict=True)]
+
+
+def latencies(graphs: Sequence[Graph], example: Tensors | None, runs: int, threads: int) -> list[float]:
+    """Median seconds for one example, or for noise. The models take turns, so a busy machine slows all alike."""
+    work = []
+    for graph in graphs:
+        runner, rng = Runner(graph, graph.outputs, threads), np.random.default_rng(0)
+        values = example or {name: rng.random(graph.shapes[name], np.float32) for name in graph.inputs}
+        batch = {name: np.stack([each] * (graph.fixed_batch_size or 1)) for name, each in values.items()}
+        work.append((runner.session, runner.encoded(batch), list[float]()))
     for _ in range(runs + 1):
-        for runner, times in zip(runners, seconds, strict=True):
-            batch, started = np.stack([example] * (runner.fixed_batch_size or 1)), time.perf_counter()
-            runner.run(batch)
-            times.append(time.perf_counter() - started)
+        for session, batch, seconds in work:
+            started = time.perf_counter()
+            session(batch)
+            seconds.append(time.perf_counter() - started)
+    return [statistics.median(seconds[1:]) for _, _, seconds in work]
+
+
+def costs(
+    graphs: list[Graph], ends: tuple[str, str] | None, example: Tensors, runs: int, threads: int
+) -> list[dict[str, float]]:
+    """Of each model, and of its block between `ends`."""
     rows = []
-    for graph, times in zip(graphs, seconds, strict=True):
-        parts = {"block": cut(graph, *ends).nodes, "model": range(len(graph.nodes))}
+    for graph, seconds in zip(graphs, latencies(graphs, example, runs, threads), strict=True):
+        parts = ({"block": cut(graph, *ends).nodes} if ends else {}) | {"model": tuple(graph.everything)}
         row: dict[str, float] = {f"{part}_parameters": graph.parameters(nodes) for part, nodes in parts.items()}
         row |= {f"{part}_operations": graph.operations(nodes) for part, nodes in parts.items()}
-        rows.append(
-            row | {"file_bytes": graph.model.ByteSize(), "latency_ms": round(1000 * statistics.median(times[1:]), 3)}
-        )
+        rows.append(row | {"file_bytes": len(graph.to_bytes()), "latency_ms": round(1000 * seconds, 3)})
     return rows

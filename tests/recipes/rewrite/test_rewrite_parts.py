@@ -8,12 +8,14 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantiz
 import auricle
 from rewrite_augment import PRESETS, Augmentation, Teacher
 from rewrite_blocks import cut, list_blocks
-from rewrite_graph import Graph, Runner
-from rewrite_recording import in_floats
+from rewrite_graph import Runner
+from rewrite_low_rank import Start, factors_in
+from rewrite_onnx import OnnxGraph
+from rewrite_onnx_exporter import structured_weights
+from rewrite_onnx_surgery import extract, splice
+from rewrite_onnx_writer import write_student
 from rewrite_replacements import Convolution
 from rewrite_report import Errors
-from rewrite_student import structured_weights
-from rewrite_surgery import extract, splice
 from support import REWRITE, settings, small_cnn
 
 INPUTS = np.random.default_rng(1).normal(size=(6, 3, 8, 8)).astype("f")
@@ -36,7 +38,7 @@ def quantised(path, style):
 
 
 def test_blocks_are_listed_costliest_first(tmp_path):
-    graph = Graph(small_cnn(tmp_path))
+    graph = OnnxGraph(small_cnn(tmp_path))
     assert [
         (*block[:2], graph.operations(block.nodes), graph.parameters(block.nodes)) for block in list_blocks(graph)
     ] == [
@@ -61,20 +63,19 @@ def test_blocks_are_listed_costliest_first(tmp_path):
 )
 def test_a_wrong_cut_gets_valid_choices(tmp_path, start, end, message):
     with pytest.raises(auricle.InputError, match=f"(?s){message}.*\nc +d +8x8x8 -> 24x4x4"):
-        cut(Graph(small_cnn(tmp_path)), start, end)
+        cut(OnnxGraph(small_cnn(tmp_path)), start, end)
 
 
 @pytest.mark.parametrize("kind", ["float", "fixed batch", "QDQ", "QOperator"])
 def test_cutting_and_rejoining_changes_nothing(tmp_path, kind):
     path = small_cnn(tmp_path, 6 if kind == "fixed batch" else "n")
-    graph = Graph(quantised(path, kind) if kind.startswith("Q") else path)
+    graph = OnnxGraph(quantised(path, kind) if kind.startswith("Q") else path)
     blocks = [*list_blocks(graph), *([] if kind.startswith("Q") else [cut(graph, "d", "y"), cut(graph, "x", "y")])]
     assert len(blocks) >= 5
     for block in blocks:
-        part, ends = extract(graph, block), Runner(path, graph.model, block[:2])(INPUTS)
-        before, after = map(in_floats, [graph] * 2, block[:2], ends)
+        part, (before, after) = extract(graph, block), Runner(graph, block[:2])({"x": INPUTS})
         assert np.allclose(run(part, before), after, atol=0.03 * after.max() if kind == "QDQ" else 1e-5)
-        onnx.checker.check_model(joined := splice(graph, block, part))
+        onnx.checker.check_model(joined := splice(graph, {block: part}))
         assert np.array_equal(run(joined, INPUTS), run(graph.model, INPUTS))
 
 
@@ -83,7 +84,7 @@ def test_a_quantised_block_gets_an_int8_student_and_a_requantising_teacher(tmp_p
     built = settings(
         f"--model={quantised(small_cnn(tmp_path), style)}", f"--output_folder={tmp_path}", recipe=REWRITE
     ).build("student")
-    teacher = Teacher(plan := built["plan"])
+    teacher = Teacher((plan := built["plan"]).teacher, plan.teacher_block)
     on_grid = torch.from_numpy(
         teacher.grid.to_float(teacher.grid.to_codes(np.random.rand(2, *plan.source.shapes[plan.block.input])))
     )
@@ -99,6 +100,9 @@ def test_a_quantised_block_gets_an_int8_student_and_a_requantising_teacher(tmp_p
         ("convolution", "sparse", False),
         ("fully_connected", "sparse", True),
         ("fully_connected", "group_sparse", False),
+        ("two_layer", "sparse", True),
+        ("low_rank", "clustered", False),
+        ("low_rank", "group_sparse", True),
         ("custom", "group_sparse", True),
     ],
 )
@@ -106,19 +110,22 @@ def test_the_export_computes_what_the_student_does_and_has_its_structure(tmp_pat
     options = [f"--model={small_cnn(tmp_path)}", "--input_tensor=c", "--output_tensor=d", f"--output_folder={tmp_path}"]
     options += [f"--replacement={replacement}", f"--structure={structure}", f"--int8={int8}", "--clusters=5"]
     torch.manual_seed(0)
-    student = settings(*options, "--custom_replacement=!name:support.TwoLayers", recipe=REWRITE).build("student")[
-        "student"
-    ]
+    built = settings(*options, "--custom_replacement=!name:support.TwoLayers", recipe=REWRITE).build("student")
+    student, plan = built["student"], built["plan"]
     inputs, optimizer = torch.randn(16, 8, 8, 8), torch.optim.Adam(student.parameters(), 0.01)
+    if factors_in(student):
+        student.load_state_dict(Start(plan.source, plan.block).watch([inputs.numpy()]).weights_for(student))
     for step in range(1, 21):
         student.move_to(step, 20)
         optimizer.zero_grad()
         (student(inputs) - inputs[:, :1, :4, :4]).square().mean().backward()
         optimizer.step()
-    model, expected = student.eval().to_onnx(inputs[:2], 18), student(inputs).detach().numpy()
+    model, expected = write_student(student.eval(), (8, 8, 8), 18), student(inputs).detach().numpy()
     assert np.abs(run(model, inputs.numpy()) - expected).mean() < (1e-3 if int8 else 1e-6) * np.ptp(expected)
     weights = structured_weights(model)
-    assert len(weights) == 1 + (replacement == "custom") and all((each.dtype == np.int8) == int8 for each in weights)
+    assert len(weights) == 1 + (replacement in ("custom", "two_layer", "low_rank")) and all(
+        (each.dtype == np.int8) == int8 for each in weights
+    )
     for each in weights:
         if structure == "group_sparse":
             assert ((np.moveaxis(each, 1, -1).reshape(-1, 4) == 0).sum(1) >= 2).all()
@@ -143,9 +150,9 @@ def test_dynamically_quantised_and_very_old_models(tmp_path):
         onnx.helper.make_tensor_value_info(w.name, w.data_type, w.dims) for w in old.graph.initializer
     )
     old.ir_version = 3
-    graph = Graph(path, model=old)
+    graph = OnnxGraph(path, model=old)
     block = cut(graph, "c", "d")
-    assert [each.name for each in splice(graph, block, extract(graph, block)).graph.input] == ["x"]
+    assert [each.name for each in splice(graph, {block: extract(graph, block)}).graph.input] == ["x"]
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -1,29 +1,28 @@
-"""Taking a block out of a graph as a model of its own, and putting a model in its place."""
+"""Taking a block out of an ONNX graph as a model of its own, and putting models in the place of blocks."""
 
-from collections.abc import Iterable
-from itertools import count
-from typing import Any
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import auricle
-from rewrite_blocks import Block
-from rewrite_graph import SHAPE_READERS, Graph, onnx, reads
+from rewrite_graph import Block
+from rewrite_onnx_file import SHAPE_READERS, onnx, opset_of, reads
+
+if TYPE_CHECKING:
+    from rewrite_onnx import OnnxGraph
 
 helper = onnx.helper
 
 
-def opset_of(model: Any) -> int:
-    return next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
-
-
-def extract(graph: Graph, block: Block) -> Any:
+def extract(graph: "OnnxGraph", block: Block) -> Any:
     """The block as a model from floats to floats, even where the graph has 8-bit codes at its ends."""
-    prefix = _unused_prefix(graph)
-    inside = {block.input, *(name for index in block.nodes for name in graph.nodes[index].output)}
+    (prefix,) = graph.unused_prefixes(1)
+    inside = {block.input, *(name for index in block.nodes for name in graph.nodes[index].outputs)}
     nodes = [
         node
-        for index, node in enumerate(graph.nodes)
+        for index, node in enumerate(graph.protos)
         if index in block.nodes or not graph.flowing.issuperset(node.output[:1])
     ]
     nodes = _without_reading(graph.flowing - inside, nodes, graph, block.input, prefix)
@@ -35,8 +34,7 @@ def extract(graph: Graph, block: Block) -> Any:
         ]
     if graph.dtypes[end] != "float32":
         nodes += _convert("DequantizeLinear", block.output, end := f"{prefix}output", graph, block.output, prefix)
-    batch = next(each for each in graph.model.graph.input if each.name == graph.input).type.tensor_type.shape.dim[:1]
-    rows = next((dim.dim_value for dim in batch if dim.dim_value > 0), "batch")
+    rows = graph.fixed_batch_size or "batch"
     inputs, outputs = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [rows, *graph.shapes[like]])]
         for name, like in ((start, block.input), (end, block.output))
@@ -45,61 +43,81 @@ def extract(graph: Graph, block: Block) -> Any:
     _drop_unused(part)
     source = graph.model
     return helper.make_model(
-        part, opset_imports=source.opset_import, ir_version=source.ir_version, functions=source.functions
+        part, opset_imports=source.opset_import, ir_version=max(4, source.ir_version), functions=source.functions
     )
 
 
-def splice(graph: Graph, block: Block, replacement: Any) -> Any:
-    """A copy of the model with `replacement` as the block. Its inputs, outputs and metadata stay as they were."""
-    prefix, model = _unused_prefix(graph), onnx.ModelProto()
+def splice(graph: "OnnxGraph", replacements: Mapping[Block, Any]) -> Any:
+    """A copy of the model with these models as its blocks. Its inputs, outputs and metadata stay as they were."""
+    model = onnx.ModelProto()
     model.CopyFrom(graph.model)
-    part = onnx.compose.add_prefix(replacement, prefix, rename_functions=False).graph
-    start, end = part.input[0].name, part.output[0].name
-    new = [
-        *_convert("DequantizeLinear", block.input, start, graph, block.input, prefix),
-        *part.node,
-        *_convert("QuantizeLinear", end, block.output, graph, block.output, prefix),
-    ]
-    nodes = []
-    for index, node in enumerate(graph.nodes):
-        nodes += new if index == block.nodes[-1] else [] if index in block.nodes else [node]
-    gone = {name for index in block.nodes for name in graph.nodes[index].output} - {block.output}
+    places = [[node] for node in graph.protos]  # what stands where each node stood
+    for (block, replacement), prefix in zip(
+        replacements.items(), graph.unused_prefixes(len(replacements)), strict=True
+    ):
+        part = onnx.compose.add_prefix(replacement, prefix, rename_functions=False).graph
+        inside = [graph.producer[name] for name in _made_between(graph, block)]
+        for index in inside:
+            places[index] = []
+        gone = {name for index in inside for name in graph.nodes[index].outputs} - {block.output}
+        places = [_without_reading(gone, nodes, graph, block.input, prefix) for nodes in places]
+        places[graph.producer[block.output]] = [
+            *_convert("DequantizeLinear", block.input, part.input[0].name, graph, block.input, prefix),
+            *part.node,
+            *_convert("QuantizeLinear", part.output[0].name, block.output, graph, block.output, prefix),
+        ]
+        model.graph.initializer.extend(part.initializer)
+        domains = {each.domain for each in model.opset_import} | {""}
+        model.opset_import.extend(each for each in replacement.opset_import if each.domain not in domains)
     del model.graph.node[:]
-    model.graph.node.extend(_without_reading(gone, nodes, graph, block.input, prefix))
-    model.graph.initializer.extend(part.initializer)
+    model.graph.node.extend(node for nodes in places for node in nodes)
     if model.ir_version < 4:  # its weights had to be inputs too; from 4 on, that would keep them from being optimised
-        model.ir_version, kept = 4, [each for each in graph.model.graph.input if each.name == graph.input]
+        model.ir_version, kept = 4, [each for each in graph.model.graph.input if each.name in graph.inputs]
         del model.graph.input[:]
         model.graph.input.extend(kept)
-    domains = {each.domain for each in model.opset_import} | {""}
-    model.opset_import.extend(each for each in replacement.opset_import if each.domain not in domains)
     _drop_unused(model.graph)
     return model
 
 
-def on_one_opset(graph: Graph, replacement: Any, lowest: int) -> tuple[Graph, Any]:
-    """The model keeps its opset if the replacement can be written in it, as old runtimes may need that."""
-    wanted, given = opset_of(graph.model), opset_of(replacement)
-    if wanted == given:
-        return graph, replacement
+def _made_between(graph: "OnnxGraph", block: Block) -> set[str]:
+    """Found by name, as raising the opset may have added nodes and so moved the block's."""
+    found, waiting = set(), [block.output]
+    while waiting:
+        if (name := waiting.pop()) != block.input and name not in found:
+            found.add(name)
+            waiting += graph.data_inputs(graph.producer[name])
+    return found
+
+
+def on_one_opset(graph: "OnnxGraph", replacements: list[Any], lowest: int) -> tuple[Any, list[Any]]:
+    """The model keeps its opset if the replacements can be written in it, as old runtimes may need that."""
+    wanted, given = opset_of(graph.model), max(map(opset_of, replacements))
+    if all(opset_of(each) == wanted for each in replacements):
+        return graph.model, replacements
     for version in (max(wanted, lowest), max(wanted, given)):
         try:
-            converted = onnx.version_converter.convert_version(replacement, version)
-            onnx.checker.check_model(converted)
+            converted = [onnx.version_converter.convert_version(each, version) for each in replacements]
+            for each in converted:
+                onnx.checker.check_model(each)
             if version == wanted:
-                return graph, converted
+                return graph.model, converted
             raised = onnx.version_converter.convert_version(graph.model, version)
         except (RuntimeError, onnx.checker.ValidationError, onnx.version_converter.ConvertError) as error:
             problem = str(error).splitlines()[0]
         else:
-            auricle.log.warning("The model's opset is raised from %d to %d, for the replacement.", wanted, version)
-            return Graph(graph.path, graph.shapes[graph.input], raised), converted
+            _warn_once(f"The model's opset is raised from {wanted} to {version}, for the replacement.")
+            return raised, converted
     raise auricle.InputError(
         f"{graph.path} and the replacement have no opset in common ({problem}). Export it with {given}."
     )
 
 
-def _convert(operator: str, source: str, target: str, graph: Graph, boundary: str, prefix: str) -> list[Any]:
+@cache
+def _warn_once(message: str) -> None:
+    auricle.log.warning(message)
+
+
+def _convert(operator: str, source: str, target: str, graph: "OnnxGraph", boundary: str, prefix: str) -> list[Any]:
     """Between floats and a boundary tensor, which may hold codes."""
     grid = graph.quantisation(boundary)
     if grid is None or graph.dtypes[boundary] == "float32":
@@ -108,7 +126,7 @@ def _convert(operator: str, source: str, target: str, graph: Graph, boundary: st
     return [*map(_constant, names, grid), helper.make_node(operator, [source, *names], [target])]
 
 
-def _without_reading(absent: set[str], nodes: Iterable[Any], graph: Graph, anchor: str, prefix: str) -> list[Any]:
+def _without_reading(absent: set[str], nodes: Iterable[Any], graph: "OnnxGraph", anchor: str, prefix: str) -> list[Any]:
     """A node that asks an absent tensor only for its shape gets the answer from the batch size of `anchor`."""
     kept = []
     for node in nodes:
@@ -125,13 +143,6 @@ def _without_reading(absent: set[str], nodes: Iterable[Any], graph: Graph, ancho
 
 def _constant(name: str, value: Any) -> Any:
     return helper.make_node("Constant", [], [name], value=onnx.numpy_helper.from_array(np.asarray(value)))
-
-
-def _unused_prefix(graph: Graph) -> str:
-    names = [*graph.producer, *graph.constants]
-    return next(
-        prefix for n in count(1) if (prefix := f"rewrite{n}/") and not any(each.startswith(prefix) for each in names)
-    )
 
 
 def _drop_unused(graph: Any) -> None:
