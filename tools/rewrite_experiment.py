@@ -27,8 +27,8 @@ from tool_int8 import quantise_onnx, quantise_tflite
 TRAIN = Path(__file__).resolve().parent.parent / "recipes/rewrite/train.py"
 _CIFAR = "--pixel_range=[0,255] --valid_share=0.13 --test_share=0.33 --min_agreement=0.8 --turns=1 --turn_share=0.1"
 OPTIONS = {
-    "large": f"{_CIFAR} --target_factor=3 --max_steps=1800",
-    "quant": f"{_CIFAR} --target_factor=1.5 --max_steps=1800",
+    "large": f"{_CIFAR} --target_factor=3 --max_steps=1100",
+    "quant": f"{_CIFAR} --target_factor=1.5 --max_steps=1100",
     "esc10": "--valid_share=0.15 --minimise=latency --min_agreement=0.95 --target_factor=2 --max_steps=600",
 }
 TFLITE = {"large": "pretrainedResnet_large_float.tflite", "quant": "pretrainedResnet_quant.tflite"}
@@ -115,9 +115,9 @@ def compare(name: str, task: Task, run: Path) -> None:
     seconds: dict[str, list[float]] = {kind: [] for kind in models}
     for _ in range(_TIMED_RUNS):  # in turns, so that a busy machine slows all alike
         for kind, predict in predictors.items():
-            started = time.perf_counter()
+            started = time.thread_time()
             predict(inputs[0])
-            seconds[kind].append(time.perf_counter() - started)
+            seconds[kind].append(time.thread_time() - started)
     latencies = {kind: statistics.median(times) for kind, times in seconds.items()}
     for kind, path in models.items():
         right, agreement = (choices[kind] == truth).sum(), (choices[kind] == choices["original"]).mean()

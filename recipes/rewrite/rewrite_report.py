@@ -90,6 +90,7 @@ class Yardstick:
 
 def latencies(graphs: Sequence[Graph], example: Tensors | None, runs: int, threads: int) -> list[float]:
     """Median seconds for one example, or for noise. The models take turns, so a busy machine slows all alike."""
+    clock = time.thread_time if threads == 1 else time.perf_counter  # the first does not count waiting for a core
     work = []
     for graph in graphs:
         runner, rng = Runner(graph, graph.outputs, threads), np.random.default_rng(0)
@@ -98,10 +99,11 @@ def latencies(graphs: Sequence[Graph], example: Tensors | None, runs: int, threa
         work.append((runner.session, runner.encoded(batch), list[float]()))
     for _ in range(runs + 1):
         for session, batch, seconds in work:
-            started = time.perf_counter()
+            started = clock()
             session(batch)
-            seconds.append(time.perf_counter() - started)
-    return [statistics.median(seconds[1:]) for _, _, seconds in work]
+            seconds.append(clock() - started)
+    # Under a coarse clock most runs seem to take no time, and only their mean says anything.
+    return [statistics.median(seconds[1:]) or max(statistics.mean(seconds), 1e-9) for _, _, seconds in work]
 
 
 def costs(

@@ -42,7 +42,9 @@ class TFLiteGraph(Graph):
         self._interpreter(self.content, 1)  # it verifies the file, which the schema's Python code would trust
         self.model = unpack(self.content)
         self.main = main = self.model.subgraphs[0]
-        self.names = names = _short_names(main.tensors)
+        if not main.inputs or not main.outputs:
+            raise auricle.InputError(f"{path} has no input or no output. Convert it again.")
+        self.names = names = _short_names(main)
         self.tensors = dict(zip(names, main.tensors, strict=True))
 
         def named(places: list[int] | None) -> list[str]:
@@ -192,13 +194,15 @@ def _text(name: bytes | None) -> str:
     return (name or b"").decode(errors="replace")
 
 
-def _short_names(tensors: list[Any]) -> list[str]:
-    """The converter joins the names of all that it fused with `;`. The first will do, where it is the only such."""
-    names = [_text(tensor.name) for tensor in tensors]
-    firsts, wholes = Counter(name.partition(";")[0] for name in names), Counter(names)
-    short = []
-    for place, name in enumerate(names):
-        first = name.partition(";")[0]
-        is_unique = name and wholes[name] == 1
-        short.append(first if first and firsts[first] == 1 else name if is_unique else f"{first}#{place}")
-    return short
+def _short_names(subgraph: Any) -> list[str]:
+    """The converter joins the names of all that it fused with `;`. The first will do, with a number if it is shared.
+
+    A bias often has its layer's name, so those that carry data are asked first.
+    """
+    names = [_text(tensor.name).partition(";")[0] for tensor in subgraph.tensors]
+    carriers = {*subgraph.inputs, *(place for operator in subgraph.operators for place in operator.outputs or [])}
+    counts = Counter(names[place] for place in carriers - {ABSENT})
+    return [
+        name if name and place in carriers and counts[name] == 1 else f"{name}#{place}"
+        for place, name in enumerate(names)
+    ]

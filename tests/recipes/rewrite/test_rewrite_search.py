@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 from functools import partial
 
@@ -12,6 +13,7 @@ from PIL import Image
 from auricle.reporting import Verdict
 from drill_faults import UPDATE, signal_group
 from drill_processes import Injection
+from pretend_latency import pretend_seconds, time_by_nodes
 from rewrite_assembly import Assembly
 from rewrite_blocks import cut
 from rewrite_factors import Factors, Moments, solve
@@ -157,34 +159,34 @@ def test_a_model_that_misses_the_budget_is_not_exported(pictures, tmp_path, opti
 
 
 @pytest.mark.parametrize(
-    ("options", "ranks"),
+    ("minimise", "options", "ranks"),
     [
-        (["--minimise=size", "--replacement=depthwise_separable", "--micro_batch_size=8"], 2),
-        (["--minimise=latency", "--cost_shares=[0.1]", "--split=channels"], 1),
+        ("size", ["--replacement=depthwise_separable", "--micro_batch_size=8"], 2),
+        ("latency", ["--cost_shares=[0.3]", "--split=spatial"], 1),
     ],
 )
-def test_a_search_of_an_onnx_model_with_two_inputs(tmp_path, options, ranks):
-    """Its second input is added to the scores. Its pictures are large, so that their convolutions take the time."""
-    path, rng, side = small_cnn(tmp_path), np.random.default_rng(0), 8 if ranks == 2 else 64
+def test_a_search_of_an_onnx_model_with_two_inputs(tmp_path, minimise, options, ranks):
+    """Its second input is added to the scores."""
+    path, rng = small_cnn(tmp_path), np.random.default_rng(0)
     model = load(path)
-    graph = model.graph
-    if side > 8:
-        graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 3, side, side]))
-        pool = next(node for node in graph.node if node.op_type == "MaxPool")
-        pool.CopyFrom(helper.make_node("MaxPool", ["r4"], ["d"], kernel_shape=[16, 16], strides=[16, 16]))
-    graph.input.append(helper.make_tensor_value_info("z", TensorProto.FLOAT, ["n", 5]))
-    graph.node[-1].output[0] = "scores"
-    graph.node.append(helper.make_node("Add", ["scores", "z"], ["y"]))
+    model.graph.input.append(helper.make_tensor_value_info("z", TensorProto.FLOAT, ["n", 5]))
+    model.graph.node[-1].output[0] = "scores"
+    model.graph.node.append(helper.make_node("Add", ["scores", "z"], ["y"]))
     save(model, path)
-    inputs = {"x": rng.normal(size=(24, 3, side, side)).astype("f"), "z": rng.normal(size=(24, 5)).astype("f")}
+    inputs = {"x": rng.normal(size=(24, 3, 8, 8)).astype("f"), "z": rng.normal(size=(24, 5)).astype("f")}
     (tmp_path / "data/inputs.npy").unlink()
     np.savez(tmp_path / "data/inputs.npz", **inputs, labels=np.zeros(24))
     run, places = tmp_path / "run", [f"--model={path}", f"--data_folder={tmp_path}/data", "--valid_share=0.2"]
-    schedule = ["--min_agreement=0", "--turns=0", "--max_steps=5", "--latency_runs=15"]
-    start(REWRITE, run, *places, *SHORT, *schedule, *options, ranks=ranks).finish()
-    assert results(run)["valid"]["cost_share"] < 1
-    if ranks == 2:
-        assert results(run)["valid"]["cost_share"] == (run / "export/model.onnx").stat().st_size / path.stat().st_size
-    session = onnxruntime.InferenceSession(run / "export/model.onnx")
+    schedule = ["--min_agreement=0", "--turns=0", "--max_steps=5", f"--minimise={minimise}"]
+    start(REWRITE, run, *places, *SHORT, *schedule, *options, ranks=ranks, prepare=time_by_nodes).finish()
+
+    export = run / "export/model.onnx"
+    costs = [
+        each.stat().st_size if minimise == "size" else pretend_seconds(open_model(str(each))) for each in (export, path)
+    ]
+    assert results(run)["valid"]["cost_share"] == pytest.approx(costs[0] / costs[1]) and costs[0] < costs[1]
+    if minimise == "latency":  # the other convolutions save too little to pay for one more
+        assert re.findall(r"- `(\w+)`", (run / "export/README.md").read_text()) == ["d", "scores"]
+    session = onnxruntime.InferenceSession(export)
     shifted = session.run(None, inputs | {"z": inputs["z"] + 1})[0]
     assert shifted == pytest.approx(session.run(None, inputs)[0] + 1, abs=1e-4)
