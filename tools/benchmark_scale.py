@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ from auricle.training.sizing import fit_to_ranks
 
 SHORTEST, LONGEST = 2.0, 15.6
 UPDATE_SECONDS, MICRO_BATCH_SECONDS = 5760.0, 64.0  # as in the wav2vec recipe's pretrain.yaml
-RANKS = 512
+RANKS, ROWS_IN_A_SHARD = 512, 3000
 
 
 def durations(rows: int, seed: int = 0) -> np.ndarray:
@@ -33,13 +33,21 @@ def durations(rows: int, seed: int = 0) -> np.ndarray:
 
 
 def write_manifest(path: Path, rows: int, in_tars: bool) -> None:
+    """Formatting each row would take longer than all that is measured, so some hundred shards' rows come again."""
+
+    @cache
+    def rows_of_shard(kind: int, count: int) -> str:
+        lines = []
+        for row, seconds in enumerate(durations(count, kind).tolist()):
+            name = f"train/#/{row:09d}.flac"
+            wav = f"train-#.tar::{row * 170_000}+169000/a.flac" if in_tars else name
+            lines.append(f"{name},{seconds:.6f},$data_root/{wav},0,{round(seconds * 16000)}\n")
+        return "".join(lines)
+
     with path.open("w") as file:
         file.write("ID,duration,wav,start,stop\n")
-        for first in range(0, rows, 100_000):
-            for row, seconds in enumerate(durations(min(100_000, rows - first), first).tolist(), first):
-                name = f"train/{row // 1000:05d}/{row:09d}.flac"
-                wav = f"train-{row // 3000:06d}.tar::{row % 3000 * 170_000}+169000/a.flac" if in_tars else name
-                file.write(f"{name},{seconds:.6f},$data_root/{wav},0,{round(seconds * 16000)}\n")
+        for shard, first in enumerate(range(0, rows, ROWS_IN_A_SHARD)):
+            file.write(rows_of_shard(shard % 300, min(ROWS_IN_A_SHARD, rows - first)).replace("#", f"{shard:06d}"))
 
 
 def updates_from(epochs: Epochs, accumulation: Accumulation, step: int) -> Iterator[Update]:
@@ -117,7 +125,7 @@ def main() -> None:
     if min(options.rows) < 1:
         parser.error("--rows must be at least 1")
     print_starts(options.rows, not options.loose)
-    print_ranks(options.rows[0])
+    print_ranks(10**6)
 
 
 if __name__ == "__main__":
