@@ -29,7 +29,8 @@ _CIFAR = "--pixel_range=[0,255] --valid_share=0.13 --test_share=0.33 --min_agree
 OPTIONS = {
     "large": f"{_CIFAR} --target_factor=3 --max_steps=1100",
     "quant": f"{_CIFAR} --target_factor=1.5 --max_steps=1100",
-    "esc10": "--valid_share=0.15 --minimise=latency --min_agreement=0.95 --target_factor=2 --max_steps=600",
+    "esc10": "--valid_share=0.15 --minimise=latency --min_agreement=0.9 --target_factor=2 --cost_shares=[0.37,0.2,0.1] "
+    "--turns=1 --trial_examples=24 --start_examples=64 --latency_runs=15 --max_steps=100",
 }
 TFLITE = {"large": "pretrainedResnet_large_float.tflite", "quant": "pretrainedResnet_quant.tflite"}
 _CALIBRATION_EXAMPLES, _TIMED_RUNS = 100, 300
