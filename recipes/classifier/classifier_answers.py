@@ -8,10 +8,10 @@ from typing import NamedTuple
 import auricle
 from auricle.data import Table, parse_number
 from auricle.files import from_cell, to_cell
+from classifier_labels import class_name, parse_answer
 from classifier_store import Span
 
 COLUMNS = ("file", "start_time", "end_time", "label", "answer")
-_SPELLINGS = {"yes": "yes y true 1", "no": "no n false 0", "unsure": "unsure u ?"}
 
 
 class Window(NamedTuple):
@@ -20,17 +20,6 @@ class Window(NamedTuple):
 
     def cells(self, label: str) -> list[str]:
         return [to_cell(self.path), *(f"{time / 1000:.3f}" for time in self.span), to_cell(label)]
-
-
-def parse_answer(cell: str, source: str) -> str:
-    """ "yes", "no", "unsure", or "" where none was given."""
-    found = [answer for answer, spellings in _SPELLINGS.items() if cell.strip().lower() in spellings.split()]
-    if cell.strip() and not found:
-        raise auricle.InputError(
-            f"{source}: the answer '{cell}' is not yes, no or unsure. Correct it. To train on a table whose `answer` "
-            "means something else, add --read_answers=False."
-        )
-    return found[0] if found else ""
 
 
 def read_answers(tables: Iterable[Path]) -> dict[tuple[Window, str], str]:
@@ -47,5 +36,7 @@ def read_answers(tables: Iterable[Path]) -> dict[tuple[Window, str], str]:
             if answer := parse_answer(cells["answer"], f"{path}, line {line}"):
                 recording = os.path.realpath(path.parent / from_cell(cells["file"]))
                 window = Window(recording, Span(round(1000 * start), round(1000 * end)))
-                answers[window, " ".join(from_cell(cells["label"]).split())] = answer
+                if not (label := class_name(from_cell(cells["label"]))):
+                    raise auricle.InputError(f"{path}, line {line}: an answer needs its class. Add the label.")
+                answers[window, label] = answer
     return answers

@@ -17,6 +17,7 @@ from classifier_labels import LABEL_COLUMNS, class_name
 from classifier_start import open_start
 
 _RANKS, _RANK_WEIGHT = ("genus", "family", "order"), 0.001
+_ENOUGH_ANSWERS = 40
 
 
 @dataclass
@@ -86,6 +87,13 @@ def _check_labels(labels: list[str], manifests: Path) -> None:
     auricle.log.info("%d classes: %s", len(labels), "; ".join(labels[:30]))
     spellings = Counter(label.casefold() for label in labels)
     trained = set().union(*labels_by_set(manifests, ["train"]).values())
+    asked = [about for _, about in read_label(manifests / "train.csv", "about")]
+    if all(asked) and len(asked) < _ENOUGH_ANSWERS:
+        auricle.log.warning(
+            "A head on only %d answers may rank worse than the example did. Answer more first: search.py's --like "
+            "takes --answers too.",
+            len(asked),
+        )
     never_absent = set(labels)
     for present, about in {row[1:] for row in read_label(manifests / "train.csv", "label", "about")}:
         never_absent -= set(json.loads(about) if about else never_absent) - set(json.loads(present))

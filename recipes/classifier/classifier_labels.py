@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import auricle
 from auricle.data import column_name, data_root, parse_number, relative_name, split_named_by
 from auricle.files import from_cell
-from classifier_answers import parse_answer
 from classifier_raven import Selection, read_selections
 
 LABEL_KEYS = (
@@ -20,6 +19,7 @@ LABEL_KEYS = (
 )
 LABEL_COLUMNS = ("label", "labels", "primary_label", "species", "scientific_name", "class", "category", "tags")
 _BIRDNET_BACKGROUND = ("noise", "other", "background", "silence")
+_SPELLINGS = {"yes": "yes y true 1", "no": "no n false 0", "unsure": "unsure u ?"}
 _QUOTED = re.compile("\"([^\"]*)\"|'([^']*)'")
 # Stricter than the library's rule: a folder called "testudo" is a class.
 _SPLIT_FOLDER = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test(ing)?)([\W_\d].*)?", re.IGNORECASE)
@@ -32,6 +32,17 @@ def class_name(text: object) -> str:
 
 def labels_of(clip: auricle.Clip) -> list[str]:
     return json.loads(clip.labels["label"])
+
+
+def parse_answer(cell: str, source: str) -> str:
+    """One of yes, no and unsure, or nothing where no answer was given."""
+    found = [answer for answer, spellings in _SPELLINGS.items() if cell.strip().lower() in spellings.split()]
+    if cell.strip() and not found:
+        raise auricle.InputError(
+            f"{source}: the answer '{cell}' is not yes, no or unsure. Correct it. To train on a table whose `answer` "
+            "means something else, add --read_answers=False."
+        )
+    return found[0] if found else ""
 
 
 def classes_asked_about(clip: auricle.Clip) -> list[str]:
