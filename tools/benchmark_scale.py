@@ -87,7 +87,7 @@ def print_starts(sizes: list[int], in_tars: bool) -> None:
                 write_manifest(path.with_stem(split), 0, in_tars)
             steps: dict[str, Callable[[], object]] = {
                 "indexing, once": partial(index_large_manifests, path.parent),
-                "the main rank's checksum, at each start": partial(sha256, path),
+                "its checksum, once": partial(sha256, path),
                 "every rank's start, at step 400,000": partial(start, path, 400_000),
             }
             for name, work in steps.items():

@@ -348,7 +348,7 @@ def torchrun_faults(drill: Drill) -> str:
     run = drill.new_run()
     flags = ["--standalone", "--local_addr=127.0.0.1", "--nproc_per_node=2", "--max-restarts=2"]
     endless = ("--max_steps=100000", f"--schedule_steps={STEPS}")
-    process = drill.start(run, *endless, torchrun=flags).wait_for("step 4 train")
+    process = drill.start(run, *endless, torchrun=flags).wait_for("step 8 train")  # by then, step 3's save has ended
     os.kill(json.loads((run / "status.json").read_text())["pid"], signal.SIGKILL)
     process.wait_for("Resuming from step")
     step = int(process.output.split("Resuming from step ")[1].split()[0]) // 2 * 2 + 6

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from auricle.files.atomic import remove_folder, staged_folder
+from auricle.files.atomic import remove_folder, sha256, staged_folder, write_text
 
 WORTH_KEEPING_BYTES = 2**25  # of manifest; a smaller one is indexed in a fraction of a second
 
@@ -21,6 +21,16 @@ def store_index(manifest: Path, arrays: Mapping[str, np.ndarray]) -> None:
     with staged_folder(_folder_of(manifest)) as folder:
         for name, array in arrays.items():
             np.save(folder / f"{name}.npy", array)
+
+
+def digest_of(manifest: Path) -> str:
+    """Its SHA-256, which every start asks for. With a kept index it is kept too."""
+    note = _folder_of(manifest) / "sha256"
+    if not note.parent.exists():
+        return sha256(manifest)
+    if not note.exists():
+        write_text(note, sha256(manifest))
+    return note.read_text()
 
 
 def _folder_of(manifest: Path) -> Path:

@@ -3,17 +3,15 @@
 import csv
 import os
 from collections.abc import Collection
-from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from auricle.data.clip import SPLITS, UNLABELLED
 from auricle.data.manifest import manifest_rows, open_manifest
-from auricle.data.manifest_index import WORTH_KEEPING_BYTES
+from auricle.data.manifest_index import digest_of
 from auricle.data.manifest_writing import REPAIRED
 from auricle.data.sources.decoders import Repair
-from auricle.files.atomic import sha256
 from auricle.run.fingerprints import RECORDINGS, replaced_recordings
 
 MANIFESTS = tuple(f"{split}.csv" for split in (*SPLITS, UNLABELLED))
@@ -26,19 +24,7 @@ class DataChanges(NamedTuple):
 
 
 def manifest_digests(folder: Path) -> dict[str, str]:
-    paths = [folder / name for name in (*MANIFESTS, RECORDINGS) if (folder / name).exists()]
-    return {path.name: _digest(path) if path.stat().st_size > WORTH_KEEPING_BYTES else sha256(path) for path in paths}
-
-
-def _digest(large: Path) -> str:
-    """A start asks several times, and a manifest may have gigabytes."""
-    status = large.stat()
-    return _digest_of_version(large, (status.st_ino, status.st_size, status.st_ctime_ns))
-
-
-@lru_cache(maxsize=16)
-def _digest_of_version(path: Path, version: tuple[int, ...]) -> str:
-    return sha256(path)
+    return {name: digest_of(folder / name) for name in (*MANIFESTS, RECORDINGS) if (folder / name).exists()}
 
 
 def compare_data(stored: Path, fresh: Path, tables_changed: bool) -> DataChanges:

@@ -227,12 +227,13 @@ def read_summary(folder: Path) -> Summary | None:
     return None
 
 
-def settle_manifests(run: RunFolder) -> None:
+def settle_manifests(run: RunFolder, is_recorded: bool = False) -> None:
     """If a start replaced a begun run's manifests and never got as far as its record, put them back."""
     backup = run.path / _EARLIER
     if backup.exists():
         recorded = run.record().get("manifests")
-        if recorded != manifest_digests(run.manifests):
+        # Where the same clips came out, only the summary tells the two apart.
+        if not is_recorded and (recorded != manifest_digests(run.manifests) or recorded == manifest_digests(backup)):
             with run.outputs.subfolder("manifests") as staging:
                 _copy_manifests(backup, staging)
         remove_folder(backup)

@@ -16,9 +16,11 @@ import webdataset
 
 from auricle import InputError
 from auricle.data import Batching, Dataset, Manifest, batching, manifest, read_audio
+from auricle.data.manifest_index import digest_of
 from auricle.data.manifest_writing import write_manifests
 from auricle.data.sources import members, row_groups
 from auricle.errors import AudioError
+from auricle.files import sha256
 from auricle.packing import writing
 from auricle.packing.command import pack
 from support import CTC, SAMPLES, noise, results, rows, scanned, train, write_audio
@@ -209,6 +211,7 @@ def test_planning_in_parts_and_from_a_kept_index_changes_nothing(tmp_path, monke
     mapped = Manifest(tmp_path / "train.csv", "/data")
     assert isinstance(mapped.durations.base, np.memmap) and mapped.shard_starts().tolist() == [0, 4]
     assert list(mapped) == list(plain)
+    assert [digest_of(tmp_path / "train.csv") for _ in range(2)] == [sha256(tmp_path / "train.csv")] * 2
     (tmp_path / "train.csv").write_text("\n".join((tmp_path / "train.csv").read_text().splitlines()[:3]))
     assert len(Manifest(tmp_path / "train.csv", "/data")) == 2
 

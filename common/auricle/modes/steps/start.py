@@ -102,7 +102,7 @@ class Start:
         self.restart.write_down(
             Record(hardware=hardware, dependencies=kept, sizes=sizes, warnings=warnings) | self.fitted
         )
-        settle_manifests(self.run)
+        settle_manifests(self.run, is_recorded=True)
 
     def _objections(self, messages: list[str]) -> None:
         if messages and self.is_new:

@@ -1,7 +1,9 @@
-"""Tensors of which each rank holds a slice. Importing torch's class for them is slow, so only sharded runs do."""
+"""Tensors of which each rank holds a slice. They are known by their attributes, as their class is slow to import."""
 
+import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 
@@ -18,6 +20,8 @@ def sliced_like(whole: Tensor, template: Any) -> Tensor:
     """A tensor that every rank has whole, in a form that can be copied into `template`."""
     if not is_sharded(template):
         return whole
-    from torch.distributed.tensor import distribute_tensor
-
-    return distribute_tensor(whole, template.device_mesh, template.placements, src_data_rank=None).clone()
+    sliced, mesh = torch.empty_like(template.detach(), dtype=whole.dtype), template.device_mesh
+    rows_each = math.ceil(len(whole) / mesh.size(mesh.ndim - 1))  # as FSDP2 cuts them
+    first, own = rows_each * mesh.get_local_rank(mesh.ndim - 1), own_part(sliced)
+    own.copy_(whole[first : first + len(own)])  # no other row is touched, so a mapped file is read only in part
+    return sliced
