@@ -71,7 +71,7 @@ def _read_index(path: str, meta: Path, *version: int) -> tuple[list[int], dict[s
     try:
         facts = json.loads(read_text(meta, _MAX_META_BYTES))
         types, count = dict(facts["type_map"]), int(facts["count"])
-    except (ValueError, KeyError, TypeError, auricle.InputError):
+    except (ValueError, OverflowError, KeyError, TypeError, auricle.InputError):
         raise auricle.AudioError("no description", f"{meta.name} must be JSON with type_map and count") from None
     offsets, size = list[int](), os.path.getsize(path)
     with open(path, "rb") as file:
