@@ -41,7 +41,7 @@ def run(job: Job) -> None:
     job.ranks.on_main(
         lambda: run.update_record(warnings=start.check_keys(at_end=True), finished=start.restart.what_decides_results())
     )
-    log.info("Finished. The results are in %s, and the model in %s. See also report.html.", run.results, run.export)
+    log.info("Finished. The results are in %s, and the export in %s. See also report.html.", run.results, run.export)
 
 
 def _begin(job: Job, start: Start, brain: StepBrain) -> None:
