@@ -77,7 +77,8 @@ def test_stray_bytes_between_frames_are_skipped(tmp_path, suffix, codec, stray):
     piece = read_audio(path, rate, 4 * rate, 5 * rate)
     assert np.corrcoef(piece, read_audio(path, rate)[4 * rate : 5 * rate])[0, 1] > 0.9
     if suffix == "mp3":  # only its header says how long it was
-        assert inspect_audio(cut_in_half(path))[2] == Repair.STRAY_BYTES | Repair.CUT_OFF
+        path.write_bytes(path.read_bytes()[:-4000])
+        assert inspect_audio(str(path))[2] == Repair.STRAY_BYTES | Repair.CUT_OFF
 
 
 @pytest.mark.parametrize("suffix", ["webm", "mkv"])
