@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import auricle
-from auricle.data import column_name, data_root, parse_number, relative_name, split_named_by
+from auricle.data import column_name, data_root, file_of, parse_number, relative_name, split_named_by
 from auricle.files import from_cell
 from classifier_raven import Selection, read_selections
 
@@ -183,6 +183,8 @@ class Labeller:
 
     def _true_split(self, clip: auricle.Clip, labels: list[str]) -> str:
         """Undo a split that came from a folder which is really a class or a site, such as "train" or "Devon"."""
+        if file_of(clip.path) != clip.path:  # its shard's name gave it
+            return clip.split
         table = Path(clip.source.rpartition(", line")[0] or clip.source.rpartition(", entry")[0])
         if clip.source and (self.hparams.get(f"{clip.split}_csv") or split_named_by(*re.split(r"[\W_]+", table.stem))):
             return clip.split

@@ -6,6 +6,7 @@ import soundfile
 
 from auricle import InputError
 from auricle.data.manifest_writing import write_manifests
+from auricle.packing.command import pack
 from classifier_labels import classes_asked_about, labels_of
 from classifier_prepare import prepare
 from drill_faults import UPDATE
@@ -40,6 +41,13 @@ def test_class_folders_are_not_taken_for_splits(tmp_path):
         "background/c.wav": ("train",),
         "e.wav": "no label",
     }
+
+
+def test_packed_class_folders_keep_their_classes_and_splits(tmp_path):
+    write(tmp_path / "loose", "train/dog/a.wav train/owl/b.wav test/owl/c.wav")
+    pack([str(tmp_path / "loose"), str(tmp_path / "tars"), *ALL_TRAIN])
+    (tmp_path / "tars/test-000000.tar").rename(tmp_path / "tars/owls-test-0.tar")
+    assert sides(prepared(tmp_path / "tars", "--label_column=folder")) == sides(prepared(tmp_path / "loose"))
 
 
 def test_tables_give_several_labels_and_folds(tmp_path):
