@@ -83,7 +83,12 @@ def load(
 ) -> Model:
     """The model of a run folder, an export or a hub name. It can `transcribe`, `embed` or `classify`.
 
-    The options are those of the recipes' commands. The last four are for speech encoders.
+    `device` is cpu, cuda or cuda:N. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks one
+    channel, counted from 0, in place of their mean.
+
+    The last four options are for speech encoders. A long recording is heard in windows of `window_seconds`, with
+    `context_seconds` of overlap on each side. `batch_seconds` is the audio of one pass. `target_lang` picks one of
+    MMS's languages.
     """
     options = InferenceOptions(
         device, precision, num_threads, channel, window_seconds, context_seconds, batch_seconds, target_lang

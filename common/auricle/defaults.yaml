@@ -92,7 +92,7 @@ keep_checkpoints: 3  # [int >= 1] how many recent checkpoints stay, besides the 
 milestone_every: null  # [int >= 1] save at multiples of this step, and keep those for good
 checkpoint: last  # [last | best | int >= 0] the checkpoint that is tested and exported; last skips unhealthy ones
 best_metric: loss  # the validation metric that decides which checkpoint is best
-best_is: lowest  # [lowest | highest]
+best_is: lowest  # [lowest | highest] which end of best_metric is good
 profile_steps: []  # [list of int >= 1] a first and a last step, such as [10, 12], to write a profiler trace of
 tensorboard: False  # write TensorBoard events into the run folder
 wandb_project: null  # [text] log to this Weights & Biases project; nothing is sent without it

@@ -13,6 +13,7 @@ def derive_seed(*parts: int | str) -> int:
 
 
 def derive_rng(*parts: int | str) -> np.random.Generator:
+    """A NumPy generator whose draws depend on the parts alone, such as the seed, the epoch and a clip's ID."""
     return np.random.default_rng(derive_seed(*parts))
 
 

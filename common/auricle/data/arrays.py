@@ -23,6 +23,7 @@ MAX_UNPACKED_BYTES = 2**32  # a .npz is read into memory, where a .npy is only m
 
 
 def has_array_suffix(name: str) -> bool:
+    """Whether a file is named like NumPy's: `.npy` or `.npz`."""
     return name.lower().endswith((".npy", ".npz"))
 
 
@@ -91,6 +92,7 @@ def row_clips(path: str, member: str, rows: Iterable[int], split: str, root: str
 
 
 def read_row(clip: Clip, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The row that one of `row_clips` stands for, from the arrays that `open_arrays` gave."""
     rows = arrays.get(clip.labels["array"], np.empty(0))
     if clip.start >= len(rows):
         raise AudioError("cut off", f"the file no longer has row {clip.start}")

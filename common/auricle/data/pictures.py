@@ -10,6 +10,7 @@ _PICTURE = re.compile(r".*\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)", re.IGNORECAS
 
 
 def is_picture(path: str) -> bool:
+    """Whether a file is named like a picture."""
     return bool(_PICTURE.fullmatch(path))
 
 

@@ -41,6 +41,7 @@ def frame_counter(source: str | None, new_config: Pretrained | None = None) -> C
 
 
 def is_speech_encoder(source: str) -> bool:
+    """Whether a model folder or hub name is of a family that Auricle knows."""
     return _config_of(source).get("model_type") in SpeechEncoder.families
 
 

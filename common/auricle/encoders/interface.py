@@ -105,11 +105,13 @@ class SpeechEncoder(ABC):
 
     @property
     def width(self) -> int:
+        """The number of values in a frame."""
         config = self.model.config
         return config.output_hidden_size if getattr(config, "add_adapter", False) else config.hidden_size
 
     @property
     def depth(self) -> int:
+        """The number of layers."""
         return len(self.body.encoder.layers)
 
     @property
@@ -123,6 +125,7 @@ class SpeechEncoder(ABC):
         """The last names of the linear layers that LoRA adapts, within the Transformer's layers."""
 
     def count_frames(self, samples: Count) -> Count:
+        """How many frames so many samples give."""
         return self.frames_of(samples, self.model.config, vars(self.extractor))
 
     def prepare(self, wave: np.ndarray) -> np.ndarray:

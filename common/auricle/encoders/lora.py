@@ -18,6 +18,7 @@ _ADAPTER = "adapter_model.safetensors"
 
 
 def add_lora(encoder: SpeechEncoder, rank: int, alpha: float, dropout: float) -> None:
+    """Put low-rank adapters on the attention and feed-forward layers, in place."""
     peft = import_extra("peft", "lora")
     targets = rf".*encoder\.layers\.\d+\..*\b({'|'.join(encoder.lora_targets)})"
     config = peft.LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)
@@ -56,6 +57,7 @@ def name_source(folder: Path, source: str, language: str | None) -> None:
 
 
 def is_unmerged(source: str) -> bool:
+    """Whether an export holds only a LoRA adapter, and so needs its base model."""
     folder = fetch_model(source)
     is_adapter = (folder / _ADAPTER).is_file() and not _whole_weights(folder)
     if is_adapter and not (folder / "source.json").is_file():

@@ -15,6 +15,7 @@ _NEW_SIZE = 16  # MMS's own
 
 
 def is_adapter_weight(name: str) -> bool:
+    """Whether a weight belongs to one language of MMS: its adapters, and the CTC head."""
     return ".adapter_layer." in name or name.startswith("lm_head.")
 
 
@@ -37,11 +38,13 @@ def ensure_adapters(encoder: SpeechEncoder) -> None:
 
 
 def save_language(encoder: SpeechEncoder, folder: Path, language: str) -> None:
+    """Write the adapters and the CTC head where transformers' `load_adapter` looks for them."""
     weights = {name: each.detach().cpu() for name, each in encoder.model.named_parameters() if is_adapter_weight(name)}
     (folder / _file_name(language)).write_bytes(save(weights, {"format": "pt"}))
 
 
 def fetch_language(source: str, language: str) -> Path:
+    """The file of an MMS model's adapter for that language."""
     return fetch_file(source, _file_name(language))
 
 
@@ -60,6 +63,7 @@ def load_language(encoder: SpeechEncoder, source: str, language: str) -> None:
 
 
 def check_language(language: str) -> None:
+    """Refuse a language code that could not name an adapter's file."""
     if not re.fullmatch(r"[A-Za-z][\w-]{0,59}", language, re.ASCII):
         raise InputError(f"target_lang must be a code such as mdw or cmn-script_simplified, not '{language}'.")
 

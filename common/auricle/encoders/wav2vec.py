@@ -18,6 +18,8 @@ from auricle.nn.functional import keep_spectra
 
 
 class Wav2Vec2(SpeechEncoder):
+    """The encoder of wav2vec 2.0 and its relatives: XLS-R, MMS, HuBERT, WavLM and data2vec-audio."""
+
     model_types = MODEL_TYPES
     extractor_class = "Wav2Vec2FeatureExtractor"
     fast_switches = SWITCHES

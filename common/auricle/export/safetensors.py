@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 def save_export(
     folder: Path, kind: str, weights: Mapping[str, Tensor], config: Mapping[str, object], card: str
 ) -> None:
+    """Write a model of a recipe's own design: `model.safetensors`, `config.json`, and `card` as its README."""
     own_copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}  # or ties fail
     (folder / "model.safetensors").write_bytes(save(own_copies))
     write_json(folder / "config.json", {"model_type": kind, "format_version": FORMAT_VERSION, **config})
@@ -35,6 +36,7 @@ def read_export_config(source: str, kind: str) -> dict[str, Any]:
 
 
 def load_export_weights(module: nn.Module, source: str) -> None:
+    """Load what `save_export` wrote. Every weight must fit."""
     try:
         module.load_state_dict(load_file(fetch_model(source) / "model.safetensors"))
     except (OSError, RuntimeError, SafetensorError) as error:

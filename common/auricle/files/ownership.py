@@ -62,10 +62,12 @@ class Outputs:
             partial.unlink(missing_ok=True)
 
     def write_text(self, name: str, text: str) -> None:
+        """Write a file of that name in the folder, unless it is a person's."""
         with self.file(name) as file:
             file.write(text.encode(errors="backslashreplace"))
 
     def write_json(self, name: str, content: object) -> None:
+        """The same for indented JSON."""
         self.write_text(name, json.dumps(content, indent=2) + "\n")
 
     def write_csv(self, name: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -5,6 +5,7 @@ _NEEDS_QUOTES = set(',"\r\n')
 
 
 def to_cell(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.lstrip("'").startswith(_STARTS_A_FORMULA) else cell
 
 

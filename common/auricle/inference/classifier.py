@@ -46,6 +46,8 @@ def whole_windows(length: int, size: int, hop: int) -> list[int]:
 
 
 class Classifier(Model):
+    """What `auricle.load` gives for a sound classifier."""
+
     kind = "a sound classifier"
 
     def __init__(self, source: str, options: InferenceOptions, path: Path) -> None:

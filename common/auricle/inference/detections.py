@@ -12,6 +12,8 @@ _ROUNDING = 1e-6  # seconds
 
 
 class Detection(NamedTuple):
+    """A class that was heard from `start` to `end`, in seconds."""
+
     start: float  # seconds
     end: float
     label: str

@@ -21,6 +21,8 @@ from auricle.text.characters import Vocabulary
 
 
 class Embedder(Model):
+    """What `auricle.load` gives for a pre-trained speech encoder."""
+
     kind = "a speech encoder with no CTC head"
     abilities: tuple[str, ...] = ("embed",)
 
@@ -53,6 +55,8 @@ class Embedder(Model):
 
 
 class Transcriber(Embedder):
+    """What `auricle.load` gives for a speech recogniser."""
+
     kind = "a speech recogniser"
     abilities = ("transcribe", "embed")
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class TimedWord(NamedTuple):
+    """A word with its times in seconds, and a confidence from 0 to 1."""
+
     text: str
     start: float  # seconds
     end: float
@@ -13,6 +15,8 @@ class TimedWord(NamedTuple):
 
 @dataclass
 class Transcript:
+    """What was heard in one recording, whose length is `seconds`."""
+
     file: str
     words: list[TimedWord]
     separator: str = " "  # nothing, in a script without spaces
@@ -20,6 +24,7 @@ class Transcript:
 
     @property
     def text(self) -> str:
+        """All the words, joined."""
         return self.separator.join(word.text for word in self.words)
 
     def __str__(self) -> str:

@@ -79,7 +79,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--encode", choices=FORMATS, help="cut each clip out, and encode it in mono; default: copy")
     parser.add_argument("--sample_rate", type=int, help="for --encode (default: 16000)")
     parser.add_argument("--only_transcribed", action="store_true", help="only clips that the ctc recipe would take")
-    parser.add_argument("--workers", type=int, default=min(usable_cores(), 16), help="shards written at a time")
+    about = "shards written at a time (default: one per core, up to 16)"
+    parser.add_argument("--workers", type=int, default=min(usable_cores(), 16), help=about)
     add_shared_options(parser, "overwrite")
     of_scan, declared = parser.add_argument_group("finding the data, as in training"), _settings([]).options
     for key in _SCAN_KEYS:

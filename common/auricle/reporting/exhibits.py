@@ -24,6 +24,7 @@ def png_bytes(pixels: np.ndarray) -> bytes:
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
+    """Write `png_bytes` of the pixels, whole or not at all."""
     with staged_file(path) as file:
         file.write(png_bytes(pixels))
 

@@ -11,6 +11,8 @@ _PROBE_NOISE = 0.02  # a smaller change of a probe's error rate is not believed
 
 
 class Verdict(NamedTuple):
+    """What a report leads with: a word such as "learning", and the reason for it."""
+
     word: str
     reason: str
 

@@ -112,6 +112,8 @@ class TextRules:
 
 
 class Word(NamedTuple):
+    """A decoded word, and the frames from `start` to `stop` that it spans."""
+
     text: str
     start: int  # frames
     stop: int

@@ -7,6 +7,7 @@ import jiwer
 
 
 def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, float]:
+    """`wer` and `cer` over all the sentences together, with the counts `word_errors` and `words`."""
     words = jiwer.process_words(list(references), list(hypotheses))
     return {
         "wer": words.wer,

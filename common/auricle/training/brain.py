@@ -124,6 +124,7 @@ class StepBrain(speechbrain.Brain):
         """Called before each update, and before the trial. Set schedules here; what it returns is logged."""
 
     def learning_rate_at(self, step: int) -> float:
+        """The rate of that update. By default, the YAML's `lr_schedule` decides."""
         return self.harness.parts.lr_schedule(step)
 
     def compute_forward(self, batch: Batch, stage: Stage) -> Any:
@@ -131,6 +132,7 @@ class StepBrain(speechbrain.Brain):
         raise NotImplementedError
 
     def compute_objectives(self, predictions: Any, batch: Batch, stage: Stage) -> Loss:
+        """The micro-batch's loss, as a sum and the count of what was summed."""
         raise NotImplementedError
 
     def validates_at(self, step: int) -> bool:

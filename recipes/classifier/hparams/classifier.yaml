@@ -45,8 +45,8 @@ best_is: highest
 # Front end
 hop_samples: 320  # [int >= 1] between frames
 frame_samples: 640  # [int >= 4, <= 8192] of the Hann window; the FFT has the next power of two
-mel_bands: 128  # [int >= 1, <= 1024]
-mel_low_hz: 50.0  # [float >= 0]
+mel_bands: 128  # [int >= 1, <= 1024] frequency bands of the spectrogram
+mel_low_hz: 50.0  # [float >= 0] where the lowest band begins
 mel_high_hz: null  # [float > 0] null is half the sample rate
 mel_power: 1  # [int >= 1, <= 2] 1 for magnitudes, 2 for powers
 scaling: pcen  # [pcen | log] PCEN evens out steady background noise
@@ -72,8 +72,8 @@ embedder_layer: null  # [int >= 0] the layer of a speech encoder that is pooled;
 embedding_folder: null  # [text] where embeddings are kept, for search.py too; null is results/embeddings
 
 # Augmentation
-min_peak: 0.15  # [float > 0] each training window is scaled to a peak between this
-max_peak: 0.25  # [float > 0] and this
+min_peak: 0.15  # [float > 0] each training window is scaled to a random peak of at least this
+max_peak: 0.25  # [float > 0] the highest such peak
 eval_peak: 0.2  # [float > 0] the peak in evaluation and in the export
 mixed_share: 0.6  # [float >= 0, <= 1] windows that get another added, with the labels of both
 low_pass_share: 0.0  # [float >= 0, <= 1] windows whose high bands are damped, as by distance

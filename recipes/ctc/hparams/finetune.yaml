@@ -4,17 +4,17 @@
 
 init_from: facebook/wav2vec2-base  # a pre-training run's export, or a hub name; null is random weights
 keep_head: auto  # [auto | bool] keep the source's CTC head; auto does if it can write 99.9% of the text
-head_convolutions: auto  # [auto | int >= 0, <= 64] in a new head; only Whisper can have any, and auto gives it some
-head_width: 256  # [int >= 1, <= 8192] their channels
+head_convolutions: auto  # [auto | int >= 0, <= 64] convolutions in a new head; only Whisper can have any, and auto gives it some
+head_width: 256  # [int >= 1, <= 8192] the channels of those convolutions
 head_blank_bias: auto  # [auto | float >= 0, <= 20] a new head's first leaning to the blank; auto is 5 on a trained model, else 0
 encoder_layers: null  # [int >= 1] keep only the first layers: faster, and the last may serve the source's own task
 target_lang: null  # [text] a code such as mdw, for the model card and Turkish's letter case; it also names MMS's adapter, to start from and to save
 
 # What is trained
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
-lora_rank: 16  # [int >= 1, <= 1024] of the adapters on attention and feed-forward layers
+lora_rank: 16  # [int >= 1, <= 1024] the rank of LoRA's adapters, on attention and feed-forward layers
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
-lora_dropout: 0.0  # [float >= 0, < 1] on their input
+lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
 
 # Language model; these can be given to a finished run
 lm: null  # [auto | off | text] auto builds one; or an ARPA or KenLM file; evaluation uses the export's unless off
@@ -23,7 +23,7 @@ lm_word_order: 4  # [int >= 2, <= 6] the longest run of words that it counts
 lm_character_order: 6  # [int >= 2, <= 6] the same for the model of characters
 lm_prune: auto  # [auto | bool] leave out runs of 3 or more that occur once; auto does above a million words
 lm_tuning_minutes: 15.0  # [float > 0] how much of the validation audio the weights are tuned on
-lm_weight: auto  # [auto | float >= 0, <= 100] of the model's log probabilities; auto is tuned
+lm_weight: auto  # [auto | float >= 0, <= 100] the weight of the model's log probabilities; auto is tuned
 word_bonus: auto  # [auto | float >= -100, <= 100] added for each word; auto is tuned
 beam_size: auto  # [auto | int >= 1, <= 10000] paths that the search keeps; auto is the export's, or 50
 
@@ -62,13 +62,13 @@ word_spaces: True  # False for languages without spaces; each character then cou
 max_steps: 20000  # optimizer updates
 update_seconds: 200.0  # audio per update, over all ranks
 micro_batch_seconds: 64.0  # audio per forward pass; lower it if memory runs out
-lr: 5e-5  # the peak of a three-stage schedule:
-warmup_share: 0.1  # it rises,
-hold_share: 0.4  # holds,
-lr_decay: exponential  # and falls
+lr: 5e-5  # the peak learning rate
+warmup_share: 0.1
+hold_share: 0.4
+lr_decay: exponential
 final_lr_share: 0.05
 encoder_lr_share: 1.0  # [float > 0, <= 1] the encoder learns at this share of the head's rate
-encoder_warmup_steps: 0  # [int >= 0] and reaches it over so many updates, after head_only_steps
+encoder_warmup_steps: 0  # [int >= 0] updates over which the encoder's rate rises, after head_only_steps
 weight_decay: 0.0
 max_grad_norm: 10.0
 head_only_steps: auto  # [auto | int >= 0] train only the head at first; auto is a tenth, for a new head on a trained model
@@ -77,7 +77,7 @@ log_every: 50
 valid_every: 500
 checkpoint_every: 500
 checkpoint: best
-best_metric: cer  # with few labels most words have an error, and their rate is noise
+best_metric: cer  # the validation metric that picks the best checkpoint; with few labels, wer is mostly noise
 
 # Regularisation
 time_mask_prob: 0.5  # [float >= 0, <= 1] the share of frames that the spans would cover without overlap

@@ -37,7 +37,7 @@ window_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of 
 # The replacement
 replacement: auto  # [auto | depthwise_separable | two_layer | low_rank | convolution | fully_connected | custom] auto is low_rank in a search, and else the first
 custom_replacement: null  # [object] such as !name:my_blocks.Small, which is called with the two shapes
-kernel_size: 3  # [int >= 1]
+kernel_size: 3  # [int >= 1] of a replacement's convolution
 depth_multiplier: 1  # [int >= 1] depthwise filters for each channel
 inner_width: 1.0  # [float > 0, <= 16] two_layer: the channels between its layers, as a multiple of the output's
 split: auto  # [auto | spatial | depthwise | channels] low_rank: how a layer is split; auto is spatial, and a search also tries depthwise

@@ -17,10 +17,12 @@ _LOSSLESS = (".wav", ".flac", ".aif", ".aiff")
 
 
 def is_annotation_file(name: str) -> bool:
+    """Whether a file is named like ELAN's or Praat's."""
     return name.lower().endswith((".eaf", ".textgrid"))
 
 
 def read_document(path: Path) -> Document:
+    """The tiers of an ELAN or Praat file."""
     return read_elan(path) if path.suffix.lower() == ".eaf" else read_praat(path)
 
 

@@ -16,6 +16,8 @@ _DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence)")
 
 
 class Annotation(NamedTuple):
+    """A stretch of a tier and its text. Times are in seconds."""
+
     start: float  # seconds on the file's own time line; NaN where nothing gives one
     end: float
     text: str
@@ -23,6 +25,8 @@ class Annotation(NamedTuple):
 
 @dataclass
 class Tier:
+    """One row of annotations in ELAN or Praat, such as a speaker's transcript."""
+
     name: str
     annotations: list[Annotation]
     speaker: str = ""

@@ -30,6 +30,7 @@ _BLOCK = 2**18
 
 
 def has_audio_suffix(name: str) -> bool:
+    """Whether a file is named like audio or video that Auricle reads."""
     return os.path.splitext(name)[1].lower() in AUDIO_SUFFIXES
 
 

@@ -31,6 +31,7 @@ class TrainedOnly:
 
 
 def digest(weights: Mapping[str, Tensor]) -> Tensor:
+    """One SHA-256 of all the weights, as a tensor that a checkpoint can hold."""
     found = hashlib.sha256()
     for name in sorted(weights):
         found.update(weights[name].detach().cpu().contiguous().numpy().data)
