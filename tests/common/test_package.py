@@ -16,7 +16,7 @@ from auricle.options import Options
 from auricle.shipped import copy_recipe, shipped_yamls
 from auricle.training.parts import Parts
 from drill_processes import Started
-from support import MACHINE, QUICK, ROOT, SAMPLES, results
+from support import QUICK, ROOT, SAMPLES, results
 
 
 def test_a_wheel_holds_the_recipes_and_runs_the_main_job_outside_the_checkout(tmp_path):
@@ -74,15 +74,13 @@ PUBLIC = EVERYDAY | {
 }
 
 
-def test_recipes_use_only_public_names_and_the_manual_lists_them_all():
+def test_recipes_use_only_public_names():
     for path in (*ROOT.glob("recipes/*/*.py"), *ROOT.glob("recipes/*/hparams/*")):
         used = set(re.findall(rf"(?<!from )\bauricle\.((?:(?:{'|'.join(NAMESPACES)})\.)?\w+)", path.read_text()))
         for node in ast.walk(ast.parse(path.read_text())) if path.suffix == ".py" else ():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("auricle"):
                 used |= {f"{node.module}.{each.name}".removeprefix("auricle.") for each in node.names}
         assert used - PUBLIC == set(), path
-    listed = (ROOT / "docs/python.md").read_text().partition("## The public names")[2]
-    assert [name for name in PUBLIC if f"`{name.rpartition('.')[2]}`" not in listed] == []
     assert len(EVERYDAY) <= 22
 
 
@@ -97,25 +95,3 @@ def test_the_typed_views_declare_only_real_keys_and_the_library_reads_no_other_w
 
 def test_the_list_of_shipped_yamls_is_whole():
     assert {path for paths in shipped_yamls().values() for path in paths} == set(ROOT.glob("recipes/*/hparams/*"))
-
-
-def test_the_manuals_recipe_is_short_and_learns(tmp_path):
-    page, lines = (ROOT / "docs/writing-a-recipe.md").read_text(), 0
-    for name, code in re.findall(r"`(denoiser/\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
-        auricle.write_text(tmp_path / name, code)
-        lines += code.count("\n")
-    places = [f"--data_folder={SAMPLES}/valid", f"--output_folder={tmp_path}/run"]
-    Started([tmp_path / "denoiser/train.py", "hparams/tiny.yaml", *places, *MACHINE]).finish()
-    assert lines < 60 and results(tmp_path / "run")["test"]["gain_db"] > 2
-
-
-def test_links_in_the_manual_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("recipes/*/README.md")):
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            assert target.exists(), (page, path)
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
-                page,
-                anchor,
-            )

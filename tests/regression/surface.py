@@ -1,14 +1,11 @@
 """What programs can rely on, as plain data. At a release, pin it: python -m regression.surface > FILE"""
 
-import argparse
 import inspect
 import json
-import runpy
-import sys
-from unittest import mock
 
 import auricle
 from auricle.hparams.command_line import parse_command_line
+from reference_commands import parser_of
 from support import ROOT
 
 BRAIN_ATTRIBUTES = (
@@ -65,26 +62,9 @@ def library_defaults():
     }
 
 
-class _Parsed(BaseException):
-    pass
-
-
 def flags(script, *words):
     """Per flag or positional argument of a command: its choices."""
-
-    def stop(parser, *_):
-        raise _Parsed(parser)
-
-    with (
-        mock.patch.multiple(argparse.ArgumentParser, parse_args=stop, parse_known_args=stop),
-        mock.patch.object(sys, "argv", [str(script), *words]),
-        mock.patch("auricle.run_script", lambda main: main()),
-        mock.patch("auricle.cli.run_script", lambda main: main()),
-    ):
-        try:
-            runpy.run_path(str(script), run_name="__main__")
-        except _Parsed as parsed:
-            actions = parsed.args[0]._actions
+    actions = parser_of(script, *words)._actions
     return {flag: list(each.choices or ()) for each in actions for flag in each.option_strings or [each.dest]}
 
 
