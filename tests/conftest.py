@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,3 +14,33 @@ def real_data():
     if not folder:
         pytest.skip("set AURICLE_TEST_DATA to a folder with librispeech/, fsdd/ and formats/")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    """Runs a cell in a real notebook kernel, and gives "ok" or the error's name, and what the cell printed."""
+    from jupyter_client.manager import KernelManager
+
+    manager = KernelManager()
+    manager.kernel_spec.argv[0] = sys.executable
+    manager.start_kernel(cwd=tmp_path)
+    client = manager.blocking_client()
+    client.start_channels()
+
+    def cell(code, interrupt_at=None):
+        printed = []
+
+        def on_output(message):
+            printed.append(message["content"].get("text", ""))
+            if interrupt_at and interrupt_at in printed[-1]:
+                manager.interrupt_kernel()
+
+        reply = client.execute_interactive(code, output_hook=on_output, timeout=240)["content"]
+        return reply.get("ename", "ok"), "".join(printed)
+
+    try:
+        client.wait_for_ready(120)
+        yield cell
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

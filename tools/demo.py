@@ -1,37 +1,78 @@
 #!/usr/bin/env python3
-"""From audio to transcripts with the tiny models: pre-train, fine-tune, then transcribe clips that neither saw."""
+"""From audio to transcripts in five minutes: fine-tune Whisper's encoder, add a language model, and transcribe.
+
+Audio without transcripts is used to pre-train a small encoder instead.
+"""
 
 import argparse
 import hashlib
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+
+import auricle
+from auricle.data import Manifest
+from auricle.export import fetch_model
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_corpus"
-PRETRAIN = ["--max_steps=400", "--valid_every=200"]
-FINETUNE = ["--max_steps=1500"]
-CLIPS_SHOWN = 8
+PUBLISHED_ENCODER = "openai/whisper-tiny"
+# Sized for two cores without bf16.
+FINETUNE_PUBLISHED = (
+    "hparams/laptop.yaml --max_steps=500 --head_only_steps=60 --encoder_warmup_steps=40 --valid_every=125 "
+    "--log_every=25 --lm=auto --lm_tuning_minutes=2 --max_held_out_hours=0.05"
+)
+PRETRAIN = "hparams/tiny.yaml --max_steps=500 --valid_every=250 --probe_folder=null --max_held_out_hours=0.05"
+FINETUNE_OWN = "hparams/small.yaml --max_steps=500 --lm=auto --lm_tuning_minutes=2 --max_held_out_hours=0.05"
+CLIPS_SHOWN = 5
 
 
-def command(script: str, *arguments: object) -> list[str]:
-    return [sys.executable, os.path.relpath(ROOT / "recipes" / script), *map(str, arguments)]
+@dataclass
+class Demo:
+    data: Path
+    folder: Path
+    more_options: list[str]
+
+    def has_transcripts(self) -> bool:
+        """Most folders of audio have none, and for a demo that is no error."""
+        with tempfile.TemporaryDirectory() as scratch:
+            words = self._training("ctc", "hparams/small.yaml --mode=prepare", Path(scratch))
+            return subprocess.run([sys.executable, "-m", "auricle", *words], capture_output=True).returncode == 0
+
+    def pretrain(self) -> Path:
+        folder = self.folder / "encoder"
+        run("Pre-train a small encoder, without labels", self._training("bestrq", PRETRAIN, folder))
+        return folder
+
+    def finetune(self, encoder: Path | None) -> Path:
+        folder = self.folder / ("recogniser" if encoder is None else "own_recogniser")
+        options = FINETUNE_PUBLISHED if encoder is None else f"{FINETUNE_OWN} --init_from={shlex.quote(str(encoder))}"
+        run("Fine-tune a recogniser, and add a language model", self._training("ctc", options, folder))
+        return folder
+
+    def _training(self, recipe: str, options: str, folder: Path) -> list[str]:
+        places = [f"--data_folder={shown(self.data)}", f"--output_folder={folder}"]
+        return [recipe, *shlex.split(options), *places, *self.more_options]
 
 
-def run(title: str, words: list[str], capture: bool = False) -> str:
-    print(f"\n== {title}\n$ python {shlex.join(words[1:])}", flush=True)
-    with subprocess.Popen(words, stdout=subprocess.PIPE if capture else None, text=True) as process:
+def shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def run(title: str, words: list[str]) -> None:
+    print(f"\n== {title}\n$ auricle {shlex.join(words)}", flush=True)
+    with subprocess.Popen([sys.executable, "-m", "auricle", *words]) as process:
         try:
-            output, _ = process.communicate()
+            process.wait()
         except KeyboardInterrupt:  # the recipe got it too, and is saving
             sys.exit(process.wait())
     if process.returncode:
         sys.exit(process.returncode)
-    return output
 
 
 def run_folder_for(data: Path) -> Path:
@@ -42,50 +83,57 @@ def run_folder_for(data: Path) -> Path:
     return Path(f"results/demo-{name}-{hashlib.sha256(os.fsencode(data)).hexdigest()[:8]}")
 
 
-def labelled_clips(finetune: list[str], folder: Path) -> int:
-    """Most folders of audio have no transcripts, and for a demo that is no error."""
-    subprocess.run([*finetune, "--mode=prepare"], capture_output=True, check=False)
-    summary = folder / "manifests/summary.json"
-    return json.loads(summary.read_text())["kept"]["train"]["clips"] if summary.exists() else 0
+def can_fetch_published_encoder() -> bool:
+    try:
+        fetch_model(PUBLISHED_ENCODER)
+    except auricle.InputError as error:
+        print(f"{error}\nThe demo will pre-train an encoder of its own instead.")
+        return False
+    return True
 
 
-def show_transcripts(folder: Path, data: Path) -> None:
-    from auricle.data.manifest import Manifest
+def show_transcripts(recogniser: Path, data: Path) -> None:
+    test, valid = (Manifest(recogniser / f"manifests/{split}.csv", str(data)) for split in ("test", "valid"))
+    held_out, model = test if len(test) else valid, auricle.load(recogniser)
+    print("\n== Transcribe clips that it has not learnt from")
+    for row in range(min(len(held_out), CLIPS_SHOWN)):
+        clip = held_out[row]
+        heard = model.transcribe(clip.read(16000), sample_rate=16000).text
+        print(f"{clip.id}\n  said:  {clip.labels['wrd']}\n  heard: {heard}")
+    results = auricle.Run(recogniser).results
+    if scores := results["test"] or results["valid"]:
+        wer, cer = (scores.get(f"{name}_lm", scores[name]) for name in ("wer", "cer"))
+        print(f"\nOn all held-out clips, {wer:.1%} of the words and {cer:.1%} of the characters are wrong.")
 
-    test, valid = (Manifest(folder / f"manifests/{split}.csv", str(data)) for split in ("test", "valid"))
-    held_out = test if len(test) else valid
-    # Whole files only: the rows of a long recording's segments do not describe all of it.
-    clips = [clip for clip in map(held_out.__getitem__, range(min(len(held_out), CLIPS_SHOWN))) if clip.start == 0]
-    if clips:
-        words = command("ctc/transcribe.py", folder / "export", *(os.path.relpath(clip.path) for clip in clips))
-        entries = map(json.loads, run("Transcribe held-out clips", [*words, "--format=jsonl"], True).splitlines())
-        for clip, entry in zip(clips, entries, strict=False):
-            print(f"\n{entry['file']}\n  said:  {clip.labels['wrd']}\n  heard: {entry['text']}")
+
+def say_what_next(run_folder: Path, purpose: str, words: list[object]) -> None:
+    launcher = Path(sys.executable).with_name("auricle")
+    print(f"\nOpen the report:  {run_folder / 'report.html'}\n{purpose}:")
+    print(f"  {shlex.join(map(str, [shown(launcher) if launcher.exists() else 'auricle', *words]))}")
+    print("Then follow docs/tutorial.md with recordings of your own.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to both recipes.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the recipes.")
     parser.add_argument("--data_folder", help="your own audio (default: the synthetic sample corpus)")
     parser.add_argument("--output_folder", type=Path, help="default: results/demo, or for your audio one of its own")
+    parser.add_argument("--pretrain", action="store_true", help="pre-train the encoder, in place of downloading one")
     options, more = parser.parse_known_args()
     data = Path(options.data_folder or SAMPLES).expanduser().resolve()
-    folder = options.output_folder or run_folder_for(data)
-    pretrained, finetuned = folder / "wav2vec", folder / "ctc"
-    start = ["hparams/tiny.yaml", f"--data_folder={'sample_corpus' if data == Path.cwd() / 'sample_corpus' else data}"]
+    demo = Demo(data, options.output_folder or run_folder_for(data), more)
 
-    run("Pre-train", command("wav2vec/train.py", *start, f"--output_folder={pretrained}", *PRETRAIN, *more))
-    source = f"--init_from={pretrained / 'export'}"
-    finetune = command("ctc/train.py", *start, f"--output_folder={finetuned}", source, *FINETUNE, *more)
-    if data != SAMPLES and not labelled_clips(finetune, finetuned):
-        print(f"\nThe pre-trained model is in {pretrained / 'export'}.")
-        print("No usable transcripts were found, so it was not fine-tuned. docs/data.md says how to give them.")
+    if data != SAMPLES and not demo.has_transcripts():
+        encoder = demo.pretrain()
+        print("\nNo usable transcripts were found, so no recogniser was trained. docs/data.md says how to give them.")
+        extract = ["wav2vec", "extract_features", encoder, shown(data), "--mean"]
+        say_what_next(encoder, "Next, turn each recording into a vector", extract)
         return
-    run("Fine-tune", finetune)
-    show_transcripts(finetuned, data)
-    scores = json.loads((finetuned / "results.json").read_text())
-    if held_out := scores["test"] or scores["valid"]:
-        print(f"\nOn all held-out clips: {held_out['wer']:.1%} of words and {held_out['cer']:.1%} of characters wrong.")
-    print(f"The pre-trained model is in {pretrained / 'export'}, and the recogniser in {finetuned / 'export'}.")
+    pretrains = options.pretrain or not can_fetch_published_encoder()
+    recogniser = demo.finetune(demo.pretrain() if pretrains else None)
+    show_transcripts(recogniser, data)
+    audio = shown(data / "test" if data == SAMPLES else data)
+    drafts = ["ctc", "transcribe", recogniser, audio, "--format=eaf", f"--output_folder={demo.folder / 'drafts'}"]
+    say_what_next(recogniser, "Next, write drafts to correct in ELAN", drafts)
 
 
 if __name__ == "__main__":

@@ -124,36 +124,12 @@ def test_runs_in_one_process_leave_it_as_it_was_and_compare_shows_their_real_siz
     assert "hidden_size 32 | 128" in " ".join(capsys.readouterr().out.split())
 
 
-def test_in_a_real_kernel_an_interrupt_saves_and_the_same_cell_carries_on(tmp_path):
-    from jupyter_client.manager import KernelManager
-
-    manager = KernelManager()
-    manager.kernel_spec.argv[0] = sys.executable
-    manager.start_kernel(cwd=tmp_path)
-    client = manager.blocking_client()
-    client.start_channels()
-
-    def cell(code, interrupt_at=None):
-        printed = []
-
-        def on_output(message):
-            printed.append(message["content"].get("text", ""))
-            if interrupt_at and interrupt_at in printed[-1]:
-                manager.interrupt_kernel()
-
-        reply = client.execute_interactive(code, output_hook=on_output, timeout=240)["content"]
-        return reply.get("ename", "ok"), "".join(printed)
-
-    try:
-        client.wait_for_ready(120)
-        call = f"auricle.train('{ROOT}/tests/toy_recipe', 'hparams/tiny.yaml', data_folder='{SAMPLES}/valid', "
-        call += "update_seconds=2, schedule_steps=9, "
-        assert cell(f"import auricle; {call} lr='fast')")[0] == "InputError"
-        assert cell(f"{call} max_steps=100_000)", interrupt_at="step 3 train")[0] == "Interrupted"
-        ending, printed = cell(f"run = {call} max_steps=2, accept_changes=True); print('at', run.results['step'])")
-        assert ending == "ok" and "Resuming from step" in printed and int(printed.split()[-1]) >= 3
-        sleeper = "import time; print('sleeping', flush=True); time.sleep(60)"
-        assert cell(sleeper, interrupt_at="sleeping")[0] == "KeyboardInterrupt"
-    finally:
-        client.stop_channels()
-        manager.shutdown_kernel(now=True)
+def test_in_a_real_kernel_an_interrupt_saves_and_the_same_cell_carries_on(kernel):
+    call = f"auricle.train('{ROOT}/tests/toy_recipe', 'hparams/tiny.yaml', data_folder='{SAMPLES}/valid', "
+    call += "update_seconds=2, schedule_steps=9, "
+    assert kernel(f"import auricle; {call} lr='fast')")[0] == "InputError"
+    assert kernel(f"{call} max_steps=100_000)", interrupt_at="step 3 train")[0] == "Interrupted"
+    ending, printed = kernel(f"run = {call} max_steps=2, accept_changes=True); print('at', run.results['step'])")
+    assert ending == "ok" and "Resuming from step" in printed and int(printed.split()[-1]) >= 3
+    sleeper = "import time; print('sleeping', flush=True); time.sleep(60)"
+    assert kernel(sleeper, interrupt_at="sleeping")[0] == "KeyboardInterrupt"
