@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+MANUAL := README.md CONTRIBUTING.md CHANGELOG.md LICENSE docs recipes/*/README.md sample_corpus/README.md \
+	common/auricle/defaults.yaml tools/slurm_train.sbatch tested-versions.txt
 
 # The folder goes through the environment unexpanded, so that any character in its name is safe.
 export AURICLE_DEMO_DATA := $(value DATA)
 unexport DATA
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs install
 
 demo: $(INSTALLED)
 	@$(BIN)/python tools/demo.py $${AURICLE_DEMO_DATA:+"--data_folder=$$AURICLE_DEMO_DATA"}
@@ -20,6 +22,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy common/auricle tools
 	for recipe in recipes/*/; do $(BIN)/mypy $$recipe || exit 1; done
 	$(BIN)/lint-imports
+
+# The pages link to files all over the repository, so the site is built from a copy that keeps their places.
+docs: $(INSTALLED)
+	rm -rf build/manual && mkdir -p build/manual
+	cp -r --parents $(MANUAL) build/manual
+	$(BIN)/mkdocs build --strict
 
 install: $(INSTALLED)
 
