@@ -7,13 +7,13 @@ from math import exp
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 import auricle
 from auricle.encoders import encoder_of
 from auricle.text import frames_needed
 from auricle.training import Guard, WeightAverage
+from ctc_loss import ctc_losses
 
 _FEWEST_WRITTEN = 0.1  # of the unlabelled clips
 
@@ -22,20 +22,10 @@ def first_step(hparams: Mapping[str, Any]) -> int:
     return 1 + round(hparams["self_training_from"] * hparams["schedule_steps"])
 
 
-def ctc_losses(
-    log_probabilities: Tensor, frames: Sequence[int], targets: Sequence[Sequence[int]], blank: int
-) -> Tensor:
-    """Each clip's, from [clips, frames, tokens]."""
+def _losses(log_probabilities: Tensor, frames: Sequence[int], targets: Sequence[Sequence[int]], blank: int) -> Tensor:
     joined = torch.tensor([token for target in targets for token in target], dtype=torch.long)
     lengths = [len(target) for target in targets]
-    return F.ctc_loss(
-        log_probabilities.transpose(0, 1),
-        joined.to(log_probabilities.device),
-        frames,  # type: ignore[arg-type]
-        lengths,  # type: ignore[arg-type]
-        blank,
-        reduction="none",
-    )
+    return ctc_losses(log_probabilities, frames, joined.to(log_probabilities.device), lengths, blank)
 
 
 def guesses(log_probabilities: Tensor, frames: Sequence[int], blank: int) -> tuple[list[list[int]], list[float]]:
@@ -45,7 +35,7 @@ def guesses(log_probabilities: Tensor, frames: Sequence[int], blank: int) -> tup
     """
     paths = (path[:count] for path, count in zip(log_probabilities.argmax(-1).tolist(), frames, strict=True))
     targets = [[token for token, _ in groupby(path) if token != blank] for path in paths]
-    losses = ctc_losses(log_probabilities, frames, targets, blank).tolist()
+    losses = _losses(log_probabilities, frames, targets, blank).tolist()
     return targets, [exp(-loss / len(target)) if target else 0.0 for loss, target in zip(losses, targets, strict=True)]
 
 
@@ -80,7 +70,7 @@ class Teacher:
         total = 0 * logits.sum()
         if kept:
             own_frames, own_targets = [frames[clip] for clip in kept], [targets[clip] for clip in kept]
-            total = ctc_losses(logits[kept].log_softmax(-1), own_frames, own_targets, self.vocabulary.blank).sum()
+            total = _losses(logits[kept].log_softmax(-1), own_frames, own_targets, self.vocabulary.blank).sum()
         tokens, clips = sum(len(targets[clip]) for clip in kept), len(targets)
         seconds = sum(each.clean_samples for each in batch.lengths) / self.encoder.sample_rate
         stats = {

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
@@ -26,6 +25,7 @@ from ctc_drafts import write_drafts
 from ctc_examples import Examples
 from ctc_export import export_recogniser
 from ctc_language_model import check_language_model, choose_search, stored_search
+from ctc_loss import ctc_losses
 from ctc_prepare import prepare
 from ctc_scores import Heard, score_split
 from ctc_teacher import Teacher, first_step
@@ -108,15 +108,8 @@ class Recognise(auricle.StepBrain):
             return self.teacher.loss(logits, batch)
         frames, tokens = [each.frames for each in batch.lengths], [each.tokens for each in batch.lengths]
         blank = self.vocabulary.blank
-        total = F.ctc_loss(
-            logits.log_softmax(-1).transpose(0, 1),
-            batch.tokens.data,
-            frames,  # type: ignore[arg-type]
-            tokens,  # type: ignore[arg-type]
-            blank,
-            reduction="sum",
-            zero_infinity=stage != Stage.TRAIN,  # only held-out clips may have targets that cannot fit
-        )
+        may_not_fit = stage != Stage.TRAIN  # only held-out clips may have more characters than frames
+        total = ctc_losses(logits.log_softmax(-1), frames, batch.tokens.data, tokens, blank, may_not_fit).sum()
         blanks = (logits.argmax(-1) == blank) & self.encoder.valid_frames(logits, batch.samples)
         records = [] if stage == Stage.TRAIN else self.transcribe(logits, batch)
         return auricle.Loss(total, sum(tokens), {"blank_share": (blanks.sum(), sum(frames))}, records)
