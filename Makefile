@@ -13,8 +13,9 @@ unexport DATA
 demo: $(INSTALLED)
 	@$(BIN)/python tools/demo.py $${AURICLE_DEMO_DATA:+"--data_folder=$$AURICLE_DEMO_DATA"}
 
+# Two tests run at a time, so a thread that waits must not spin.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist=worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
