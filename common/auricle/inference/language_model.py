@@ -3,8 +3,10 @@
 import gzip
 import itertools
 import mmap
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from auricle.errors import InputError, import_extra
@@ -31,7 +33,8 @@ class LanguageModel:
             with tempfile.TemporaryDirectory() as scratch:
                 readable = _as_kenlm_reads_it(self.path, Path(scratch, "model.arpa"))
                 self._learn_spellings([entry for entry in _entries(readable) if entry not in MARKERS])
-                self.scorer = kenlm.KenLM(str(readable), dictionary.Dictionary(self.names))
+                with _kenlm_silenced():
+                    self.scorer = kenlm.KenLM(str(readable), dictionary.Dictionary(self.names))
         except (RuntimeError, ValueError, OSError, EOFError) as error:
             why = str(error).strip().splitlines()[-1][:300]
             raise InputError(f"--lm: {path} is not an n-gram model that KenLM reads ({why}). Give another.") from None
@@ -68,6 +71,19 @@ class LanguageModel:
     def unknown_word_score(self) -> float:
         """The log10 probability of a word that it lacks. Models differ widely in this."""
         return self.scorer.score(self.scorer.start(True), self.names.index(UNKNOWN_WORD))[1]
+
+
+@contextmanager
+def _kenlm_silenced() -> Iterator[None]:
+    """From C++, it draws a ruler on every load, and advises a tool that users lack. Its errors are exceptions."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _as_kenlm_reads_it(path: Path, scratch: Path) -> Path:

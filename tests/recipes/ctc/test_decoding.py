@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import math
+import os
 import unicodedata
 from pathlib import Path
 
@@ -118,6 +119,12 @@ def test_an_arpa_file_works_however_it_was_saved(tmp_path, saved):
 def test_kenlms_binary_files_work(kind):
     """KenLM made them from a model with cat at -1 and cot at -5."""
     assert text(doubting("cot", 1, "a", 2), lm=str(Path(__file__).with_name(f"cat_{kind}.bin"))) == "cat"
+
+
+def test_loading_a_model_prints_nothing_and_leaves_the_console_working(tmp_path, capfd):
+    LanguageModel(arpa(tmp_path / "m.arpa", cat=-1), LETTERS)
+    os.write(2, b"after")
+    assert capfd.readouterr().err == "after"
 
 
 def test_files_that_do_not_fit_are_refused(tmp_path):
