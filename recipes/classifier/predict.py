@@ -20,6 +20,7 @@ from auricle.files import Outputs, assuming_encoding, sha256, write_array
 from auricle.inference import (
     Classifier,
     Faults,
+    Progress,
     Windows,
     add_shared_options,
     clock_start,
@@ -27,7 +28,6 @@ from auricle.inference import (
     load_for_command,
 )
 from classifier_formats import Recording, csv_header, write_audacity, write_csv, write_raven
-from classifier_progress import Progress
 from classifier_thresholds import thresholds_for
 
 SUFFIXES = {"csv": "", "raven": ".selections.txt", "audacity": ".labels.txt", "embeddings": ".npy"}
@@ -96,7 +96,7 @@ def main() -> None:
     targets = {path: name + SUFFIXES[options.format] for path, name in files.items()}
     outputs, faults = Outputs(options.output_folder, options.overwrite), Faults()
     predictor = Predictor(options, has_clock=any(map(clock_start, files)))
-    progress = Progress(options.output_folder, predictor.identity(), targets)
+    progress = Progress.of_files(options.output_folder, predictor.identity(), targets)
 
     def is_done(path: str) -> bool:
         return progress.has(path) and (is_one_table or (outputs.folder / targets[path]).exists())

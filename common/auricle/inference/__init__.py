@@ -19,6 +19,7 @@ from auricle.inference.scripts import (
 from auricle.inference.search import Search
 from auricle.inference.speech import Embedder, Transcriber
 from auricle.inference.transcript import Alignment, TimedWord, Transcript
+from auricle.inference.unfinished import Progress
 from auricle.processes import usable_cores
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Faults",
     "LanguageModel",
     "Model",
+    "Progress",
     "Search",
     "Strict",
     "TimedWord",
