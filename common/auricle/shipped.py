@@ -15,7 +15,7 @@ SHIPPED_YAMLS = {
     "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny",
     "classifier": "classifier embedder wav2vec tiny",
     "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano",
-    "diffusion": "audio cifar10 second_order tiny",
+    "diffusion": "audio cifar10 imagenet32 second_order tiny",
     "rewrite": "rewrite tiny",
 }
 

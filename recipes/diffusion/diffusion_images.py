@@ -1,7 +1,6 @@
-"""8-bit images from picture files, NumPy arrays, MNIST's IDX and CIFAR-10's binary batches."""
+"""8-bit images from picture files, NumPy arrays, MNIST's IDX, and the batches of CIFAR-10 and ImageNet."""
 
 import gzip
-import math
 import os
 import re
 import zlib
@@ -11,22 +10,40 @@ import numpy as np
 
 import auricle
 from auricle.data import has_array_suffix, is_picture, open_arrays, read_picture, read_row
+from diffusion_batches import from_planes, is_published_batch, read_pickled_batch
 
 MAX_SIDE = 256  # attention is quadratic in the pixels
 _MAX_IDX_BYTES = 2**32
 _IDX = re.compile(r".*idx3-ubyte(\.gz)?")
 _CIFAR = re.compile(r"(data_batch_\d|test_batch)\.bin")
+_PICKLED = re.compile(r"(train_)?data_batch_\d+|test_batch|val_data")
 _CIFAR_ROW = 1 + 3 * 32 * 32  # a label, then the planes
 
 
 def holds_images(path: str) -> bool:
     name = os.path.basename(path)
-    return is_picture(name) or has_array_suffix(name) or bool(_IDX.fullmatch(name) or _CIFAR.fullmatch(name))
+    return is_picture(name) or has_array_suffix(name) or any(kind.fullmatch(name) for kind in (_IDX, _CIFAR, _PICKLED))
+
+
+def without_copies(paths: list[str]) -> list[str]:
+    """A published file that is there in two forms is read in the plainer one, or its images would count twice."""
+    plain_batches = {os.path.basename(path)[:-4] for path in paths if path.endswith((".bin", ".npz"))}
+    kept = []
+    for path in paths:
+        name = os.path.basename(path)
+        is_unpacked_too = name.endswith("-ubyte.gz") and os.path.isfile(path[:-3])
+        if is_unpacked_too or (_PICKLED.fullmatch(name) and name in plain_batches):
+            auricle.log.info("%s is passed over: the same file is there in another format.", path)
+        else:
+            kept.append(path)
+    return kept
 
 
 def open_images(path: str) -> dict[str, np.ndarray]:
     """The arrays of a file that holds many images, each [images, channels, height, width]."""
     if has_array_suffix(path):
+        if is_published_batch(everything := open_arrays(path, everything=True)):
+            return {"data": _channels_first(from_planes(everything["data"]))}
         return {name: _channels_first(array) for name, array in open_arrays(path).items()}
     try:
         return {"": _open_binary(path, os.stat(path).st_mtime_ns)}
@@ -34,10 +51,12 @@ def open_images(path: str) -> dict[str, np.ndarray]:
         raise auricle.AudioError("damaged", str(error)[:200]) from None
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _open_binary(path: str, version: int) -> np.ndarray:
+    if _PICKLED.fullmatch(os.path.basename(path)):
+        return read_pickled_batch(path)
     if _CIFAR.fullmatch(os.path.basename(path)):
-        return np.memmap(path, np.uint8, "r").reshape(-1, _CIFAR_ROW)[:, 1:].reshape(-1, 3, 32, 32)
+        return from_planes(np.memmap(path, np.uint8, "r").reshape(-1, _CIFAR_ROW)[:, 1:])
     with open(path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # browsers unpack, and keep .gz
         magic, count, height, width = np.frombuffer(file.read(16), ">u4").tolist()
@@ -66,14 +85,3 @@ def read_image(clip: auricle.Clip, shape: tuple[int, ...]) -> np.ndarray:
     if levels.min() < 0 or levels.max() > 255:
         raise auricle.AudioError("not 8-bit images", f"row {clip.start} has values outside 0 to 255")
     return levels.astype(np.uint8)
-
-
-def grid(images: np.ndarray, smallest_width: int = 512) -> np.ndarray:
-    """[images, channels, height, width] as one picture, enlarged by a whole factor."""
-    columns = math.ceil(math.sqrt(len(images)))
-    shown = images if images.shape[1] == 3 else images[:, :1]
-    cells = np.pad(shown, ((0, -len(images) % columns), (0, 0), (1, 1), (1, 1)), constant_values=128)
-    _, channels, height, width = cells.shape
-    picture = cells.reshape(-1, columns, channels, height, width).transpose(0, 3, 1, 4, 2)
-    factor = max(1, smallest_width // (columns * width))
-    return picture.reshape(-1, columns * width, channels).repeat(factor, 0).repeat(factor, 1)

@@ -16,13 +16,12 @@ import numpy as np
 import torch
 
 import auricle
-from auricle.data import find_files, has_audio_suffix, measure_audio
+from auricle.data import find_files
 from auricle.files import Outputs, to_cell
 from auricle.inference import Faults, add_shared_options, advance_progress, choose_device, file_progress
-from diffusion_images import holds_images
 from diffusion_model import Diffusion, load_export
 from diffusion_ode import Likelihood, Solver
-from diffusion_prepare import image_clips
+from diffusion_prepare import examples_of, is_data_for
 from diffusion_process import from_levels, to_bits_per_dimension
 
 
@@ -41,18 +40,6 @@ def parse_options() -> argparse.Namespace:
     if min(options.draws, options.batch_size) < 1 or not 0 < options.tolerance < 1:
         parser.error("--draws and --batch_size start at 1, and --tolerance lies between 0 and 1")
     return options
-
-
-def examples_of(path: str, model: Diffusion, channel: int | None) -> list[auricle.Clip]:
-    if model.data.spectrograms:
-        rate, length = measure_audio(path, channel)
-        return list(
-            model.data.spectrograms.patches(auricle.Clip(path, "", "", length / rate, 0, length, channel=channel))
-        )
-    clips = list(image_clips(path, model.data.shape, "")) or [auricle.Clip(path).rejected("empty", "it has no images")]
-    if clips[-1].reason:
-        raise auricle.AudioError(clips[-1].reason, clips[-1].detail)
-    return clips
 
 
 @torch.no_grad()
@@ -79,11 +66,11 @@ def main() -> None:
     outputs, faults, rows = Outputs(options.output.parent, options.overwrite), Faults(), []
     outputs.check([options.output.name])
     model = load_export(options.model).to(choose_device(options.device)).eval()
-    files = dict(find_files(options.files, has_audio_suffix if model.data.spectrograms else holds_images))
+    files = dict(find_files(options.files, is_data_for(model.data)))
     with file_progress(len(files)) as bar:
         for path in files:
             with faults.skipping(path):
-                clips = examples_of(path, model, options.channel)
+                clips = examples_of(path, model.data, options.channel)
                 bits = np.array(list(score(clips, model, options, bar)))
                 highest = clips[bits.argmax()]
                 place = round(highest.start / highest.rate, 3) if highest.duration else highest.start

@@ -4,8 +4,9 @@
 python recipes/diffusion/train.py hparams/audio.yaml --data_folder=/my/audio
 """
 
-import math
+from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ import torch
 from speechbrain import Stage
 
 import auricle
+from auricle.data import derive_rng
 from auricle.export import save_export
-from diffusion_images import grid
+from diffusion_bits import Bounds, Place, Scored
+from diffusion_grids import MOST_SHOWN, REAL_EXAMPLES, side_by_side
 from diffusion_model import KIND
 from diffusion_ode import draw_samples
 from diffusion_prepare import prepare
@@ -26,7 +29,8 @@ class Diffuse(auricle.StepBrain):
         "bound_draws valid_ode_examples test_ode_examples ode_tolerance ode_max_evaluations ode_trace dequantisation "
         "importance_samples ode_draws logged_samples logged_samples_tolerance".split()
     )
-    data_keys = frozenset({"test_last", "patch_overlap"})
+    data_keys = frozenset({"test_last", "test_on_valid", "patch_overlap"})
+    added_keys = MappingProxyType({"test_on_valid": False})
 
     def setup(self) -> None:
         hparams, self.model = self.hparams, self.modules["model"]
@@ -43,7 +47,7 @@ class Diffuse(auricle.StepBrain):
         self.process = Process(
             network, self.model.process.schedule, self.model.config["prediction"], hparams.importance_sampling
         )
-        self.solving = False
+        self.solving, self.bounds = False, Bounds([], is_audio=False)
 
     def count_noisy(self, batch: Any) -> int:
         return int(self.hparams.high_noise_share * len(batch))
@@ -63,7 +67,7 @@ class Diffuse(auricle.StepBrain):
     def compute_objectives(self, predictions: Any, batch: Any, stage: Stage) -> auricle.Loss:
         if self.solving:
             bits, evaluations = to_bits_per_dimension(predictions[0], batch.levels.data), predictions[1]
-            return auricle.Loss(bits.sum(), len(batch), {"ode_evaluations": (evaluations, 1)}, bits.tolist())
+            return auricle.Loss(bits.sum(), len(batch), {"ode_evaluations": (evaluations, 1)}, records(batch, bits))
         terms = {name: to_bits_per_dimension(nats, batch.levels.data) for name, nats in predictions._asdict().items()}
         second_order = terms.pop("second_order")
         bound = torch.stack(list(terms.values())).sum(0)
@@ -72,13 +76,14 @@ class Diffuse(auricle.StepBrain):
             f"{name}_bpd": (bits[skipped:].sum(), len(batch) - skipped) for name, bits in terms.items()
         }
         if stage != Stage.TRAIN:
-            return auricle.Loss(bound.sum(), len(batch), stats, bound.tolist())
+            return auricle.Loss(bound.sum(), len(batch), stats, records(batch, bound))
         if self.hparams.second_order_weight:
             stats["second_order_loss"] = second_order.sum()
         return auricle.Loss((bound + self.hparams.second_order_weight * second_order).sum(), len(batch), stats)
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """The variational bound, and then the far slower ODE, perhaps on fewer examples."""
+        self.evaluated = dataset
         metrics = super().evaluate(dataset, stage)
         count = self.hparams.valid_ode_examples if stage == Stage.VALID else self.hparams.test_ode_examples
         if count == 0:
@@ -89,16 +94,33 @@ class Diffuse(auricle.StepBrain):
         finally:
             self.solving = False
 
-    def summarise(self, stage: Stage, metrics: dict[str, float], bits: list[float]) -> dict[str, float]:
-        name = "ode" if self.solving else "variational"
-        error = float(np.std(bits, ddof=1) / math.sqrt(len(bits))) if len(bits) > 1 else math.nan
-        if stage == Stage.VALID and not self.solving and self.hparams.logged_samples:
-            shape = (self.hparams.logged_samples, *self.model.data.shape)
-            noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(self.device)
-            solver, parts = self.hparams.logging_solver, noise.split(self.hparams.micro_batch_size)
+    def summarise(self, stage: Stage, metrics: dict[str, float], scores: list[Scored]) -> dict[str, float]:
+        if self.solving:
+            self.bounds.ode = scores
+        else:
+            self.bounds = Bounds(scores, is_audio=bool(self.model.data.spectrograms))
+            if stage == Stage.VALID:
+                self.show_samples()
+        self.bounds.write(self.outputs, f"bits_{stage.name.lower()}.csv")
+        return metrics | (self.bounds.ode_metrics() if self.solving else self.bounds.variational_metrics())
+
+    def show_samples(self) -> None:
+        count, real = self.hparams.logged_samples, self.real_examples()
+        with self.outputs.file(REAL_EXAMPLES) as file:  # for the grid of sample.py
+            np.save(file, real)
+        if count:
+            noise = torch.randn((count, *self.model.data.shape), generator=torch.Generator().manual_seed(0))
+            solver, parts = self.hparams.logging_solver, noise.to(self.device).split(self.hparams.micro_batch_size)
             samples = torch.cat([draw_samples(self.model.process, part, solver, self.stop.check)[0] for part in parts])
-            self.log_image("samples", grid(samples.cpu().numpy()))
-        return metrics | {f"{name}_bpd": metrics["loss"], f"{name}_bpd_error": error, f"{name}_examples": len(bits)}
+            self.log_image("samples", side_by_side(samples.cpu().numpy(), real))
+
+    def real_examples(self) -> np.ndarray:
+        """The same ones at each validation, from all over the split."""
+        manifest, found = self.evaluated.manifest, []
+        for row in derive_rng("real").permutation(len(manifest))[: max(MOST_SHOWN, self.hparams.logged_samples)]:
+            with suppress(auricle.AudioError):  # the evaluation itself reports what it cannot read
+                found.append(self.model.data.read(manifest[int(row)]))
+        return np.array(found, np.uint8)
 
     def export(self, folder: Path) -> None:
         what = "log-mel patches" if self.model.data.spectrograms else "images"
@@ -107,6 +129,10 @@ class Diffuse(auricle.StepBrain):
             f"{list(self.model.data.shape)}. Use it with `sample.py` and `score.py` of the diffusion recipe."
         )
         save_export(folder, KIND, self.model.state_dict(), self.model.config, card)
+
+
+def records(batch: Any, bits: torch.Tensor) -> list[Scored]:
+    return [Scored(place, each) for place, each in zip(batch.place, bits.tolist(), strict=True)]
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
@@ -118,7 +144,7 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
         levels = np.rot90(
             levels[..., ::-1] if flipped else levels, int(draw.rng.integers(1, 4)) if rotated else 0, (1, 2)
         )
-        return {"levels": levels.copy(), "augmented": float(flipped or rotated)}
+        return {"levels": levels.copy(), "augmented": float(flipped or rotated), "place": Place.of(clip)}
 
     datasets = auricle.load_datasets(hparams, example)
     for first in (dataset.manifest[0] for dataset in datasets.values()):

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from auricle.shipped import copy_recipe
@@ -65,9 +66,12 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "audio_llm/tiny_piano": [f"--data_folder={sources}/piano"],
         "diffusion/second_order": [f"--init_from={sources}/diffusion"],
         "diffusion/cifar10": [f"--data_folder={tmp_path}/cifar"],
+        "diffusion/imagenet32": [f"--data_folder={tmp_path}/imagenet"],
     }.get(yaml, [])
     (tmp_path / "cifar").mkdir()
     (tmp_path / "cifar/data_batch_1.bin").write_bytes(bytes(n % 251 for n in range(2 * 3073)))
+    (tmp_path / "imagenet").mkdir()  # at 8 x 8, which makes a step of that wide network quick
+    np.savez(tmp_path / "imagenet/train_data_batch_1.npz", data=np.uint8([range(192)] * 2), labels=[1, 2])
     check = ["--mode=check", "--check_micro_batches=1", "--valid_share=0", "--test_share=0"]
     data = f"--data_folder={SAMPLES}/valid"
     start(ROOT / "recipes" / recipe, tmp_path / "run", data, *check, *options, yaml=f"hparams/{name}.yaml").finish()

@@ -5,7 +5,7 @@
 init_from: null  # an export of this recipe; it brings its own network, schedule and format of the data
 
 # Data
-data_folder: null  # audio, or images: picture files, .npy or .npz, MNIST's IDX files or CIFAR-10's binary batches
+data_folder: null  # audio, or images: picture files, .npy or .npz, or the files of MNIST, CIFAR-10 or ImageNet-32
 data_kind: auto  # [auto | audio | images] auto is audio if there is any
 sample_rate: 16000  # [int >= 1000, <= 500000] audio is resampled to this
 frame_samples: 1024  # [int >= 16, <= 16384] of the Hann window and the FFT
@@ -18,6 +18,7 @@ patch_overlap: 0.5  # [float >= 0, <= 0.95] the share that training patches over
 image_size: 32  # [int >= 2, <= 256] picture files are scaled and cropped to this square; arrays keep their size
 grey: False  # read picture files as one channel, not three
 test_last: null  # [int >= 1] test on the last so many images that would otherwise be trained on
+test_on_valid: False  # test on the images that are named as validation, and validate on valid_share of the others
 flip: False  # mirror half of the training examples; the network is told which
 rotate: False  # turn half of them by right angles
 
@@ -58,7 +59,7 @@ ode_trace: hutchinson  # [hutchinson | exact] exact takes a backward pass for ea
 dequantisation: truncated_normal  # [truncated_normal | uniform]
 importance_samples: 1  # [int >= 1] more give a tighter bound, at a solve each
 ode_draws: 1  # [int >= 1] bounds that are averaged for each example
-logged_samples: 16  # [int >= 0, <= 1024] in the grid that each validation draws
+logged_samples: 16  # [int >= 0, <= 1024] in the grid that each validation draws, beside as many real examples
 logged_samples_tolerance: 1e-3  # [float > 0, < 1] of the solver, for that grid
 
 # The parts

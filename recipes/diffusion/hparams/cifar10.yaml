@@ -1,5 +1,5 @@
 # CIFAR-10 at the settings of i-DODE, which reports 2.56 bits per dimension after second_order.yaml has followed this.
-# data_folder holds the binary version: data_batch_1.bin to data_batch_5.bin, and test_batch.bin.
+# data_folder holds the Python or the binary version, unpacked: data_batch_1 to data_batch_5, and test_batch.
 extends: audio.yaml
 
 data_kind: images

@@ -6,6 +6,7 @@ import torch
 from scipy import integrate, stats
 
 import auricle
+from diffusion_bits import standard_error
 from diffusion_ode import Likelihood, Solver, draw_samples, entropy, importance_bound
 from diffusion_process import Process, from_levels, reconstruction, spread_times
 from diffusion_schedules import GAMMA_0, GAMMA_1, SCHEDULES
@@ -162,3 +163,10 @@ def test_a_tone_goes_to_levels_and_back(tmp_path):
     assert levels.shape == patches.shape and levels.max() == pytest.approx(256 * 90 / 110, abs=6)
     power = np.abs(np.fft.rfft(wave, 8000)) ** 2  # its peak may lie anywhere in a band, so take its centre
     assert np.average(np.arange(4001), weights=power) == pytest.approx(1000, abs=60) and 0.03 < wave.std() < 0.12
+
+
+def test_the_standard_error_counts_a_recordings_patches_once():
+    values = np.random.default_rng(0).normal(size=9)
+    assert standard_error(values) == pytest.approx(stats.sem(values))
+    assert standard_error(values.repeat(4), np.repeat(list("abcdefghi"), 4)) == pytest.approx(stats.sem(values))
+    assert math.isnan(standard_error([1.0, 2.0], ["a", "a"]))

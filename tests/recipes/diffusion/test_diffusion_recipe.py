@@ -1,83 +1,22 @@
 import csv
-import gzip
-from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from diffusion_images import read_image
-from diffusion_prepare import prepare
-from drill_processes import Started, last_weights, read_metrics
-from support import DIFFUSION, SAMPLES, results, settings, start, write_audio
+import auricle
+from auricle.data import Manifest
+from diffusion_bits import standard_error
+from diffusion_model import load_export
+from drill_processes import Injection, Started, die_at_once, last_weights, read_metrics
+from support import DIFFUSION, SAMPLES, results, rows, start, write_audio
 
 SMALL = ["--channels=8", "--depth=0", "--batch_size=8", "--micro_batch_size=8", "--logged_samples=1", "--bound_draws=1"]
 SMALL += ["--test_ode_examples=2", "--ode_tolerance=1e-2", "--logged_samples_tolerance=0.1", "--warmup_steps=5"]
-PIXELS = np.random.default_rng(0).integers(256, size=(4, 3, 32, 32), dtype=np.uint8)
-
-
-def read_back(folder, *options):
-    clips = list(
-        prepare(
-            settings(
-                f"--data_folder={folder}", "--valid_share=0", "--test_share=0", *options, recipe=DIFFUSION
-            ).values()
-        )
-    )
-    kept = [clip for clip in clips if not clip.reason]
-    images = [read_image(clip, tuple(map(int, clip.labels["shape"].split("x")))) for clip in kept]
-    return np.stack(images), Counter(clip.reason or clip.split for clip in clips)
-
-
-def test_cifar(tmp_path):
-    for name, part in (("data_batch_1.bin", PIXELS[:3]), ("test_batch.bin", PIXELS[3:])):
-        (tmp_path / name).write_bytes(b"".join(b"\7" + image.tobytes() for image in part))
-    (tmp_path / "data_batch_2.bin").write_bytes(b"cut off")
-    images, counts = read_back(tmp_path)
-    assert np.array_equal(images, PIXELS) and counts == {"train": 3, "test": 1, "damaged": 1}
-
-
-def test_mnist(tmp_path):
-    content = np.array([0x803, 4, 32, 32], ">u4").tobytes() + PIXELS[:, 0].tobytes()
-    (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(content))
-    images, counts = read_back(tmp_path, "--test_last=1")
-    assert np.array_equal(images, PIXELS[:, :1]) and counts == {"train": 3, "test": 1}
-    (tmp_path / "train-images.idx3-ubyte").write_bytes(content)
-    assert read_back(tmp_path)[1] == {"train": 4, "test": 4}
-
-
-def test_arrays_and_pictures(tmp_path):
-    np.savez_compressed(
-        tmp_path / "a.npz",
-        x_train=PIXELS[:1].transpose(0, 2, 3, 1),
-        x_test=PIXELS[1:2],
-        y_test=[1],
-        names=np.array([print]),
-    )
-    np.save(tmp_path / "b.npy", PIXELS[2].transpose(1, 2, 0).astype(np.int64))
-    Image.fromarray(PIXELS[3].transpose(1, 2, 0)).convert("RGBA").save(tmp_path / "crash test.PNG")
-    np.save(tmp_path / "floats.npy", PIXELS / 255), np.save(tmp_path / "small.npy", PIXELS[..., :8])
-    np.save(tmp_path / "code.npy", np.array([print])), (tmp_path / "d.jpg").write_text("no")
-    images, counts = read_back(tmp_path)
-    assert np.array_equal(images, PIXELS)
-    assert counts == {
-        "train": 3,
-        "test": 1,
-        "not 8-bit images": 1,
-        "another shape": 1,
-        "not an array": 1,
-        "not a picture": 1,
-    }
-
-
-def test_deep_and_transparent_pictures_keep_their_content(tmp_path):
-    ink = PIXELS[0, 0]
-    Image.fromarray(ink.astype(np.uint16) << 8).save(tmp_path / "a.pgm")
-    Image.fromarray(np.dstack([0 * ink, 255 - ink])).save(tmp_path / "b.png")
-    assert np.array_equal(read_back(tmp_path, "--grey")[0][:, 0], [ink, ink])
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +26,9 @@ def run(tmp_path_factory):
         f"--data_folder={SAMPLES}/valid",
         "--mel_bands=8",
         "--patch_frames=8",
-        "--max_eval_batches=2",
+        "--hop_samples=128",
+        "--patch_overlap=0",
+        "--test_share=0.1",
         "--tensorboard",
     ]
     start(DIFFUSION, run, *SMALL, *options, "--max_steps=120", "--log_every=40", "--lr=0.02").finish()
@@ -102,7 +43,7 @@ def test_it_learns_and_exports_the_average(run):
     assert (
         scores["ode_bpd"] < 8
         and scores["ode_evaluations"] > 6
-        and 8 < scores["variational_examples"] <= 16
+        and scores["variational_examples"] == len(rows(run / "manifests/test.csv"))
         and scores["ode_examples"] == 2
     )
     exported = load_file(run / "export/model.safetensors")["unet.first.weight"]
@@ -113,16 +54,61 @@ def test_it_learns_and_exports_the_average(run):
     assert b"\x89PNG" in next(run.glob("tensorboard/*")).read_bytes()
 
 
-def test_any_number_of_samples(run, tmp_path):
-    Started(
-        [DIFFUSION / "sample.py", run, "--count=3", "--batch_size=2", "--tolerance=0.01", f"--output_folder={tmp_path}"]
-    ).finish()
-    samples = np.load(tmp_path / "samples.npz")["samples"]
-    assert (samples.shape, samples.dtype, len(np.unique(samples, axis=0))) == ((3, 8, 8, 1), np.uint8, 3)
-    assert (
-        soundfile.info(tmp_path / "sample_00002.wav").samplerate == 8000
-        and Image.open(tmp_path / "samples.png").width > 256
+def test_each_example_has_its_bits_and_each_mean_its_error(run):
+    scores, table = results(run)["test"], pd.read_csv(run / "bits_test.csv")
+    variational, both = table.dropna(subset="variational_bpd"), table.dropna(subset=["variational_bpd", "ode_bpd"])
+    assert len(variational) == scores["variational_examples"] and table.ode_bpd.count() == scores["ode_examples"]
+    assert [variational.variational_bpd.mean(), table.ode_bpd.mean()] == pytest.approx(
+        [scores["variational_bpd"], scores["ode_bpd"]], abs=1e-4
     )
+    assert scores["ode_gap_bpd"] == pytest.approx((both.ode_bpd - both.variational_bpd).mean(), abs=1e-4)
+    by_recording = standard_error(variational.variational_bpd, variational.file)
+    assert scores["variational_bpd_error"] == pytest.approx(by_recording, abs=1e-4)
+
+
+def sample(run, folder, *options, **how):
+    sizes = ["--count=5", "--batch_size=2", "--tolerance=0.1", "--num_threads=1"]
+    return Started([DIFFUSION / "sample.py", run, *sizes, f"--output_folder={folder}", *options], **how)
+
+
+def assert_shows_as_real(picture, example):
+    """The first cell of the right half of a grid of 8 x 8 patches in three columns, each 17 times enlarged."""
+    pixels = np.asarray(Image.open(picture))[..., 0]
+    assert np.array_equal(pixels[24:, -510:][17:153:17, 17:153:17], example[0])
+
+
+@pytest.fixture(scope="module")
+def unbroken(run, tmp_path_factory):
+    sample(run, folder := tmp_path_factory.mktemp("samples")).finish()
+    return folder
+
+
+def test_any_number_of_samples_beside_real_examples(run, unbroken):
+    samples = np.load(unbroken / "samples.npz")["samples"]
+    assert (samples.shape, samples.dtype, len(np.unique(samples, axis=0))) == ((5, 8, 8, 1), np.uint8, 5)
+    assert soundfile.info(unbroken / "sample_00004.wav").samplerate == 8000
+    real, valid = np.load(run / "real_examples.npy"), Manifest(run / "manifests/valid.csv", str(SAMPLES / "valid"))
+    data = load_export(str(run)).data
+    assert any(np.array_equal(real[0], data.read(valid[row])) for row in range(len(valid)))
+    assert_shows_as_real(unbroken / "samples.png", real[0])
+
+
+def test_a_kill_two_ranks_and_shards_change_no_sample(run, unbroken, tmp_path):
+    sample(run, tmp_path, prepare=Injection("auricle.inference.Progress.doing", [2], die_at_once)).killed()
+    noise = str(write_audio(tmp_path / "noise.wav"))
+    sample(run, tmp_path, "--shard_size=3", f"--real={noise}", ranks=2).finish(says="Carrying on: 2 of the 5")
+    shards = [np.load(tmp_path / f"samples-0000{number}-of-00002.npz")["samples"] for number in range(2)]
+    assert len(shards[0]) == 3 and np.array_equal(np.concatenate(shards), np.load(unbroken / "samples.npz")["samples"])
+    assert np.array_equal(*(soundfile.read(folder / "sample_00003.wav")[0] for folder in (tmp_path, unbroken)))
+    assert_shows_as_real(tmp_path / "samples.png", load_export(str(run)).data.read(auricle.Clip(noise)))
+    assert not list(tmp_path.glob(".unfinished*"))
+
+
+def test_another_seed_does_not_carry_on_and_no_file_of_a_persons_is_replaced(run, tmp_path):
+    sample(run, tmp_path, prepare=Injection("auricle.inference.Progress.doing", [2], die_at_once)).killed()
+    assert "Carrying on" not in sample(run, tmp_path, "--count=2", "--seed=2").finish().output
+    (tmp_path / "samples-00000-of-00001.npz").write_text("mine")
+    sample(run, tmp_path, "--shard_size=9").finish(2, "--overwrite")
 
 
 def test_a_files_score_does_not_depend_on_the_others(run, tmp_path):
