@@ -8,6 +8,7 @@ from scipy import integrate, stats
 import auricle
 from diffusion_bits import standard_error
 from diffusion_ode import Likelihood, Solver, draw_samples, entropy, importance_bound
+from diffusion_ode_experiment import ideal_process
 from diffusion_process import Process, from_levels, reconstruction, spread_times
 from diffusion_schedules import GAMMA_0, GAMMA_1, SCHEDULES
 from diffusion_spectrograms import Spectrograms
@@ -87,6 +88,33 @@ def test_the_bounds_of_a_level_are_as_loose_as_they_should_be(name):
         0, abs=0.02
     )
     assert 0 < excess(2000, importance_samples=6) < 0.4
+
+
+def test_the_ode_follows_the_density_of_mostly_black_pixels():
+    """Far sharper than normal data: it must squeeze most of the mass into one level."""
+    levels, shares = torch.tensor([0, 90, 255]), torch.tensor([0.8, 0.05, 0.15])
+    process, x = ideal_process(torch.zeros(256).index_put((levels,), shares).log()), from_levels(levels).double()
+
+    def log_density(z, gamma):
+        alpha, sigma = process.alpha_sigma(gamma)
+        return np.log(stats.norm.pdf(z.view(-1, 1), alpha * x, sigma) @ shares.numpy())
+
+    start = (x + 0.001).view(-1, 1, 1, 1)
+    flow = Likelihood(Solver(1e-5)).flow(process, start)
+    change = log_density(start, GAMMA_0) - log_density(flow.z, GAMMA_1)
+    assert flow.divergence[0].tolist() == pytest.approx(change, abs=0.02)
+
+
+def test_the_ode_adds_up_a_lasting_error_before_it_squares_it():
+    """Over a span of gamma, an offset in the noise costs the variational bound b² span / 2 and the ODE (b span)² / 8."""
+    schedule, span, x = SCHEDULES["vp"], GAMMA_1 - GAMMA_0, torch.zeros(2, 1)
+    start = torch.tensor([[1.0], [-1.0]]).double() * math.exp(GAMMA_0 / 2)
+
+    def costs(offset):
+        process = Process(lambda z, gamma, _: z / schedule.alpha_sigma(gamma)[1][:, None] + offset, schedule, "noise")
+        return torch.stack([process.bound(x, 4, 8).diffusion, -Likelihood().flow(process, start).log_density[0]])
+
+    assert (costs(0.1) - costs(0.0)).mean(1) == pytest.approx([0.01 * span / 2, (0.1 * span) ** 2 / 8], rel=0.01)
 
 
 def test_noise_in_the_trace_cannot_flatter_the_importance_bound():
