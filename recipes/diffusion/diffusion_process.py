@@ -80,13 +80,17 @@ class Process:
             residual = self.schedule.second_order_residual(trace, error.detach(), gamma, x[0].numel())
         return Terms(reconstruction(x), self._prior(x), weight * error, weight * residual.square() / x[0].numel())
 
-    def bound(self, x: Tensor, draws: int, batch_size: int) -> Terms:
-        """The mean of `draws` draws for each example, spread evenly over time."""
-        offsets = torch.rand(len(x), device=x.device, dtype=torch.float64)
-        places = torch.arange(draws * len(x), device=x.device).split(batch_size)
+    def bound(self, x: Tensor, draws: int, batch_size: int, first_time: float = 0.0) -> Terms:
+        """The mean of `draws` draws for each example, spread evenly over time. Diffusion counts from `first_time`."""
+        offsets, span = torch.rand(len(x), device=x.device, dtype=torch.float64), 1 - first_time
+        each = []
         with full_precision(x.device):
-            each = [self.terms(x[at % len(x)], (offsets[at % len(x)] + at // len(x) / draws) % 1) for at in places]
-        return Terms(*(torch.cat(term).view(draws, -1).mean(0) for term in zip(*each, strict=True)))
+            for places in torch.arange(draws * len(x), device=x.device).split(batch_size):
+                examples = places % len(x)
+                times = (offsets[examples] + places // len(x) / draws) % 1
+                each.append(self.terms(x[examples], first_time + span * times))
+        means = Terms(*(torch.cat(term).view(draws, -1).mean(0) for term in zip(*each, strict=True)))
+        return means._replace(diffusion=span * means.diffusion)
 
     def drift(self, z: Tensor, gamma: Tensor) -> Tensor:
         """dz / dgamma, in the precision of `z`. The network computes in fp32."""

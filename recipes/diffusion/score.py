@@ -1,28 +1,37 @@
 #!/usr/bin/env python3
-"""Bits per dimension for each file, as a CSV with the least likely first.
+"""Bits per dimension for each file, as a CSV with the least likely first, and for each patch or image in a second CSV.
 
 python recipes/diffusion/score.py results/diffusion/tiny/export night.flac more_audio/
+
+To find odd recordings, add --ordinary with some that are not odd. The oddest then come first.
 """
 
 import argparse
 import csv
 import io
-import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from tqdm import tqdm
 
 import auricle
 from auricle.data import find_files
 from auricle.files import Outputs, to_cell
 from auricle.inference import Faults, add_shared_options, advance_progress, choose_device, file_progress
-from diffusion_model import Diffusion, load_export
+from diffusion_bits import Place, standard_error
+from diffusion_model import load_export
+from diffusion_oddness import Ordinary, shape_bits
 from diffusion_ode import Likelihood, Solver
 from diffusion_prepare import examples_of, is_data_for
 from diffusion_process import from_levels, to_bits_per_dimension
+
+FILE_COLUMNS = ("file", "bits_per_dimension", "examples", "highest", "highest_at", "standard_error")
 
 
 def parse_options() -> argparse.Namespace:
@@ -30,6 +39,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("model", help="a run's export folder")
     parser.add_argument("files", nargs="+", help="audio or images, as the model was trained on, or folders to search")
     parser.add_argument("--output", type=Path, default=Path("scores.csv"), help="default: scores.csv")
+    parser.add_argument("--ordinary", nargs="+", help="files or folders to measure oddness by, such as training data")
     parser.add_argument("--method", choices=["variational", "ode"], default="variational", help="ode is far slower")
     parser.add_argument("--draws", type=int, help="per patch or image (default: 16, or 1 for the ODE)")
     parser.add_argument("--tolerance", type=float, default=1e-5, help="of the solver (default: 1e-5)")
@@ -42,44 +52,111 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-@torch.no_grad()
-def score(clips: list[auricle.Clip], model: Diffusion, options: argparse.Namespace, bar: Any) -> Iterator[float]:
-    """Every file gets the same random draws, so its score does not depend on the others."""
-    torch.manual_seed(0)
-    waiting, device = iter(clips), next(model.parameters()).device
-    while batch := list(itertools.islice(waiting, options.batch_size)):
-        x = from_levels(torch.from_numpy(np.stack([model.data.read(clip) for clip in batch])).to(device))
-        if options.method == "ode":
-            likelihood = Likelihood(Solver(options.tolerance), draws=options.draws)
-            try:
-                nats, _ = likelihood(model.process, x, lambda: bar.update(0))
-            except auricle.GuardError as error:  # it must not cost the other files' scores
-                raise auricle.AudioError("not scored", str(error)) from None
-        else:
-            nats = torch.stack(model.process.bound(x, options.draws, options.batch_size)[:3]).sum(0)
-        advance_progress(bar, len(batch) / len(clips))
-        yield from to_bits_per_dimension(nats, x).tolist()
+class Scorer:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.device = options, choose_device(options.device)
+        self.model = load_export(options.model).to(self.device).eval()
+
+    def find(self, files_or_folders: list[str]) -> list[str]:
+        return [path for path, _ in find_files(files_or_folders, is_data_for(self.model.data))]
+
+    def examples(self, path: str) -> list[auricle.Clip]:
+        return examples_of(path, self.model.data, self.options.channel)
+
+    @torch.no_grad()
+    def each(self, measure: Callable[[Tensor, tqdm], Tensor], clips: list[auricle.Clip], bar: tqdm) -> np.ndarray:
+        """Every file gets the same random draws, so its score does not depend on the others."""
+        torch.manual_seed(0)
+        found, size = [], self.options.batch_size
+        for first in range(0, len(clips), size):
+            levels = np.stack([self.model.data.read(clip) for clip in clips[first : first + size]])
+            found += measure(from_levels(torch.from_numpy(levels).to(self.device)), bar).tolist()
+            advance_progress(bar, len(levels) / len(clips))
+        return np.array(found)
+
+    def bits(self, x: Tensor, bar: tqdm) -> Tensor:
+        options, process = self.options, self.model.process
+        if options.method == "variational":
+            return to_bits_per_dimension(torch.stack(process.bound(x, options.draws, options.batch_size)[:3]).sum(0), x)
+        try:
+            nats, _ = Likelihood(Solver(options.tolerance), draws=options.draws)(process, x, lambda: bar.update(0))
+        except auricle.GuardError as error:  # it must not cost the other files' scores
+            raise auricle.AudioError("not scored", str(error)) from None
+        return to_bits_per_dimension(nats, x)
+
+    def loudness_and_shape(self, x: Tensor, _: tqdm) -> Tensor:
+        return torch.stack([x.flatten(1).mean(1), shape_bits(self.model.process, x, self.options.batch_size)], dim=1)
+
+    def ordinary(self, faults: Faults) -> Ordinary:
+        files, found = self.find(self.options.ordinary), list[np.ndarray]()
+        with file_progress(len(files)) as bar:
+            for path in files:
+                with faults.skipping(path):
+                    found.extend(self.each(self.loudness_and_shape, self.examples(path), bar))
+        return Ordinary([loudness for loudness, _ in found], [bits for _, bits in found])
+
+
+@contextmanager
+def table(outputs: Outputs, name: str, header: Iterable[str]) -> Iterator[Any]:
+    """A CSV writer. Without the byte-order mark, Excel garbles accents."""
+    with outputs.file(name) as file:
+        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
+        writer = csv.writer(text)
+        writer.writerow(header)
+        try:
+            yield writer
+        finally:
+            text.detach()
+
+
+def file_row(places: list[Place], bits: np.ndarray, oddness: np.ndarray | None) -> list[Any]:
+    error = round(standard_error(bits.tolist()), 4) if len(bits) > 1 else None
+    row = [to_cell(places[0].file), round(bits.mean(), 4), len(bits), round(bits.max(), 4), places[bits.argmax()].at]
+    return [*row, error] if oddness is None else [*row, error, round(oddness.mean(), 5), places[oddness.argmax()].at]
+
+
+def describe_mean(bits: list[np.ndarray], is_audio: bool) -> str:
+    """`bits` has an array for each file."""
+    values = np.concatenate(bits).tolist()
+    recordings = np.repeat(range(len(bits)), [len(each) for each in bits]).tolist() if is_audio else None
+    error = standard_error(values, recordings)
+    spread = "" if math.isnan(error) else f", with a standard error of {error:.4f}"
+    return f"The mean of {len(values)} examples is {np.mean(values):.4f} bits per dimension{spread}."
 
 
 def main() -> None:
     options = parse_options()
-    outputs, faults, rows = Outputs(options.output.parent, options.overwrite), Faults(), []
-    outputs.check([options.output.name])
-    model = load_export(options.model).to(choose_device(options.device)).eval()
-    files = dict(find_files(options.files, is_data_for(model.data)))
-    with file_progress(len(files)) as bar:
+    outputs, faults = Outputs(options.output.parent, options.overwrite), Faults()
+    by_file, by_example = options.output.name, f"{options.output.stem}_examples.csv"
+    outputs.check([by_file, by_example])
+    scorer = Scorer(options)
+    files = scorer.find(options.files)
+    ordinary = scorer.ordinary(faults) if options.ordinary else None
+    more_columns = ("oddness", "oddest_at") if ordinary else ()
+    rows, all_bits = [], []
+    with (
+        table(outputs, by_example, (*Place._fields, "bits_per_dimension", *more_columns[:1])) as examples,
+        file_progress(len(files) * (2 if ordinary else 1)) as bar,
+    ):
         for path in files:
             with faults.skipping(path):
-                clips = examples_of(path, model.data, options.channel)
-                bits = np.array(list(score(clips, model, options, bar)))
-                highest = clips[bits.argmax()]
-                place = round(highest.start / highest.rate, 3) if highest.duration else highest.start
-                rows.append((to_cell(path), round(bits.mean(), 4), len(bits), round(bits.max(), 4), place))
-    table = io.StringIO()
-    header = ("file", "bits_per_dimension", "examples", "highest", "highest_at")
-    csv.writer(table).writerows([header, *sorted(rows, key=lambda row: -row[1])])
-    outputs.write_text(options.output.name, "\ufeff" + table.getvalue())  # without the mark, Excel garbles accents
-    print(f"Wrote the scores of {len(rows)} files to {options.output}.")
+                clips = scorer.examples(path)
+                places, bits, oddness = list(map(Place.of, clips)), scorer.each(scorer.bits, clips, bar), None
+                if ordinary:
+                    measured = scorer.each(scorer.loudness_and_shape, clips, bar)
+                    oddness = np.array([ordinary.oddness(*each) for each in measured])
+                numbers = np.column_stack([bits] if oddness is None else [bits, oddness]).round(5).tolist()
+                for (file, array, at), own in zip(places, numbers, strict=True):
+                    examples.writerow([to_cell(file), to_cell(array), at, *own])
+                rows.append(file_row(places, bits, oddness))
+                all_bits.append(bits)
+    header = (*FILE_COLUMNS, *more_columns)
+    ranked_by = header.index("oddness" if ordinary else "bits_per_dimension")
+    with table(outputs, by_file, header) as ranking:
+        ranking.writerows(sorted(rows, key=lambda row: -row[ranked_by]))
+    print(f"Wrote the scores of {len(rows)} files to {options.output}, and those of their examples to {by_example}.")
+    if rows:
+        print(describe_mean(all_bits, is_audio=bool(scorer.model.data.spectrograms)))
     faults.raise_if_any()
 
 

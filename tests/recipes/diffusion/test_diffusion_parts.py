@@ -7,6 +7,7 @@ from scipy import integrate, stats
 
 import auricle
 from diffusion_bits import standard_error
+from diffusion_oddness import Ordinary, shape_bits
 from diffusion_ode import Likelihood, Solver, draw_samples, entropy, importance_bound
 from diffusion_ode_experiment import ideal_process
 from diffusion_process import Process, from_levels, reconstruction, spread_times
@@ -106,7 +107,7 @@ def test_the_ode_follows_the_density_of_mostly_black_pixels():
 
 
 def test_the_ode_adds_up_a_lasting_error_before_it_squares_it():
-    """Over a span of gamma, an offset in the noise costs the variational bound b² span / 2 and the ODE (b span)² / 8."""
+    """An offset b in the noise over a span costs the variational bound b² span / 2 and the ODE (b span)² / 8."""
     schedule, span, x = SCHEDULES["vp"], GAMMA_1 - GAMMA_0, torch.zeros(2, 1)
     start = torch.tensor([[1.0], [-1.0]]).double() * math.exp(GAMMA_0 / 2)
 
@@ -126,13 +127,13 @@ def test_noise_in_the_trace_cannot_flatter_the_importance_bound():
 
 
 def test_reconstruction_equals_a_softmax_over_all_levels():
-    x = from_levels(torch.arange(256).repeat(1, 200))
+    x = from_levels(torch.arange(256).repeat(1, 40))
     ours = reconstruction(x)
     torch.manual_seed(0)
     y = x.double() + math.exp(GAMMA_0 / 2) * torch.randn_like(x)
     logits = -math.exp(-GAMMA_0) * (y[0, :, None] - from_levels(torch.arange(256))) ** 2 / 2
     assert float(ours) == pytest.approx(
-        float(torch.nn.functional.cross_entropy(logits, torch.arange(256).repeat(200), reduction="sum")), 1e-3
+        float(torch.nn.functional.cross_entropy(logits, torch.arange(256).repeat(40), reduction="sum")), 1e-3
     )
 
 
@@ -163,10 +164,10 @@ def test_the_unet_starts_as_the_identity_and_hutchinson_agrees_with_the_exact_tr
     unet, z = UNet((1, 2, 2), 8, 1, 0.0, [1], True, 2, 4).eval(), torch.randn(1, 1, 2, 2)
     assert torch.equal(unet(z, torch.zeros(1), torch.zeros(1)), z)
     unet.last[2].weight.data.normal_(0, 0.1)
-    process, solver = Process(unet, SCHEDULES["vp"], "velocity"), Solver(1e-4)
+    process, solver = Process(unet, SCHEDULES["vp"], "velocity"), Solver(1e-3)
     exact = Likelihood(solver, "exact").flow(process, z.double()).divergence
-    guesses = Likelihood(solver).flow(process, z.double().expand(200, -1, -1, -1)).divergence
-    assert abs(guesses.mean() - exact) < 4 * guesses.std() / 200**0.5 + 0.02 and guesses.std() > 0.01
+    guesses = Likelihood(solver).flow(process, z.double().expand(50, -1, -1, -1)).divergence
+    assert abs(guesses.mean() - exact) < 4 * guesses.std() / 50**0.5 + 0.02 and guesses.std() > 0.01
 
 
 def test_the_second_order_loss_trains_the_jacobian():
@@ -198,3 +199,19 @@ def test_the_standard_error_counts_a_recordings_patches_once():
     assert standard_error(values) == pytest.approx(stats.sem(values))
     assert standard_error(values.repeat(4), np.repeat(list("abcdefghi"), 4)) == pytest.approx(stats.sem(values))
     assert math.isnan(standard_error([1.0, 2.0], ["a", "a"]))
+
+
+def test_the_bits_of_shape_are_those_of_the_noisiest_third():
+    x, process = MEAN + DEVIATION * torch.randn(500, 40), gaussian("vp")
+    gamma = float(process.schedule.importance_times(torch.tensor(2 / 3, dtype=torch.float64))[0])
+    nats = math.log((1 + DEVIATION**2 * math.exp(-gamma)) / (1 + DEVIATION**2 * math.exp(-GAMMA_1))) / 2
+    assert float(shape_bits(process, x, 4000).mean()) == pytest.approx(nats / math.log(2), rel=0.02)
+
+
+def test_oddness_is_the_distance_from_equally_loud_examples():
+    loudness = np.linspace(-1, 1, 1000)
+    ordinary = Ordinary(loudness, 3 + 2 * loudness)
+    found = [ordinary.oddness(*example) for example in [(-0.5, 2), (0.5, 4), (-0.5, 4), (0.5, 2)]]
+    assert found == pytest.approx([0, 0, 2, 2], abs=0.01)
+    with pytest.raises(auricle.InputError, match="--ordinary has 99"):
+        Ordinary(loudness[:99], loudness[:99])

@@ -1,4 +1,5 @@
 import csv
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,9 @@ from safetensors.torch import load_file
 
 import auricle
 from auricle.data import Manifest
+from auricle.export import save_export
 from diffusion_bits import standard_error
-from diffusion_model import load_export
+from diffusion_model import KIND, Diffusion, load_export
 from drill_processes import Injection, Started, die_at_once, last_weights, read_metrics
 from support import DIFFUSION, SAMPLES, results, rows, start, write_audio
 
@@ -120,6 +122,31 @@ def test_a_files_score_does_not_depend_on_the_others(run, tmp_path):
     speech, noise = str(SAMPLES / "test/synthetic_000.opus"), str(write_audio(tmp_path / "a,b.wav", 0.05))
     together = scores(noise, speech, tmp_path / "gone.wav", status=2)
     assert list(together) == [noise, speech] and together[noise] > together[speech] == scores(speech)[speech]
+
+
+def test_each_image_of_an_array_has_its_score(tmp_path, monkeypatch, capsys):
+    unet = {"channels": 2, "depth": 0, "cycles": [], "fade": False, "fold": 1, "overview_width": 0}
+    config = {"shape": [1, 8, 8], "spectrograms": None, "schedule": "vp", "prediction": "velocity", "unet": unet}
+    save_export(tmp_path, KIND, Diffusion(config).state_dict(), config, "")
+    np.savez(tmp_path / "=a.npz", x=np.random.default_rng(0).integers(256, size=(6, 8, 8), dtype=np.uint8))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["score.py", ".", "=a.npz", "--draws=2", "--batch_size=4", "--device=cpu"])
+    runpy.run_path(str(DIFFUSION / "score.py"))["main"]()
+    (file,), examples = pd.read_csv("scores.csv").itertuples(), pd.read_csv("scores_examples.csv")
+    bits = examples.bits_per_dimension
+    assert examples.values[:, :3].tolist() == [["'=a.npz", "x", row] for row in range(6)]
+    assert [file.bits_per_dimension, file.standard_error] == pytest.approx([bits.mean(), bits.sem()], abs=1e-4)
+    assert file.highest_at == bits.argmax() and f"error of {file.standard_error:.4f}" in capsys.readouterr().out
+
+
+def test_oddness_finds_a_quiet_tone_that_likelihood_takes_for_usual(run, tmp_path):
+    speech, ordinary = sorted((SAMPLES / "test").glob("*.opus"))[:2], sorted((SAMPLES / "valid").glob("*.opus"))[:14]
+    soundfile.write(tone := tmp_path / "tone.wav", 0.01 * np.sin(0.7 * np.arange(4000)), 8000, "FLOAT")
+    command = [DIFFUSION / "score.py", run, *speech, tone, f"--output={tmp_path}/s.csv", "--draws=8", "--num_threads=1"]
+    Started([*command, "--ordinary", *ordinary]).finish()
+    files, examples = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(tmp_path / "s_examples.csv")
+    assert files.file[0] == str(tone) and files.bits_per_dimension.argmax() > 0
+    assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == str(tone)].mean(), abs=1e-4)
 
 
 def test_second_order_fine_tuning_of_an_export(run, tmp_path):
