@@ -10,6 +10,7 @@ import numpy as np
 import auricle
 
 MAX_PICKLE_BYTES = 2**32
+_NOT_AS_PUBLISHED = (pickle.UnpicklingError, EOFError, AttributeError, LookupError, TypeError, ValueError)
 _CURE = "Use the binary version of CIFAR-10 or the npz version of ImageNet, or save the images as .npy"
 
 
@@ -37,8 +38,9 @@ def read_pickled_batch(path: str) -> np.ndarray:
             content = _DataOnly(file, encoding="bytes").load()
             content = {_text(name): value for name, value in content.items()}
             arrays = {"data": content["data"].as_bytes(), "labels": np.empty(len(content["labels"]))}
-        except (pickle.UnpicklingError, EOFError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise auricle.AudioError("not a batch", f"{str(error)[:100]}. {_CURE}") from None
+        except _NOT_AS_PUBLISHED as error:
+            detail = f"it is not a whole pickle of `data` and `labels` ({str(error)[:100]}). {_CURE}"
+            raise auricle.AudioError("not a batch", detail) from None
     if not is_published_batch(arrays):
         raise auricle.AudioError("not a batch", f"it lacks a square colour image for each label. {_CURE}")
     return from_planes(arrays["data"])

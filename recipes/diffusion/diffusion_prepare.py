@@ -28,6 +28,8 @@ _ARCHIVES = (".tar.gz", ".tgz", ".zip")
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     data = _data_format(hparams)
+    if data.spectrograms and hparams["test_on_valid"]:
+        raise auricle.InputError("test_on_valid is for images. Give the audio to test on as --test_csv, or in test/.")
     clips = _patches(hparams, data.spectrograms) if data.spectrograms else _images(hparams, data.shape)
     for clip in clips:
         clip.labels = {"array": clip.labels.get("array", ""), "shape": "x".join(map(str, data.shape))}

@@ -164,10 +164,10 @@ def test_the_unet_starts_as_the_identity_and_hutchinson_agrees_with_the_exact_tr
     unet, z = UNet((1, 2, 2), 8, 1, 0.0, [1], True, 2, 4).eval(), torch.randn(1, 1, 2, 2)
     assert torch.equal(unet(z, torch.zeros(1), torch.zeros(1)), z)
     unet.last[2].weight.data.normal_(0, 0.1)
-    process, solver = Process(unet, SCHEDULES["vp"], "velocity"), Solver(1e-3)
-    exact = Likelihood(solver, "exact").flow(process, z.double()).divergence
-    guesses = Likelihood(solver).flow(process, z.double().expand(50, -1, -1, -1)).divergence
-    assert abs(guesses.mean() - exact) < 4 * guesses.std() / 50**0.5 + 0.02 and guesses.std() > 0.01
+    process, solver = Process(unet, SCHEDULES["vp"], "velocity"), Solver(1e-4)
+    exact = Likelihood(solver, "exact").flow(process, z.double(), gamma=0.0).divergence
+    guesses = Likelihood(solver).flow(process, z.double().expand(200, -1, -1, -1), gamma=0.0).divergence
+    assert abs(guesses.mean() - exact) < 4 * guesses.std() / 200**0.5 + 0.02 and guesses.std() > 0.01
 
 
 def test_the_second_order_loss_trains_the_jacobian():

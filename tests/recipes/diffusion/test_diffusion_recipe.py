@@ -33,7 +33,7 @@ def run(tmp_path_factory):
         "--test_share=0.1",
         "--tensorboard",
     ]
-    start(DIFFUSION, run, *SMALL, *options, "--max_steps=120", "--log_every=40", "--lr=0.02").finish()
+    start(DIFFUSION, run, *SMALL, *options, "--max_steps=80", "--log_every=40", "--lr=0.02").finish()
     return run
 
 
@@ -97,12 +97,12 @@ def test_any_number_of_samples_beside_real_examples(run, unbroken):
 
 def test_a_kill_two_ranks_and_shards_change_no_sample(run, unbroken, tmp_path):
     sample(run, tmp_path, prepare=Injection("auricle.inference.Progress.doing", [2], die_at_once)).killed()
-    noise = str(write_audio(tmp_path / "noise.wav"))
-    sample(run, tmp_path, "--shard_size=3", f"--real={noise}", ranks=2).finish(says="Carrying on: 2 of the 5")
+    real = str(write_audio(tmp_path / "real.wav"))
+    sample(run, tmp_path, "--shard_size=3", f"--real={real}", ranks=2).finish(says="Carrying on: 2 of the 5")
     shards = [np.load(tmp_path / f"samples-0000{number}-of-00002.npz")["samples"] for number in range(2)]
     assert len(shards[0]) == 3 and np.array_equal(np.concatenate(shards), np.load(unbroken / "samples.npz")["samples"])
     assert np.array_equal(*(soundfile.read(folder / "sample_00003.wav")[0] for folder in (tmp_path, unbroken)))
-    assert_shows_as_real(tmp_path / "samples.png", load_export(str(run)).data.read(auricle.Clip(noise)))
+    assert_shows_as_real(tmp_path / "samples.png", load_export(str(run)).data.read(auricle.Clip(real)))
     assert not list(tmp_path.glob(".unfinished*"))
 
 
@@ -139,14 +139,14 @@ def test_each_image_of_an_array_has_its_score(tmp_path, monkeypatch, capsys):
     assert file.highest_at == bits.argmax() and f"error of {file.standard_error:.4f}" in capsys.readouterr().out
 
 
-def test_oddness_finds_a_quiet_tone_that_likelihood_takes_for_usual(run, tmp_path):
+def test_oddness_finds_a_steady_hiss_that_takes_fewer_bits_than_speech(run, tmp_path):
     speech, ordinary = sorted((SAMPLES / "test").glob("*.opus"))[:2], sorted((SAMPLES / "valid").glob("*.opus"))[:14]
-    soundfile.write(tone := tmp_path / "tone.wav", 0.01 * np.sin(0.7 * np.arange(4000)), 8000, "FLOAT")
-    command = [DIFFUSION / "score.py", run, *speech, tone, f"--output={tmp_path}/s.csv", "--draws=8", "--num_threads=1"]
+    soundfile.write(hiss := tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.003, 4000), 8000, "FLOAT")
+    command = [DIFFUSION / "score.py", run, *speech, hiss, f"--output={tmp_path}/s.csv", "--draws=8", "--num_threads=1"]
     Started([*command, "--ordinary", *ordinary]).finish()
     files, examples = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(tmp_path / "s_examples.csv")
-    assert files.file[0] == str(tone) and files.bits_per_dimension.argmax() > 0
-    assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == str(tone)].mean(), abs=1e-4)
+    assert files.file[0] == str(hiss) and files.bits_per_dimension.argmin() == 0
+    assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == str(hiss)].mean(), abs=1e-4)
 
 
 def test_second_order_fine_tuning_of_an_export(run, tmp_path):
@@ -155,6 +155,9 @@ def test_second_order_fine_tuning_of_an_export(run, tmp_path):
         f"--init_from={run}",
         "--max_steps=2",
         "--max_eval_batches=1",
+        "--test_ode_examples=0",
+        "--logged_samples=0",
+        "--max_duration=1.5",
         "--flip",
         "--rotate",
     ]
