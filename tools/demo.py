@@ -18,6 +18,7 @@ from pathlib import Path
 import auricle
 from auricle.data import Manifest
 from auricle.export import fetch_model
+from auricle.inference import Transcript
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_corpus"
@@ -98,8 +99,8 @@ def show_transcripts(recogniser: Path, data: Path) -> None:
     print("\n== Transcribe clips that it has not learnt from")
     for row in range(min(len(held_out), CLIPS_SHOWN)):
         clip = held_out[row]
-        heard = model.transcribe(clip.read(16000), sample_rate=16000).text
-        print(f"{clip.id}\n  said:  {clip.labels['wrd']}\n  heard: {heard}")
+        heard: Transcript = model.transcribe(clip.read(16000), sample_rate=16000)
+        print(f"{clip.id}\n  said:  {clip.labels['wrd']}\n  heard: {heard.text}")
     results = auricle.Run(recogniser).results
     if scores := results["test"] or results["valid"]:
         wer, cer = (scores.get(f"{name}_lm", scores[name]) for name in ("wer", "cer"))
