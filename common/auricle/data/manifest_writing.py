@@ -4,11 +4,14 @@ import csv
 import io
 import logging
 import random
+from array import array
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
+
+import numpy as np
 
 from auricle.data.clip import SPLITS, Clip, Rejection
 from auricle.data.manifest import COLUMNS, open_manifest, portable_path, relative_name
@@ -23,8 +26,9 @@ Sample = tuple[str, int, int | None, float, str]  # wav, start, stop, duration a
 
 
 class Amount(TypedDict):
-    clips: int
-    seconds: float
+    clips: int  # rows
+    seconds: float  # audio that several rows name counts once
+    repeats: NotRequired[int]  # rows that name the audio of an earlier one, as with several questions about a clip
     example: NotRequired[str]
     samples: NotRequired[list[Sample]]  # to listen to
 
@@ -40,7 +44,7 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
     counts = Counts(kept={split: Amount(clips=0, seconds=0) for split in SPLITS}, rejected={})
     labels: dict[str, None] = {}
     repaired: dict[tuple[str, str], None] = {}
-    rng = random.Random(0)
+    tally = _Tally()
     with ExitStack() as stack:
 
         @cache
@@ -66,8 +70,9 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
                     kind = counts.setdefault("repaired", {}).setdefault(
                         note.partition(":")[0], Amount(clips=0, seconds=0)
                     )
-                    _count(kind, clip, root, rng)
-            _count(amount, clip, root, rng)
+                    tally.add(kind, clip, root)
+            tally.add(amount, clip, root)
+    tally.take_off_repeats()
     if repaired:
         with open_manifest(folder / REPAIRED, "w") as file:
             csv.writer(file).writerows([("wav", "note"), *((to_cell(wav), note) for wav, note in repaired)])
@@ -76,16 +81,39 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
     return counts
 
 
-def _count(amount: Amount, clip: Clip, root: str, rng: random.Random) -> None:
-    """Its samples are drawn by length, so that they are typical of the hours and not of the slivers."""
-    amount["clips"] += 1
-    amount["seconds"] += clip.duration
-    samples = amount.setdefault("samples", [])
-    if len(samples) < _SAMPLES or rng.random() * amount["seconds"] < _SAMPLES * clip.duration:
-        place = rng.randrange(_SAMPLES) if len(samples) == _SAMPLES else len(samples)
-        samples[place : place + 1] = [
-            (portable_path(clip.path, root), clip.start, clip.stop, clip.duration, clip.detail)
-        ]
+class _Tally:
+    """Adds clips to amounts. Finding the repeats takes 16 bytes a row."""
+
+    def __init__(self) -> None:
+        self.rng = random.Random(0)
+        self.rows: dict[int, tuple[Amount, array[int], array[float]]] = {}  # by amount: its audio's hashes and seconds
+
+    def add(self, amount: Amount, clip: Clip, root: str) -> None:
+        amount["clips"] += 1
+        amount["seconds"] += clip.duration
+        self._sample(amount, clip, root)
+        if clip.duration:
+            if id(amount) not in self.rows:
+                self.rows[id(amount)] = amount, array("q"), array("d")
+            _, hashes, seconds = self.rows[id(amount)]
+            hashes.append(hash((clip.path, clip.channel, clip.start, clip.stop)))
+            seconds.append(clip.duration)
+
+    def take_off_repeats(self) -> None:
+        for amount, hashes, seconds in self.rows.values():
+            _, firsts = np.unique(hashes, return_index=True)
+            if len(firsts) < len(hashes):
+                amount["repeats"] = len(hashes) - len(firsts)
+                amount["seconds"] = float(np.asarray(seconds)[np.sort(firsts)].sum())
+
+    def _sample(self, amount: Amount, clip: Clip, root: str) -> None:
+        """Samples are drawn by length, so that they are typical of the hours and not of the slivers."""
+        samples = amount.setdefault("samples", [])
+        if len(samples) < _SAMPLES or self.rng.random() * amount["seconds"] < _SAMPLES * clip.duration:
+            place = self.rng.randrange(_SAMPLES) if len(samples) == _SAMPLES else len(samples)
+            samples[place : place + 1] = [
+                (portable_path(clip.path, root), clip.start, clip.stop, clip.duration, clip.detail)
+            ]
 
 
 def _add_header(body: Path, header: list[str]) -> None:
@@ -126,9 +154,10 @@ def describe_data(counts: Counts, folder: Path) -> str:
     is_audio = any(amount["seconds"] for amount in kept.values())
 
     def row(name: str, *amounts: Amount) -> str:
-        clips, seconds = sum(each["clips"] for each in amounts), sum(each["seconds"] for each in amounts)
+        rows, seconds = sum(each["clips"] for each in amounts), sum(each["seconds"] for each in amounts)
+        clips = rows - sum(each.get("repeats", 0) for each in amounts)
         size = f"clips{seconds / 3600:>12.3f} hours" if is_audio else "examples"
-        return f"  {name:<18}{clips:>10,} {size}"
+        return f"  {name:<18}{clips:>10,} {size}" + (f", in {rows:,} rows" if rows > clips else "")
 
     lines = ["Data kept and left out:", *(row(split, amount) for split, amount in kept.items())]
     lines.append(row("left out", *rejected.values()) + (f", listed in {folder / 'rejected.csv'}" if rejected else ""))

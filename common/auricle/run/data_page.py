@@ -29,7 +29,7 @@ def write_data_page(outputs: Outputs, counts: Counts, root: str, channel: int | 
         share = amount["seconds"] / total
         return {
             "name": name,
-            "clips": amount["clips"],
+            "clips": amount["clips"] - amount.get("repeats", 0),
             "hours": amount["seconds"] / 3600,
             "share": share,
             "samples": samples,
