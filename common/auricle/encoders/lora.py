@@ -1,6 +1,5 @@
 """LoRA on a speech encoder, in peft's format. An export that is not merged names its source in `source.json`."""
 
-import os
 from pathlib import Path
 
 from safetensors.torch import save
@@ -11,8 +10,8 @@ from auricle.encoders.mms import fetch_language, load_language
 from auricle.errors import InputError, import_extra
 from auricle.export.hub import WEIGHTS
 from auricle.export.pretrained import fetch_model, read_extractor, read_model_file
+from auricle.export.sources import describe_source, lasting_name, using_source
 from auricle.files.atomic import sha256, write_json
-from auricle.files.dependencies import kept_folder, using_copy
 
 _ADAPTER = "adapter_model.safetensors"
 
@@ -43,7 +42,7 @@ def save_adapter(encoder: SpeechEncoder, folder: Path, source: str) -> None:
     named = {f"base_model.model.{name}": weight.detach().cpu() for name, weight in weights.items()}
     folder.mkdir(exist_ok=True)
     (folder / _ADAPTER).write_bytes(save(named, {"format": "pt"}))
-    changes = {"modules_to_save": ["lm_head"], "base_model_name_or_path": _lasting_name(source)}
+    changes = {"modules_to_save": ["lm_head"], "base_model_name_or_path": lasting_name(source)}
     peft.LoraConfig(**model.peft_config["default"].to_dict() | changes).save_pretrained(folder)
 
 
@@ -52,7 +51,7 @@ def name_source(folder: Path, source: str, language: str | None) -> None:
 
     `language` is that of MMS's adapters, if others than its usual ones were loaded.
     """
-    facts = {"name": _lasting_name(source), "copy": f"../{kept_folder(source)}", "language": language}
+    facts = {**describe_source(source), "language": language}
     write_json(folder / "source.json", facts | {"sha256": _digests(source, language)})
 
 
@@ -69,8 +68,8 @@ def load_merged(family: type[SpeechEncoder], source: str, ctc_head: bool, **conf
     """The source's model, with the adapter merged into it. The head is the adapter's."""
     peft, folder = import_extra("peft", "lora"), fetch_model(source)
     facts, own = read_model_file(source, "source.json"), read_model_file(source, "config.json")
-    base, copy, language = facts["name"], folder / facts["copy"], facts["language"]
-    with using_copy(base, copy if copy.is_dir() else None):
+    language = facts["language"]
+    with using_source(source, facts) as base:
         try:
             found = _digests(base, language)
         except InputError as error:
@@ -90,10 +89,6 @@ def load_merged(family: type[SpeechEncoder], source: str, ctc_head: bool, **conf
     model = model if ctc_head else model.base_model
     model.extractor_settings = read_extractor(source)
     return family(model)
-
-
-def _lasting_name(source: str) -> str:
-    return os.path.abspath(source) if os.path.isdir(source) else source
 
 
 def _whole_weights(folder: Path) -> list[Path]:

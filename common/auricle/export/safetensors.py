@@ -1,6 +1,6 @@
 """Exports of a recipe's own design: `model.safetensors`, `config.json` and a model card."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +35,12 @@ def read_export_config(source: str, kind: str) -> dict[str, Any]:
     return config
 
 
-def load_export_weights(module: nn.Module, source: str) -> None:
-    """Load what `save_export` wrote. Every weight must fit."""
+def load_export_weights(module: nn.Module, source: str, left_out: Iterable[str] = ()) -> None:
+    """Load what `save_export` wrote. Every weight must fit, and those that it `left_out` stay as they are."""
+    present = module.state_dict()
+    kept = {name: present[name] for name in left_out}
     try:
-        module.load_state_dict(load_file(fetch_model(source) / "model.safetensors"))
+        module.load_state_dict(kept | load_file(fetch_model(source) / "model.safetensors"))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise InputError(
             f"The weights of {source} cannot be loaded ({str(error)[:300]}). Export the model again."
