@@ -17,8 +17,18 @@ _RANGE_DB, _LOUDEST_GAIN = 60, 1000
 _SLOWED_ABOVE = 96000  # such rates are for bats and insects, whose calls people cannot hear
 
 
-def sound_card(wave: np.ndarray, rate: int, title: str, detail: str) -> dict[str, object]:
-    """A spectrogram and a player. Quiet sounds are turned up, and ultrasound is slowed down."""
+def sound_card(
+    wave: np.ndarray,
+    rate: int,
+    title: str,
+    detail: str,
+    texts: Mapping[str, str] | None = None,
+    drawing: np.ndarray | None = None,
+) -> dict[str, object]:
+    """A spectrogram and a player. Quiet sounds are turned up, and ultrasound is slowed down.
+
+    `texts` are shown under their names. A `drawing` of uint8 pixels lies under the spectrogram, on the same times.
+    """
     wave = wave - wave.mean()
     wave = wave * min(0.7 / max(np.abs(wave).max(), 1e-9), _LOUDEST_GAIN)
     heard_at = rate / 10 if rate > _SLOWED_ABOVE else rate
@@ -30,6 +40,8 @@ def sound_card(wave: np.ndarray, rate: int, title: str, detail: str) -> dict[str
         "picture": base64.b64encode(png_bytes(_spectrogram(wave))).decode(),
         "frequencies": [f"{rate / 2000:.3g} kHz", f"{rate / 8000:.3g} kHz", "0"],  # at the top, middle and bottom
         "sound": base64.b64encode(mp3.getvalue()).decode(),
+        "texts": list((texts or {}).items()),
+        "drawing": None if drawing is None else base64.b64encode(png_bytes(drawing)).decode(),
     }
 
 
