@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """One tiny audio LLM that says which digit is spoken, who speaks it, and which ESC-10 sound it hears.
 
-It is tested on the digits' official test set and on ESC-10's fold 5, and then again with the audio shuffled among
+It is tested on the digits' official test set and on ESC-10's fold 5, with their own audio and with that shuffled among
 the examples. Other options go to the recipe.
 """
 
@@ -59,11 +59,10 @@ def main() -> None:
     command += [f"--datasets={json.dumps(sets)}", *more]
     subprocess.run(command, check=True, stdout=sys.stderr)
     print(f"Trained and tested in {time.monotonic() - started:.0f} s.")
-    subprocess.run([*command, "--mode=evaluate", "--shuffle_audio=True"], check=True, stdout=sys.stderr)
+    scores = json.loads((run / "results.json").read_text())["test"]
     print(f"| audio | {' | '.join(QUESTIONS)} |\n|---|---|---|---|")
-    for name, folder in (("its own", run), ("shuffled", max(run.glob("evaluations/*")))):
-        scores = json.loads((folder / "results.json").read_text())["test"]
-        print(f"| {name} |", *(f"{scores[f'{task}/accuracy']:.3f} |" for task in QUESTIONS))
+    for name, metric in (("its own", "accuracy"), ("shuffled", "shuffled_accuracy")):
+        print(f"| {name} |", *(f"{scores[f'{task}/{metric}']:.3f} |" for task in QUESTIONS))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from auricle.job import Recipe
 from auricle.launch import instead_of_main, run_job
 from auricle.reporting.console import console
 from auricle.reporting.report import read_metrics
-from auricle.shipped import SHIPPED_YAMLS, find_recipe
+from auricle.shipped import OPENING_COMMANDS, SHIPPED_YAMLS, find_recipe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +81,7 @@ def load(
     batch_seconds: float | None = None,
     target_lang: str | None = None,
 ) -> Model:
-    """The model of a run folder, an export or a hub name. It can `transcribe`, `embed` or `classify`.
+    """The model of a run folder, an export or a hub name. It can `transcribe`, `embed`, `classify` or `ask`.
 
     `device` is cpu, cuda or cuda:N. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks one
     channel, counted from 0, in place of their mean.
@@ -95,7 +95,16 @@ def load(
     )
     with devices.restoring_global_settings():
         devices.choose_precision(precision, options.activate())  # a wrong device shows now, not at the first use
-        return open_model(os.path.expanduser(source), options)
+        return open_model(os.path.expanduser(source), options, _class_of_recipe)
+
+
+def _class_of_recipe(model_type: str) -> type[Model] | None:
+    """The shipped recipe's script is run, as for `train`. Code that lies with an export never is."""
+    if model_type not in OPENING_COMMANDS:
+        return None
+    recipe, script = OPENING_COMMANDS[model_type]
+    with importing_from(folder := find_recipe(recipe)):
+        return runpy.run_path(str(folder / script))["MODEL"]
 
 
 def _recipe_folder(recipe: str) -> Path:

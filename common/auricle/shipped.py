@@ -14,10 +14,12 @@ SHIPPED_YAMLS = {
     "bestrq": "pretrain continue small tiny",
     "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny",
     "classifier": "classifier embedder wav2vec tiny",
-    "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano",
+    "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano tiny_sentences",
     "diffusion": "audio cifar10 imagenet32 second_order tiny",
     "rewrite": "rewrite tiny",
 }
+#: For exports whose network only their recipe can build: by `model_type`, the command whose `MODEL` opens them.
+OPENING_COMMANDS = {"auricle_audio_llm": ("audio_llm", "ask.py")}
 
 
 @cache

@@ -1,6 +1,6 @@
 """Building the model from the YAML's choices or from an export, and deciding what is trained and saved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from audio_llm_encoders import (
 from audio_llm_model import AudioLLM
 from audio_llm_panns import Cnn14, PianoCRNN, load_checkpoint
 from audio_llm_tokens import Tokens
-from auricle.export import load_export_weights, load_model, read_export_config, read_model_file
+from auricle.export import load_export_weights, load_model, read_export_config, read_model_file, using_source
 from auricle.files import kept_copy, note_dependency
 
 KIND = "auricle_audio_llm"
@@ -54,27 +54,34 @@ def build_encoder(
 def build_decoder(
     tokens: Tokens, source: str | None, hidden_size: int, num_layers: int, num_heads: int, context: int
 ) -> Any:
-    from transformers import GenerationConfig, LlamaConfig, LlamaForCausalLM
+    from transformers import LlamaConfig, LlamaForCausalLM
 
     if source is not None:
-        decoder = load_model(LlamaForCausalLM, source)[0]
-        decoder.generation_config = GenerationConfig()  # its own may ask for sampling or penalties
-    elif hidden_size % (2 * num_heads):
+        return _trained_decoder(source, tokens.start, tokens.end)
+    if hidden_size % (2 * num_heads):
         raise auricle.InputError(f"hidden_size={hidden_size} must be an even multiple of num_heads={num_heads}.")
-    else:
-        config = LlamaConfig(
-            vocab_size=len(tokens),
-            hidden_size=hidden_size,
-            intermediate_size=8 * hidden_size // 3,
-            num_hidden_layers=num_layers,
-            num_attention_heads=num_heads,
-            max_position_embeddings=context,
-            rms_norm_eps=1e-6,
-            tie_word_embeddings=False,
-        )
-        decoder = LlamaForCausalLM(config)
-        torch.nn.init.normal_(decoder.get_input_embeddings().weight, std=_EMBEDDING_SIZE)
+    config = LlamaConfig(
+        vocab_size=len(tokens),
+        hidden_size=hidden_size,
+        intermediate_size=8 * hidden_size // 3,
+        num_hidden_layers=num_layers,
+        num_attention_heads=num_heads,
+        max_position_embeddings=context,
+        rms_norm_eps=1e-6,
+        tie_word_embeddings=False,
+    )
+    decoder = LlamaForCausalLM(config)
+    torch.nn.init.normal_(decoder.get_input_embeddings().weight, std=_EMBEDDING_SIZE)
     decoder.config.bos_token_id, decoder.config.eos_token_id = tokens.start, tokens.end
+    return decoder
+
+
+def _trained_decoder(source: str, start: int, end: int) -> Any:
+    from transformers import GenerationConfig, LlamaForCausalLM
+
+    decoder = load_model(LlamaForCausalLM, source)[0]
+    decoder.generation_config = GenerationConfig()  # its own may ask for sampling or penalties
+    decoder.config.bos_token_id, decoder.config.eos_token_id = start, end
     return decoder
 
 
@@ -91,8 +98,9 @@ def build_model(
     lora: dict[str, Any],
     sources: dict[str, Any],
 ) -> AudioLLM:
+    config: dict[str, Any] = {}
     if export := own_export(init_from):
-        model = load_export(export)[0]
+        model, config = load_export(export)
     else:
         has_times = tokens.id_of(midi.ONSET) is not None
         built = encoder(kind="wav2vec", source=init_from) if init_from else encoder()
@@ -110,9 +118,10 @@ def build_model(
             raise auricle.InputError(f"train_decoder={train_decoder} needs a trained one. Give --decoder_source.")
         model.decoder.requires_grad_(False)
     if train_decoder == "lora":
-        peft = auricle.import_extra("peft", "llm")
-        peft.inject_adapter_in_model(peft.LoraConfig(**lora), model.decoder)
+        model.add_lora(lora)
     frozen = {"encoder": model.encoder_is_frozen, "decoder": train_decoder != "whole"}
+    if config.get("lora"):  # merging rounds otherwise on another machine, so this run must keep the result itself
+        del trained["decoder"]
     model.source_of_frozen = {part: source for part, source in trained.items() if source and frozen[part]}
     return model
 
@@ -125,14 +134,55 @@ def describe(model: AudioLLM) -> dict[str, Any]:
 
 
 def load_export(source: str) -> tuple[AudioLLM, dict[str, Any]]:
+    """The plain model, with its frozen parts fetched and LoRA merged in, and the export's config."""
+    config = read_export_config(source, KIND)
+    frozen = config.get("frozen", {})
+    parts = {
+        part: _fetched_part(part, config, source) if part in frozen else _new_part(part, config)
+        for part in ("encoder", "decoder")
+    }
+    model = AudioLLM(parts["encoder"], parts["decoder"], config["frame_stack"], config["clock_seconds"])
+    if config.get("lora"):
+        model.add_lora(config["lora"])
+    for part, facts in frozen.items():
+        if model.frozen_digest(part) != facts["digest"]:
+            raise auricle.InputError(
+                f"{source} takes its {part} from {facts['name']}, whose weights have changed since. Restore them, or "
+                "run the training command again with --mode=export --export_whole=True."
+            )
+    model.source_of_frozen = {part: facts["name"] for part, facts in frozen.items()}
+    load_export_weights(model, source, left_out=model.left_to_sources())
+    if model.lora:
+        model.merge_lora()
+    return model, config
+
+
+def _new_part(part: str, config: Mapping[str, Any]) -> Any:
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = read_export_config(source, KIND)
-    encoder = ENCODERS[config["encoder"].pop("kind")](**config["encoder"])
-    decoder = LlamaForCausalLM(LlamaConfig(**config["decoder"]))
-    model = AudioLLM(encoder, decoder, config["frame_stack"], config["clock_seconds"])
-    load_export_weights(model, source)
-    return model, config
+    if part == "decoder":
+        return LlamaForCausalLM(LlamaConfig(**config["decoder"]))
+    arguments = dict(config["encoder"])
+    return ENCODERS[arguments.pop("kind")](**arguments)
+
+
+def _fetched_part(part: str, config: Mapping[str, Any], export: str) -> Any:
+    """As the run built it from its source."""
+    facts, own = config["frozen"][part], config[part]
+    with using_source(export, facts) as source:
+        try:
+            if facts["is_audio_llm"]:
+                return getattr(load_export(source)[0], part)
+            if part == "decoder":
+                return _trained_decoder(source, own["bos_token_id"], own["eos_token_id"])
+            layers = own.get("whisper", {}).get("encoder_layers") or own.get("wav2vec", {}).get("num_hidden_layers")
+            mel = {key: value for key, value in own.items() if key != "kind"}
+            return build_encoder(own["kind"], source, layers, own.get("window_seconds", 0.0), mel)
+        except auricle.InputError as error:
+            raise auricle.InputError(
+                f"{export} takes its {part} from {source}. {error} An export that is made with --export_whole=True "
+                "needs no other model."
+            ) from None
 
 
 @torch.no_grad()

@@ -1,14 +1,16 @@
 """From a manifest's row to what the model hears, is asked, and should answer."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import audio_llm_midi as midi
 import auricle
-from audio_llm_prepare import HEARD_WHOLE
+from audio_llm_tasks import HEARD_WHOLE, kind_of
 from auricle.data import derive_rng
 
 
@@ -36,9 +38,11 @@ class Examples:
             samples = before + max(1, round(heard.duration * self.sample_rate))
         facts = {"set": clip.labels["set"], "task": task, "question": question, "references": answers}
         facts |= {"id": clip.id, "path": clip.path, "start": heard.start / heard.rate, "seconds": heard.duration}
-        if not draw.training and clip.id in self.audio_of:
-            heard = self._crop(self.audio_of[clip.id], "captioning", None)
-            samples = samples if task == "piano" else round(heard.duration * self.sample_rate)
+        if not draw.training:
+            if clip.id in self.audio_of:
+                heard = self._crop(self.audio_of[clip.id], "captioning", None)
+                samples = samples if task == "piano" else round(heard.duration * self.sample_rate)
+            facts["heard"] = replace(heard, labels={}, cache=None)
         return {
             **self._audio(heard, before, samples),
             "question": self.tokens.encode(question),
@@ -46,18 +50,10 @@ class Examples:
             "facts": facts,
         }
 
-    def shuffle_audio(self, dataset: auricle.Dataset) -> None:
-        """Within each data set, so that only what a clip says is lost, and not what kind of sound it is."""
-        clips = [dataset.manifest[row] for row in range(len(dataset.manifest))]
-        for name in {clip.labels["set"] for clip in clips}:
-            members = [clip for clip in clips if clip.labels["set"] == name]
-            others = derive_rng("shuffle", name).permutation(len(members))
-            self.audio_of |= {clip.id: members[other] for clip, other in zip(members, others, strict=True)}
-
     def _crop(self, clip: auricle.Clip, task: str, rng: np.random.Generator | None) -> auricle.Clip:
         assert clip.stop is not None
         size = round(self.hparams["clip_seconds"] * clip.rate)
-        if task in HEARD_WHOLE or clip.stop - clip.start <= size:
+        if kind_of(task) in HEARD_WHOLE or clip.stop - clip.start <= size:
             return clip
         start = int(rng.integers(clip.start, clip.stop - size + 1)) if rng and task == "tagging" else clip.start
         return clip.part(start, start + size)
@@ -82,3 +78,15 @@ class Examples:
             return {"audio": frames, "cache_key": None}
         wave = np.pad(clip.read(self.sample_rate), (before, 0))[:samples]
         return {"audio": np.pad(wave, (0, samples - len(wave))), "cache_key": key}
+
+
+def with_shuffled_audio(dataset: auricle.Dataset, hparams: Mapping[str, Any]) -> auricle.Dataset:
+    """Within each data set and task, so that only what a clip says is lost, and not what kind of sound it is."""
+    examples, groups = Examples(hparams), defaultdict(list)
+    for row in range(len(dataset.manifest)):
+        clip = dataset.manifest[row]
+        groups[clip.labels["set"], clip.labels["task"]].append(clip)
+    for (name, _), members in groups.items():
+        others = derive_rng("shuffle", name).permutation(len(members))
+        examples.audio_of |= {clip.id: members[other] for clip, other in zip(members, others, strict=True)}
+    return replace(dataset, example=examples)

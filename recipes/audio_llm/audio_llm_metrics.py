@@ -10,6 +10,7 @@ import numpy as np
 
 import audio_llm_midi as midi
 import auricle
+from audio_llm_tasks import kind_of
 from auricle.text import TextRules, error_rates
 
 Record = dict[str, Any]
@@ -22,16 +23,19 @@ def _words(text: str) -> str:
 def score_answers(records: Sequence[Record], spelling: Callable[[str], str]) -> dict[str, float]:
     """Each task's metrics over its own records."""
 
-    def texts(*tasks: str, plain: Callable[[str], str] = _words) -> tuple[list[list[str]], list[str]]:
-        chosen = [each for each in records if each["task"] in tasks]
+    def texts(*kinds: str, plain: Callable[[str], str] = _words) -> tuple[list[list[str]], list[str]]:
+        chosen = [each for each in records if kind_of(each["task"]) in kinds]
         references = [[plain(spelling(text)) for text in each["references"]] for each in chosen]
         return references, [plain(spelling(each["answer"])) for each in chosen]
 
     metrics = {}
-    if (exact := texts("tagging", "answering", plain=_label))[0]:
+    if (exact := texts("tagging", "answering", plain=plain_label))[0]:
         metrics["accuracy"] = float(np.mean([guess in right for right, guess in zip(*exact, strict=True)]))
+    if (free := texts("answering"))[0]:
+        metrics["chrf"] = chrf(*free)
     if (spoken := texts("recognition"))[0]:
-        metrics["wer"] = error_rates([right[0] for right in spoken[0]], spoken[1])["wer"]
+        rates = error_rates([right[0] for right in spoken[0]], spoken[1])
+        metrics |= {"wer": rates["wer"], "cer": rates["cer"]}
     if (captions := texts("captioning"))[0]:
         metrics |= {"bleu": bleu(*captions), "cider": cider(*captions)}
     if windows := [each for each in records if each["task"] == "piano"]:
@@ -39,16 +43,33 @@ def score_answers(records: Sequence[Record], spelling: Callable[[str], str]) -> 
     return metrics
 
 
-def _label(text: str) -> str:
+def closeness(record: Record, spelling: Callable[[str], str]) -> float:
+    """One answer against its references, from 0 to 1: the onset F1 of notes, and the chrF of any text."""
+    if record["task"] == "piano":
+        return note_scores(list(_recordings([record])))["onset_f1"]
+    references = [plain_label(spelling(text)) for text in record["references"]]
+    return chrf([references], [plain_label(spelling(record["answer"]))])
+
+
+def plain_label(text: str) -> str:
     """Marks count, as in C# or -5, but not the spaces around them or a closing one."""
     return re.sub(r" ?([\W_]) ?", r"\1", " ".join(text.casefold().split())).rstrip(".!?")
 
 
 def bleu(references: list[list[str]], guesses: list[str]) -> float:
     """Corpus BLEU-4 without smoothing, as a fraction."""
-    columns = [[each[n] if n < len(each) else None for each in references] for n in range(max(map(len, references)))]
     metric = auricle.import_extra("sacrebleu", "llm").BLEU(tokenize="none", smooth_method="none")
-    return metric.corpus_score(guesses, columns).score / 100
+    return metric.corpus_score(guesses, _columns(references)).score / 100
+
+
+def chrf(references: list[list[str]], guesses: list[str]) -> float:
+    """Corpus chrF (Popović, 2015) with sacrebleu's usual settings, as a fraction."""
+    return auricle.import_extra("sacrebleu", "llm").CHRF().corpus_score(guesses, _columns(references)).score / 100
+
+
+def _columns(references: list[list[str]]) -> list[list[str | None]]:
+    """As sacrebleu takes them: all first references, then all second ones."""
+    return [[each[n] if n < len(each) else None for each in references] for n in range(max(map(len, references)))]
 
 
 def cider(references: list[list[str]], guesses: list[str]) -> float:

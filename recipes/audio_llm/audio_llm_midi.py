@@ -19,6 +19,7 @@ TOKENS = [
     *(f"name={what}_{event}" for what in ("note", "pedal") for event in ("onset", "sustain", "offset")),
     *(f"{field}={value}" for field in ("pitch", "velocity", "program") for value in range(128)),
 ]
+Event = tuple[float, bool, int, int]  # its time, whether it is an onset, its pitch and its velocity
 _FIELDS = {ONSET: ("time_index", "pitch", "velocity"), OFFSET: ("time_index", "pitch")}
 _SUSTAIN_PEDAL, UNCLOSED_SECONDS = 64, 0.1
 
@@ -97,6 +98,10 @@ def to_tokens(notes: Iterable[Note], start: float, seconds: float) -> list[str]:
 
 def from_tokens(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Note]:
     """The notes of windows, each given with its start. Malformed events and offsets with no onset are dropped."""
+    return _notes(_events(windows))
+
+
+def _events(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Event]:
     events = set()
     for start, tokens in windows:
         for place, name in enumerate(tokens):
@@ -105,9 +110,13 @@ def from_tokens(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Note]:
             if fields and tuple(field for field, _, value in parts if value.isdecimal()) == fields:
                 tick, pitch, velocity = (*(int(value) for *_, value in parts), 0)[:3]
                 events.add((round(start + tick / TICKS, 4), name == ONSET, pitch, velocity))
+    return sorted(events)
+
+
+def _notes(events: Iterable[Event]) -> list[Note]:
     notes: list[Note] = []
     latest: dict[int, int] = {}  # the place of each pitch's open note
-    for time, is_onset, pitch, velocity in sorted(events):
+    for time, is_onset, pitch, velocity in events:
         if pitch in latest:
             place = latest[pitch]
             if notes[place].onset == time:
@@ -118,3 +127,13 @@ def from_tokens(windows: Iterable[tuple[float, Sequence[str]]]) -> list[Note]:
             latest[pitch] = len(notes)
             notes.append(Note(time, time + UNCLOSED_SECONDS, pitch, velocity))
     return notes
+
+
+def from_window(tokens: Sequence[str], seconds: float) -> list[Note]:
+    """The notes of one window, for drawing. Those that began before it or end after it reach to its edges."""
+    events = _events([(0, tokens)])
+    first_events = {pitch: is_onset for _, is_onset, pitch, _ in reversed(events)}
+    last_events = {pitch: is_onset for _, is_onset, pitch, _ in events}
+    before = [(-1 / TICKS, True, pitch, 0) for pitch, is_onset in first_events.items() if not is_onset]
+    after = [(seconds, False, pitch, 0) for pitch, is_onset in last_events.items() if is_onset]
+    return [note for note in _notes(sorted(before + events + after)) if note.offset > 0]

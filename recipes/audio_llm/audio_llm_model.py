@@ -9,10 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+import auricle
 from audio_llm_encoders import Encoder
 from audio_llm_midi import TICKS
 from auricle.export import quiet_transformers
 from auricle.nn import to_device
+from auricle.training import digest
 
 Ids = Sequence[int]
 
@@ -25,6 +27,7 @@ class AudioLLM(nn.Module):
         self.dropout = nn.Dropout(0.0)
         self.encoder_is_frozen = False
         self.source_of_frozen: dict[str, str] = {}  # by part
+        self.lora: dict[str, Any] | None = None  # peft's settings, if the decoder has an adapter
         self.compiled: Callable[[Tensor], Tensor] | None = None
 
     def train(self, mode: bool = True) -> "AudioLLM":
@@ -36,6 +39,27 @@ class AudioLLM(nn.Module):
         """The frozen weights that checkpoints need not hold."""
         frozen = [name for name in self.state_dict() if name.partition(".")[0] in self.source_of_frozen]
         return [name for name in frozen if "lora_" not in name]
+
+    def add_lora(self, settings: dict[str, Any]) -> None:
+        peft = auricle.import_extra("peft", "llm")
+        peft.inject_adapter_in_model(peft.LoraConfig(**settings), self.decoder)
+        self.lora = settings
+
+    @torch.no_grad()
+    def merge_lora(self) -> None:
+        """Leaves a plain decoder that computes the same."""
+        for name, layer in list(self.decoder.named_modules()):
+            if delta := getattr(layer, "get_delta_weight", None):
+                layer.base_layer.weight = nn.Parameter(layer.base_layer.weight + delta("default"))
+                self.decoder.set_submodule(name, layer.base_layer)
+        self.decoder.requires_grad_()
+        del self.decoder.peft_config
+        self.lora = None
+
+    def frozen_digest(self, part: str) -> str:
+        """It notices a source that has changed."""
+        weights = getattr(self, part).state_dict()
+        return bytes(digest({name: weights[name] for name in weights if "lora_" not in name}).tolist()).hex()
 
     def forward(self, frames: list[Tensor], questions: Sequence[Ids], answers: Sequence[Ids]) -> tuple[Tensor, Tensor]:
         """The logits and targets of the answers' tokens after the start, for all examples in one row.
@@ -66,8 +90,13 @@ class AudioLLM(nn.Module):
         return llama.norm(hidden)
 
     @torch.no_grad()
-    def generate(self, frames: list[Tensor], questions: Sequence[Ids], limit: int, **sampling: Any) -> list[list[int]]:
-        """Answers of at most `limit` tokens, with the end token if it came. With no `sampling`, they are greedy."""
+    def generate(
+        self, frames: list[Tensor], questions: Sequence[Ids], limit: int, beam_size: int = 1, **sampling: Any
+    ) -> list[list[int]]:
+        """Answers of at most `limit` tokens, with the end token if it came.
+
+        With one beam and no `sampling`, they are greedy. Beams are ranked by their mean log probability a token.
+        """
         from transformers import GenerationConfig
 
         start, end = self.decoder.config.bos_token_id, self.decoder.config.eos_token_id
@@ -76,7 +105,7 @@ class AudioLLM(nn.Module):
         real = pad_sequence([prompt.new_ones(len(prompt)) for prompt in prompts], batch_first=True, padding_side="left")
         options = {"max_new_tokens": limit, "eos_token_id": end, "pad_token_id": end, "do_sample": bool(sampling)}
         with quiet_transformers():
-            config = GenerationConfig(**options, **sampling, use_cache=True)
+            config = GenerationConfig(**options, **sampling, num_beams=beam_size, use_cache=True)
             given = {"inputs_embeds": padded, "attention_mask": real.long(), "generation_config": config}
             rows = self.decoder.generate(**given, synced_gpus=False)  # the loop keeps sharded ranks in step
         return [row[: row.index(end) + 1] if end in row else row for row in rows.tolist()]

@@ -13,21 +13,24 @@ import numpy as np
 
 import audio_llm_midi as midi
 import auricle
+from audio_llm_build import load_export
 from audio_llm_corpora import CORPORA, SPLIT_NAMES, recognise_layout
-from audio_llm_encoders import fetch_encoder
+from audio_llm_encoders import fetch_encoder, own_export
+from audio_llm_tasks import HEARD_WHOLE, Reading, kind_of
 from audio_llm_tokens import Tokens, whole_tokens
 from auricle.data import column_name, cut_windows, data_root, data_sets, given_tables, split_named_by
+from auricle.export import read_model_file
 from auricle.reporting import progress_bar
 
-SET_KEYS = ("layout", "task", "questions", "audio_column", "question_column", "answer_column")
-TASKS = ("recognition", "tagging", "captioning", "piano", "answering")
-HEARD_WHOLE = ("recognition", "answering")  # any part of the audio may be in the answer
+SET_KEYS = ("layout", "task", "questions", "audio_column", "question_column", "answer_column", "paraphrase_separator")
 _ANSWER_COLUMNS = {"answer": "answering", "caption": "captioning", "wrd": "recognition", "midi": "piano"}
 _ANSWER_COLUMNS |= dict.fromkeys(("label", "category", "genre"), "tagging")
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     fetch_encoder(hparams)
+    if (export := own_export(hparams["init_from"])) and "frozen" in read_model_file(export, "config.json"):
+        load_export(export)  # so that `--mode=prepare` also fetches the models that it names
     tokens, sets = whole_tokens(hparams), data_sets(hparams, SET_KEYS)
     for each in sets:
         clips = progress_bar("Reading answers", None, " clips", transient=True, iterable=_scan(each))
@@ -43,11 +46,15 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 def _scan(data_set: Any) -> Iterator[auricle.Clip]:
     hparams = data_set.hparams
     root, layout, task = Path(data_root(hparams)), hparams["layout"], hparams["task"]
-    if layout not in ("auto", "table", *CORPORA) or task not in ("auto", *TASKS):
+    if layout not in ("auto", "table", *CORPORA):
         raise auricle.InputError(
-            f"The data set '{data_set.name}': layout must be auto, table or one of {', '.join(CORPORA)}, "
-            f"and task auto or one of {', '.join(TASKS)}."
+            f"The data set '{data_set.name}': layout must be auto, table or one of {', '.join(CORPORA)}."
         )
+    if not isinstance(task, str) or not task.strip() or isinstance(hparams["paraphrase_separator"], list):
+        raise auricle.InputError(
+            f"The data set '{data_set.name}': task must be auto or one name, and paraphrase_separator text or null."
+        )
+    task = task.strip().lower()
     has_tables = bool(given_tables(hparams))
     corpus = CORPORA.get(("table" if has_tables else recognise_layout(root)) if layout == "auto" else layout)
     listing = list(corpus.read(root)) if corpus and corpus.read else None
@@ -55,13 +62,15 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
         raise auricle.InputError(f"{root} does not hold {layout} as it is published. The recipe's README shows how.")
 
     def annotate(clips: Iterator[auricle.Clip]) -> Iterator[auricle.Clip]:
+        reading = Reading(hparams["paraphrase_separator"])
         for clip in clips:
             if clip.reason == "listed twice":  # with another question or caption
                 clip.reason = clip.detail = ""
             if not clip.reason:
                 clip.split = data_set.split or _split_of(clip)
-                clip = _asked(clip, corpus.task if corpus and task == "auto" else task, hparams)
+                clip = _asked(clip, corpus.task if corpus and task == "auto" else task, hparams, reading)
             yield clip
+        reading.tell()
 
     return auricle.scan(hparams, annotate=annotate, listing=listing)
 
@@ -76,7 +85,7 @@ def _split_of(clip: auricle.Clip) -> str:
     return named
 
 
-def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle.Clip:
+def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any], reading: Reading) -> auricle.Clip:
     """The clip with its task, questions and answer in place of its table's cells."""
     cells, chosen = clip.labels, hparams["answer_column"] and column_name(hparams["answer_column"])
     beside = (os.path.splitext(clip.path)[0] + suffix for suffix in (".mid", ".midi", ".MID"))
@@ -95,13 +104,12 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any]) -> auricle
                 f"{', '.join(cells)}. Name the right one with --answer_column."
             )
         return clip.rejected("no answer", "no table lists it, and no .txt or .mid lies beside it")
-    task = cells.get("task", "").lower() or (_ANSWER_COLUMNS.get(str(column), "answering") if task == "auto" else task)
-    if task not in TASKS:
-        return clip.rejected("no such task", f"'{task}' is not one of {', '.join(TASKS)}")
-    own = [" ".join(text.split()) for text in cells.get(asked_in, "").split("|") if text.strip()]
+    usual = _ANSWER_COLUMNS.get(str(column), "answering") if task == "auto" else task
+    task = reading.task(cells.get("task", "").strip() or usual)
+    own = reading.paraphrases(cells.get(asked_in, ""), clip.source)
     questions = own or hparams["questions"] or hparams.get(f"{task}_questions")
     if not questions:
-        return clip.rejected("no question", "give its table a question column, or set questions or task")
+        return clip.rejected("no question", f"the task '{task}' needs one: fill in a question column, or set questions")
     answer = " ".join(cells[str(column)].split()) if task != "piano" else cells[str(column)]
     if task == "captioning" and hparams["normalise_captions"]:
         answer = normalise_caption(answer)
@@ -133,7 +141,7 @@ def _examples(clip: auricle.Clip, tokens: Tokens, hparams: Mapping[str, Any]) ->
             return _piano_windows(clip, midi.read_notes(_locate(answer, clip, hparams)), hparams["piano_seconds"])
         except auricle.AudioError as error:
             return [clip.rejected(error.reason, error.detail)]
-    if task in HEARD_WHOLE and clip.duration > hparams["clip_seconds"]:
+    if kind_of(task) in HEARD_WHOLE and clip.duration > hparams["clip_seconds"]:
         return [clip.rejected("too long", f"{clip.duration:.1f} s is over clip_seconds, and its answer needs all")]
     ids = tokens.encode(answer)
     if clip.split == "train" and len(ids) > hparams["max_answer_tokens"]:
@@ -163,14 +171,15 @@ def _piano_windows(clip: auricle.Clip, notes: list[midi.Note], seconds: float) -
 
 
 def _with_all_references(clips: Iterable[auricle.Clip]) -> Iterator[auricle.Clip]:
-    """Held-out rows with the same audio and questions become one, which is answered once."""
+    """Held-out rows with the same audio, task and questions become one, which is answered once."""
     held_out, answers, trained_on = dict[Any, auricle.Clip](), defaultdict[Any, list[str]](list), set()
     for clip in clips:
         if clip.reason or clip.split == "train":
             trained_on.add(None if clip.reason else hash(clip.stretch))
             yield clip
         else:
-            held_out.setdefault(key := (clip.split, clip.stretch, clip.labels["questions"]), clip)
+            key = clip.split, clip.stretch, clip.labels["task"], clip.labels["questions"]
+            held_out.setdefault(key, clip)
             answers[key] += json.loads(clip.labels["answers"])
     if both := [clip.id for clip in held_out.values() if hash(clip.stretch) in trained_on]:
         auricle.log.warning("%d held-out rows have audio that is also trained on, such as %s.", len(both), both[0])

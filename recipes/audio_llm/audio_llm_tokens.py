@@ -1,13 +1,14 @@
-"""Tokenizers: BERT's WordPiece, the same with MIDI events, or a pre-trained decoder's own."""
+"""Tokenizers: BERT's WordPiece, the same with MIDI events, single characters, or a pre-trained decoder's own."""
 
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders, models, normalizers
 
 import audio_llm_midi as midi
 import auricle
@@ -32,7 +33,7 @@ class Tokens:
         self.is_word_piece = type(self.tokenizer.model).__name__ == "WordPiece"
         self.start: int = self.id_of(_CLS) if start is None else start
         self.end: int = self.id_of(_SEP) if end is None else end
-        self.unknown = self.id_of(_UNKNOWN) if self.is_word_piece else None
+        self.unknown = self.id_of(_UNKNOWN) if getattr(self.tokenizer.model, "unk_token", None) == _UNKNOWN else None
 
     @classmethod
     def of_model(cls, source: str) -> "Tokens":
@@ -42,6 +43,17 @@ class Tokens:
         ends = config.get("eos_token_id")
         end = ends[0] if isinstance(ends, list) else ends
         return cls(_description(source), end if config.get("bos_token_id") is None else config["bos_token_id"], end)
+
+    @classmethod
+    def of_characters(cls, texts: Iterable[str]) -> "Tokens":
+        """A token for each character of these texts, with its case and accents."""
+        characters = {character for text in texts for character in unicodedata.normalize("NFC", text)}
+        special = [_UNKNOWN, _CLS, _SEP]
+        vocabulary = {piece: index for index, piece in enumerate([*special, *sorted(characters)])}
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges=[], unk_token=_UNKNOWN))
+        tokenizer.normalizer, tokenizer.decoder = normalizers.NFC(), decoders.Fuse()
+        tokenizer.add_special_tokens(special)
+        return cls(tokenizer.to_str())
 
     def __len__(self) -> int:
         return self.tokenizer.get_vocab_size()
@@ -89,10 +101,14 @@ def whole_tokens(hparams: Mapping[str, Any]) -> Tokens:
     if kind != "auto" and (kind == "decoder") != bool(decoder):
         raise auricle.InputError(
             f"tokenizer={kind} does not go with decoder_source={decoder}. A pre-trained decoder needs its own "
-            "tokenizer, and one from scratch needs bert or bert_midi. Change one of the two."
+            "tokenizer, and one from scratch needs bert, bert_midi or characters. Change one of the two."
         )
     if decoder:
         return Tokens.of_model(decoder)
+    if kind == "characters":
+        counter = Tokens.of_characters([])
+        counter.unknown = None  # it only counts: every character of the training text will get a token
+        return counter
     bert = Tokens(_description(hparams["bert_source"]))
     if not bert.is_word_piece or bert.end is None:
         raise auricle.InputError(f"bert_source={hparams['bert_source']} is not a BERT tokenizer. Choose another.")
@@ -100,21 +116,27 @@ def whole_tokens(hparams: Mapping[str, Any]) -> Tokens:
 
 
 def choose_tokens(run: RunContext, trim: bool, piano_seconds: float, settings: dict[str, Any]) -> Tokens:
-    """A run that has checkpoints keeps the trimmed vocabulary that it began with."""
-    tokens = whole_tokens(settings)
-    if not trim or own_export(settings["init_from"]) or settings["decoder_source"]:
+    """A run that has checkpoints keeps the vocabulary that it began with."""
+    tokens, by_character = whole_tokens(settings), settings["tokenizer"] == "characters"
+    if not (trim or by_character) or own_export(settings["init_from"]) or settings["decoder_source"]:
         return tokens
 
     def describe() -> dict[str, Any]:
-        return json.loads(_trimmed(tokens, run.manifests / "train.csv", piano_seconds).tokenizer.to_str())
+        texts = _training_texts(run.manifests / "train.csv")
+        fitted = Tokens.of_characters(texts) if by_character else _trimmed(tokens, texts, piano_seconds)
+        return json.loads(fitted.tokenizer.to_str())
 
     return Tokens(json.dumps(run.began_with("tokenizer", describe)))
 
 
-def _trimmed(tokens: Tokens, manifest: Path, piano_seconds: float) -> Tokens:
+def _training_texts(manifest: Path) -> list[str]:
     rows = read_label(manifest, "task", "questions", "answers")
     cells = {cell for _, task, asked, said in rows for cell in ([asked] if task == "piano" else [asked, said])}
-    used = {index for cell in cells for text in json.loads(cell) for index in tokens.encode(text)}
+    return [text for cell in cells for text in json.loads(cell)]
+
+
+def _trimmed(tokens: Tokens, texts: Iterable[str], piano_seconds: float) -> Tokens:
+    used = {index for text in texts for index in tokens.encode(text)}
     # With single characters, it can still read and spell words that training never had.
     kept = {
         _UNKNOWN,

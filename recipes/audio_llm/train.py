@@ -7,6 +7,7 @@ python recipes/audio_llm/train.py hparams/recognition.yaml --data_folder=/my/Lib
 import json
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -14,26 +15,32 @@ import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
-from audio_llm_build import KIND, describe
-from audio_llm_examples import Examples
-from audio_llm_metrics import score_answers
+from audio_llm_examples import Examples, with_shuffled_audio
+from audio_llm_export import export_model
 from audio_llm_prepare import SET_KEYS, prepare
-from auricle.data import ListBatch, data_sets, mix, read_label
-from auricle.encoders import merged_weights
-from auricle.export import save_export
+from audio_llm_report import answer_cards, baseline_rows
+from audio_llm_scores import Scores
+from audio_llm_verdict import judge_listening
+from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
+from auricle.reporting import Verdict, save_sounds
 from auricle.training import TrainedOnly
+
+#: What leaves the weights alone, and so can be given to a finished run. With the values that older runs get.
+AFTERWARDS = {"validate_at_start": False, "shuffled_control": False, "beam_size": 1, "export_whole": True}
 
 
 class Answer(auricle.StepBrain):
-    free_keys = frozenset({"train_sample_size", "valid_sample_size", "cache_folder"})
+    free_keys = frozenset({"train_sample_size", "valid_sample_size", "cache_folder", *AFTERWARDS})
     data_keys = frozenset({"datasets", "shuffle_audio", "normalise_captions", *SET_KEYS})
+    added_keys = MappingProxyType({"paraphrase_separator": "|"} | AFTERWARDS)
 
     def setup(self) -> None:
         hparams = self.hparams
         self.model, self.tokens = self.modules["model"], hparams.tokens
         self.train_sample: auricle.Dataset | None = None
-        self.scoring = ""
+        self.scoring, self.beam_size = "", 1
+        self.shuffled_records: list[Any] = []
         self.check_lengths()
         if left_out := self.model.left_to_sources():
             sources = sorted(set(self.model.source_of_frozen.values()))
@@ -53,6 +60,14 @@ class Answer(auricle.StepBrain):
     def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
         if self.hparams.train_sample_size:
             self.train_sample = train_set.sample(self.hparams.train_sample_size)
+
+    def validates_at(self, step: int) -> bool:
+        return (self.hparams.validate_at_start and step == 0) or super().validates_at(step)
+
+    def before_scoring(self, datasets: dict[str, auricle.Dataset]) -> bool:
+        """Validation in training is greedy, which is faster, so beams outdate it."""
+        self.beam_size = self.hparams.beam_size
+        return self.beam_size > 1
 
     def check_lengths(self) -> None:
         hparams, model = self.hparams, self.model
@@ -76,7 +91,7 @@ class Answer(auricle.StepBrain):
         stats: dict[str, Any] = {"token_accuracy": (logits.argmax(1) == targets).sum()}
         records = []
         if stage != Stage.TRAIN:
-            answers = self.model.generate(frames, batch.question, self.hparams.max_answer_tokens)
+            answers = self.model.generate(frames, batch.question, self.hparams.max_answer_tokens, self.beam_size)
             stats["unfinished_share"] = (sum(ids[-1] != self.tokens.end for ids in answers), len(answers))
             for facts, ids in zip(batch.facts, answers, strict=True):
                 said = " ".join(self.tokens.pieces(ids)) if facts["task"] == "piano" else self.tokens.decode(ids)
@@ -84,54 +99,50 @@ class Answer(auricle.StepBrain):
         return auricle.Loss(F.cross_entropy(logits, targets, reduction="sum"), len(targets), stats, records)
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
-        """Validation also scores a fixed part of the training set, which shows overfitting."""
-        seen = {}
+        """Two more passes come first. Training examples show overfitting, and shuffled audio a model that guesses."""
+        hparams, seen = self.hparams, {}
         if stage == Stage.VALID and self.train_sample is not None:
             self.scoring = "train"
             seen = {f"train_{name}": value for name, value in super().evaluate(self.train_sample, stage).items()}
+        dataset = dataset.sample(hparams.valid_sample_size if stage == Stage.VALID else None)
+        self.shuffled_records = []
+        if hparams.shuffled_control and not hparams.shuffle_audio:
+            self.scoring = "shuffled"
+            super().evaluate(with_shuffled_audio(dataset, vars(hparams)), stage)
         self.scoring = stage.name.lower()
-        count = self.hparams.valid_sample_size if stage == Stage.VALID else None
-        return super().evaluate(dataset.sample(count), stage) | seen
+        return super().evaluate(dataset, stage) | seen
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        for name in ["", *(sorted({each["set"] for each in records}) if self.hparams.datasets else [])]:
-            chosen = [each for each in records if name in ("", each["set"])]  # "" is all sets together
-            scores = score_answers(chosen, self.tokens.spelling)
-            metrics |= {f"{name}/{key}".lstrip("/").lower(): value for key, value in scores.items()}
-        rows = [{key: each[key] for key in ("id", "question", "references", "answer")} for each in records]
+        if self.scoring == "shuffled":
+            self.shuffled_records = records
+            return metrics
+        rows = [{key: each[key] for key in ("id", "task", "question", "references", "answer")} for each in records]
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         self.outputs.write_text(f"answers_{self.scoring}.jsonl", lines)
-        if self.scoring != "train":
-            sample = rows[:: max(1, len(rows) // 20)]
-            self.log_table(f"Answers ({self.scoring})", (row | {"references": row["references"][0]} for row in sample))
-        return metrics
+        scores = Scores(records, self.tokens.spelling, names_sets=bool(self.hparams.datasets))
+        if self.scoring == "train":
+            return metrics | scores.of_answers()
+        scores.add_control(self.shuffled_records)
+        self.log_table(f"Against guessing ({self.scoring})", baseline_rows(scores))
+        save_sounds(self.outputs, f"Answers ({self.scoring})", self.step, answer_cards(scores.groups.values()))
+        return metrics | scores.of_answers() | scores.of_baselines()
+
+    def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
+        return judge_listening(usual, valid)
 
     def export(self, folder: Path) -> None:
-        manifest, questions = Path(self.hparams.manifest_folder, "train.csv"), dict[str, str]()
-        for _, task, asked in read_label(manifest, "task", "questions"):
-            questions |= dict.fromkeys(json.loads(asked), task) if len(questions) < 100 or task == "piano" else {}
-        limits = {key: getattr(self.hparams, key) for key in ("clip_seconds", "piano_seconds", "max_answer_tokens")}
-        card = (
-            f"# An audio LLM, trained with Auricle\n\nUpdates: {self.step}. Tasks: "
-            f"{', '.join(sorted(set(questions.values())))}. Use it with `ask.py` of the audio_llm recipe. "
-            "`config.json` lists questions that it was trained on."
-        )
-        save_export(
-            folder, KIND, merged_weights(self.model), describe(self.model) | limits | {"questions": questions}, card
-        )
-        self.tokens.save(folder)
+        export_model(self.model, self.hparams, self.step, folder)
 
     def card_entries(self) -> dict[str, object]:
         return {"pipeline_tag": "audio-text-to-text"}
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    examples, sets = Examples(hparams), data_sets(hparams, SET_KEYS)
-    datasets = auricle.load_datasets(hparams, examples, ListBatch)
+    datasets = auricle.load_datasets(hparams, Examples(hparams), ListBatch)
     if hparams["shuffle_audio"]:
         for split in datasets.keys() - {"train"}:
-            examples.shuffle_audio(datasets[split])
-    return mix(datasets, sets)
+            datasets[split] = with_shuffled_audio(datasets[split], hparams)
+    return mix(datasets, data_sets(hparams, SET_KEYS))
 
 
 if __name__ == "__main__":

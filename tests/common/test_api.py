@@ -84,7 +84,7 @@ def test_detections_are_the_commands(tmp_path):
         (lambda: auricle.load(STORED / "wav2vec/run").transcribe(CLIP), "it can embed, but not transcribe"),
         (lambda: auricle.load(STORED / "ctc/run").classify(CLIP), "it can transcribe and embed, but not classify"),
         (lambda: auricle.load(STORED / "classifier/run").transcribe(CLIP), "it can classify and embed, but not"),
-        (lambda: auricle.load(STORED / "audio_llm/run"), "auricle audio_llm ask"),
+        (lambda: auricle.load(STORED / "audio_llm/run").embed(CLIP), "it can ask, but not embed"),
         (lambda: auricle.load(STORED / "diffusion/run"), "auricle diffusion score"),
         (lambda: auricle.load(STORED / "rewrite/run"), "onnxruntime"),
         (lambda: auricle.load(STORED / "ctc/run").embed(np.zeros(16000)), "sample_rate=44100"),

@@ -8,6 +8,7 @@ from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
 from auricle.inference.model import Model
+from auricle.inference.options import InferenceOptions
 from auricle.inference.scripts import (
     Faults,
     Strict,
@@ -28,6 +29,7 @@ __all__ = [
     "Detection",
     "Embedder",
     "Faults",
+    "InferenceOptions",
     "LanguageModel",
     "Model",
     "Progress",

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +30,10 @@ def load_for_command(kind: type[M], wish: str, parsed: argparse.Namespace) -> M:
     return model
 
 
-def open_model(source: str, options: InferenceOptions) -> Model:
+def open_model(
+    source: str, options: InferenceOptions, class_of_recipe: Callable[[str], type[Model] | None] = lambda _: None
+) -> Model:
+    """`class_of_recipe` gives the class for a `model_type` that only its recipe can build."""
     if path := find_classifier(Path(source)):
         return Classifier(source, options, path)
     if has_begun(source) and not os.path.exists(Path(source, "export")):
@@ -44,7 +48,10 @@ def open_model(source: str, options: InferenceOptions) -> Model:
         raise InputError(f"{source} is not an ONNX file with a classifier's model.json. Run it with onnxruntime.")
     if source.endswith(".tflite"):
         raise InputError(f"{source} is not a TFLite file with a classifier's model.json. Put that beside it.")
-    if what := _OWN_COMMANDS.get(read_model_file(source, "config.json").get("model_type", "")):
+    model_type = read_model_file(source, "config.json").get("model_type", "")
+    if own_class := class_of_recipe(model_type):
+        return own_class(source, options)
+    if what := _OWN_COMMANDS.get(model_type):
         raise InputError(f"{source} is {what}. It cannot transcribe, embed or classify.")
     if options.target_lang is not None and options.target_lang not in (languages := languages_of(source)):
         cure = (

@@ -37,7 +37,7 @@ class Model:
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         """Only for what a subclass does not define."""
-        if name not in ("transcribe", "align", "embed", "classify"):
+        if name not in ("transcribe", "align", "embed", "classify", "ask"):
             raise AttributeError(name)
         return lambda *arguments, **keywords: self.refuse(name)
 

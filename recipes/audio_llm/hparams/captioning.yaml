@@ -4,5 +4,6 @@ extends: multitask.yaml
 datasets: []
 task: captioning
 max_answer_tokens: 100
+beam_size: 3
 best_metric: cider
 best_is: highest

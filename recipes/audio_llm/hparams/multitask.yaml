@@ -9,8 +9,9 @@ datasets:  # [list] sets in data_folder, each {folder, name, table, weight, spli
   - {folder: clotho, weight: 2}
   - {folder: gtzan, weight: 1}
 layout: auto  # [auto | table | librispeech | gtzan | clotho | audiocaps | wavcaps | maestro] how the data is laid out
-task: auto  # [auto | recognition | tagging | captioning | piano | answering] decides crops, questions and metrics
-question_column: question  # the tables' column of questions; | separates paraphrases
+task: auto  # [auto | recognition | tagging | captioning | piano | answering | text] decides crops, questions and metrics; any other name is like answering
+question_column: question  # the tables' column of questions
+paraphrase_separator: "|"  # [text | null] in that column, it stands between wordings of one question; null keeps each cell whole
 answer_column: null  # [text] their column of answers; null guesses (answer, caption, text, midi, label, ...)
 normalise_captions: True  # lower case, and no punctuation
 clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, or left out if they have a transcript
@@ -18,9 +19,17 @@ piano_seconds: 5.0  # [float >= 0.2, <= 60] the windows that piano music is hear
 max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this much
 max_question_tokens: 50  # [int >= 3] rows with longer questions are left out
 max_answer_tokens: 200  # [int >= 8] training rows with longer answers are left out, and generation stops here
+
+# Scoring
 train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_*
 valid_sample_size: null  # [int >= 1] validate on so many fixed examples; null is all, and the test always is
-shuffle_audio: False  # a control: each held-out example hears the audio of another
+validate_at_start: True  # also validate before the first update
+shuffled_control: True  # answer each held-out example again with another's audio, as shuffled_*; the verdict needs it
+shuffle_audio: False  # let held-out examples hear only another's audio, to read that control's own answers
+beam_size: 1  # [int >= 1, <= 64] answers kept side by side in the final scores and by the export; 1 is greedy, as validation in training always is
+
+# Export
+export_whole: False  # also hold the frozen parts, with LoRA merged in; else the export names their sources
 
 # Questions. An example gets one of its row's, or else of `questions`, or else of its task's.
 questions: []  # [list of text] for all rows that have none
@@ -76,7 +85,7 @@ hidden_size: 768  # [int >= 4] from scratch: the width,
 num_layers: 12  # [int >= 1] the depth,
 num_heads: 12  # [int >= 1] the attention heads,
 context: 2048  # [int >= 16] and the most positions
-tokenizer: auto  # [auto | bert | bert_midi | decoder] auto is the decoder's own if it is pre-trained, and else bert
+tokenizer: auto  # [auto | bert | bert_midi | characters | decoder] auto is the decoder's own if it is pre-trained, and else bert, which has no capitals or accents
 bert_source: google-bert/bert-base-uncased  # a folder or hub name with BERT's tokenizer.json
 trim_vocabulary: False  # keep only the word pieces of the training text, and single letters: far faster on small data
 

@@ -11,6 +11,7 @@ import auricle
 from audio_llm_examples import Examples
 from audio_llm_prepare import prepare
 from audio_llm_tokens import whole_tokens
+from auricle.data.manifest_writing import describe_data, write_manifests
 from support import AUDIO_LLM, piano_piece, settings, write_audio
 
 
@@ -138,6 +139,38 @@ def test_a_held_out_table_wins_and_the_task_picks_the_column(tmp_path):
     ]
     with pytest.raises(auricle.InputError, match="no column called promt"):
         prepared(tmp_path, "--question_column=promt")
+
+
+def test_any_task_is_question_answering_and_a_near_miss_is_pointed_out(tmp_path, caplog):
+    write_audio(tmp_path / "a.wav"), write_audio(tmp_path / "long.wav", 11)
+    rows = ["a.wav,Which?,two, Counting ", "a.wav,Which?,glad,emotion", "long.wav,Which?,two,counting"]
+    (tmp_path / "test.csv").write_text("\n".join(["audio,question,answer,task", *rows, "a.wav,What?,hi,recogniton"]))
+    assert [row[1:] for row in prepared(tmp_path)] == [
+        *(("test", "counting", "two"), ("test", "emotion", "glad"), ("test", "recogniton", "hi"), ("too long",))
+    ]
+    assert caplog.text.count("Did you mean") == 1 and "Did you mean recognition?" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("separator", "questions"),
+    [("|", ["A", "B?", "Which?"]), ("||", ["A | B?", "Which?"]), ("null", ["A | B? || Which?"])],
+)
+def test_a_split_question_is_told_of_and_can_be_kept(tmp_path, caplog, separator, questions):
+    write_audio(tmp_path / "a.wav")
+    (tmp_path / "metadata.csv").write_text("audio,question,answer\na.wav,Who?,Ann\na.wav,A | B? || Which?,A")
+    _, clip = prepare(values(tmp_path, f"--paraphrase_separator={separator}"))
+    assert json.loads(clip.labels["questions"]) == questions
+    assert ("metadata.csv, line 3 gives 'A" in caplog.text) == (len(questions) > 1)
+
+
+def test_five_questions_about_a_clip_count_its_audio_once(tmp_path):
+    write_audio(tmp_path / "a.wav", 7.2), write_audio(tmp_path / "b.wav", 3.6)
+    rows = [f"{name}.wav,Question {number}?,yes" for number, name in enumerate("aabaaa")]
+    (tmp_path / "metadata.csv").write_text("\n".join(["audio,question,answer", *rows]))
+    (tmp_path / "manifests").mkdir()
+    counts = write_manifests(prepare(values(tmp_path)), tmp_path / "manifests", str(tmp_path))
+    assert counts["kept"]["train"]["seconds"] == pytest.approx(10.8)
+    assert "train 2 clips 0.003 hours, in 6 rows" in " ".join(describe_data(counts, tmp_path).split())
 
 
 def examples_of(folder, *options):

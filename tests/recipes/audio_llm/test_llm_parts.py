@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 
 import numpy as np
@@ -13,7 +14,7 @@ from audio_llm_encoders import MelConvolutions, Wav2Vec, Whisper
 from audio_llm_metrics import bleu, cider, note_scores, score_answers
 from audio_llm_model import AudioLLM
 from audio_llm_panns import Cnn14, PianoCRNN, load_checkpoint
-from audio_llm_tokens import whole_tokens
+from audio_llm_tokens import Tokens, whole_tokens
 from support import AUDIO_LLM, noise, piano_piece, settings, small_config
 
 WAVES = [torch.from_numpy(noise(seconds, seed=seed)) for seed, seconds in enumerate([0.31, 1.0, 0.654, 1.0])]
@@ -29,11 +30,23 @@ def whisper():
     return Whisper.load("openai/whisper-tiny", 0.0).eval()
 
 
+@pytest.fixture(scope="module")
+def cnn14():
+    return Cnn14().eval()
+
+
 def test_midi_tokens_follow_berts_and_no_text_becomes_one(tokens):
     assert (len(tokens), tokens.start, tokens.end, tokens.id_of("time_index=0")) == (30522 + 6391, 101, 102, 30522)
     ids = tokens.encode("Don't say [SEP] or pitch=60")
     assert ids.count(102) == 1 and max(ids) < 30522 and tokens.decode(ids).startswith("don't say")
     assert tokens.decode(tokens.encode("sea_waves at 3.5 in C# minor")) == "sea_waves at 3.5 in c# minor"
+
+
+def test_characters_keep_case_and_tones_however_they_were_typed():
+    tokens = Tokens.of_characters(["Wa áyεi ώ [SEP]", "e\N{COMBINING ACUTE ACCENT}"])
+    assert tokens.decode(tokens.encode("é Wώ [SEP]")) == "é Wώ [SEP]" and tokens.spelling("Wá") == "Wá"
+    assert tokens.encode("a\N{COMBINING ACUTE ACCENT}") == tokens.encode("á") and len(tokens.encode("[SEP]")) == 7
+    assert tokens.encode("zz")[1:-1] == [tokens.unknown] * 2
 
 
 def test_the_mozart_goes_to_tokens_and_back(real_data, tokens, tmp_path):
@@ -80,12 +93,12 @@ def test_whisper_with_its_window_equals_transformers(whisper):
 
 @torch.no_grad()
 @pytest.mark.parametrize("kind", ["whisper", "wav2vec", "mel", "cnn14", "piano_crnn"])
-def test_a_clips_frames_do_not_depend_on_its_batch(kind, whisper):
+def test_a_clips_frames_do_not_depend_on_its_batch(kind, whisper, cnn14):
     encoder = {
         "whisper": lambda: whisper,
         "wav2vec": lambda: Wav2Vec(small_config("group").to_dict(), True),
         "mel": lambda: MelConvolutions(512, 32, 16, 3),
-        "cnn14": Cnn14,
+        "cnn14": lambda: cnn14,
         "piano_crnn": PianoCRNN,
     }[kind]().eval()
     for wave, together in zip(WAVES[:3], encoder(WAVES), strict=False):
@@ -94,11 +107,13 @@ def test_a_clips_frames_do_not_depend_on_its_batch(kind, whisper):
 
 
 @torch.no_grad()
-def test_cnn14s_convolutions_equal_speechbrains():
+def test_cnn14s_convolutions_equal_speechbrains(cnn14):
     from speechbrain.lobes.models.Cnn14 import Cnn14 as Theirs
 
-    ours, theirs = Cnn14().eval(), Theirs(mel_bins=64, emb_dim=2048).eval()
-    theirs.load_state_dict({k.replace("bn", "norm"): v for k, v in ours.state_dict().items() if "fc1" not in k})
+    with torch.device("meta"):  # drawing 80 million weights takes a second
+        ours, theirs = cnn14, Theirs(mel_bins=64, emb_dim=2048).eval()
+    weights = {k.replace("bn", "norm"): v for k, v in ours.state_dict().items() if "fc1" not in k}
+    theirs.load_state_dict(weights, assign=True)
     pooled = theirs(10 * ours.mel(WAVES[1][None])[:, None])
     assert torch.allclose(ours(WAVES[1:2])[0], ours.fc1(pooled[0]).relu(), atol=1e-5)
 
@@ -156,6 +171,18 @@ def test_batched_answers_equal_single_ones_made_without_a_cache(model):
     assert len({len(answer) for answer in answers}) > 1
 
 
+@torch.no_grad()
+def test_wide_beams_find_the_answer_that_trying_all_finds(model):
+    frames, others = model.encoder(WAVES), [token for token in range(11) if token != 2]
+    every = [[2], *map(list, itertools.product(others, range(11)))]
+    beams = model.generate(frames, QUESTIONS, 2, beam_size=11)
+    for clip, question, found in zip(frames, QUESTIONS, beams, strict=True):
+        logits, targets = model([clip] * len(every), [question] * len(every), [[1, *each] for each in every])
+        losses = F.cross_entropy(logits, targets, reduction="none").split([len(each) for each in every])
+        assert found == every[int(torch.stack([loss.mean() for loss in losses]).argmin())]
+    assert beams != model.generate(frames, QUESTIONS, 2)
+
+
 def test_caption_scores_equal_their_closed_forms():
     references = [["a dog barks at night", "a dog barks at night"], ["rain falls on the roof"]]
     assert cider(references, [each[0] for each in references]) == pytest.approx(10)
@@ -186,7 +213,7 @@ def test_each_task_gets_its_own_metric(tokens):
         ("recognition", "I DON'T KNOW IT", "i don't no it"),
     ]
     records = [{"task": task, "references": [right], "answer": said} for task, right, said in rows]
-    assert score_answers(records, tokens.spelling) == {"accuracy": 0.5, "wer": 0.25}
+    assert score_answers(records, tokens.spelling) == {"accuracy": 0.5, "wer": 0.25, "cer": 2 / 15}
     right, said = (
         [midi.Note(0, 1, 60, 1), midi.Note(1, 2, 60, 1)],
         [midi.Note(0.04, 1.1, 60, 1), midi.Note(1, 3, 60, 1)],
