@@ -19,7 +19,7 @@ def loss_curve(recipe, script, folder):
     if recipe == "classifier" and "released" not in script.parts:
         schedule.append("--stratify=False")  # so that it trains on the same clips as the release does
     Started([script, "hparams/tiny.yaml", *small_options(recipe, folder), *MACHINE, *schedule]).finish()
-    return [round(line["loss"], 5) for line in read_metrics(folder / "run")]
+    return [round(line["loss"], 5) for line in read_metrics(folder / "run") if line["step"] > 0]
 
 
 if __name__ == "__main__":
