@@ -66,7 +66,14 @@ class Answer(auricle.StepBrain):
 
     def before_scoring(self, datasets: dict[str, auricle.Dataset]) -> bool:
         """Validation in training is greedy, which is faster, so beams outdate it."""
-        self.beam_size = self.hparams.beam_size
+        hparams = self.hparams
+        if self.step == 0 and hparams.checkpoint == "best" and hparams.mode == "train" and hparams.max_steps:
+            auricle.log.warning(
+                "No validation beat that of step 0 in %s, so the model from before the training is tested and "
+                "exported. Train for longer, or add --checkpoint=last.",
+                hparams.best_metric,
+            )
+        self.beam_size = hparams.beam_size
         return self.beam_size > 1
 
     def check_lengths(self) -> None:

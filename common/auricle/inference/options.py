@@ -14,6 +14,8 @@ PRECISIONS = ("fp32", "bf16", "fp16", "int8", "auto")
 
 @dataclass(frozen=True)
 class InferenceOptions:
+    """What a `Model` is built with. `InferenceOptions.of(parsed)` takes them from a command's options."""
+
     device: str = "auto"
     precision: str = "fp32"
     num_threads: int | None = None  # None leaves it to torch
@@ -37,6 +39,7 @@ class InferenceOptions:
 
     @classmethod
     def of(cls, parsed: argparse.Namespace) -> "InferenceOptions":
+        """Those that the command has. The others keep their defaults."""
         return cls(**{each.name: getattr(parsed, each.name) for each in fields(cls) if hasattr(parsed, each.name)})
 
     def activate(self) -> torch.device:
