@@ -1,6 +1,7 @@
 """The kinds of task, and how a table's task and question cells are read."""
 
 import difflib
+import unicodedata
 from collections import Counter
 
 import auricle
@@ -24,7 +25,7 @@ class Reading:
         self.split_rows, self.first_split = 0, ""
 
     def task(self, cell: str) -> str:
-        name = " ".join(cell.lower().split())
+        name = " ".join(unicodedata.normalize("NFKC", cell).lower().split())
         if name not in KINDS:
             self.own_tasks[name] += 1
         return name

@@ -143,8 +143,10 @@ def test_a_held_out_table_wins_and_the_task_picks_the_column(tmp_path):
 
 def test_any_task_is_question_answering_and_a_near_miss_is_pointed_out(tmp_path, caplog):
     write_audio(tmp_path / "a.wav"), write_audio(tmp_path / "long.wav", 11)
-    rows = ["a.wav,Which?,two, Counting ", "a.wav,Which?,glad,emotion", "long.wav,Which?,two,counting"]
-    (tmp_path / "test.csv").write_text("\n".join(["audio,question,answer,task", *rows, "a.wav,What?,hi,recogniton"]))
+    rows = ["a.wav,Which?,two, Counting ", "a.wav,Which?,glad,\uff45motion", "long.wav,Which?,two,counting"]
+    (tmp_path / "test.csv").write_text(
+        "\n".join(["audio,question,answer,task", *rows, "a.wav,What?,hi,recogniton"]), "utf-8"
+    )
     assert [row[1:] for row in prepared(tmp_path)] == [
         *(("test", "counting", "two"), ("test", "emotion", "glad"), ("test", "recogniton", "hi"), ("too long",))
     ]
