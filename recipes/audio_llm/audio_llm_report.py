@@ -24,8 +24,9 @@ def baseline_rows(scores: Scores) -> Iterator[dict[str, object]]:
         baselines, commonest = scores.baselines(group), group[0]["commonest"]
         if task == "piano":
             commonest = f"{len(midi.from_tokens([(0, commonest.split())]))} notes"
+        title = f"{name}: {task}" if scores.names_sets and name != task else task
         for metric, value in score_answers(group, scores.spelling).items():
-            row = {"task": f"{name}: {task}" if scores.names_sets else task, "metric": metric, "the model": value}
+            row = {"task": title, "metric": metric, "the model": value}
             if f"shuffled_{metric}" in baselines:
                 row["with shuffled audio"] = baselines[f"shuffled_{metric}"]
             yield row | {
