@@ -25,7 +25,7 @@ SAMPLES = ROOT / "sample_corpus"
 PUBLISHED_ENCODER = "openai/whisper-tiny"
 # Sized for two cores without bf16.
 FINETUNE_PUBLISHED = (
-    "hparams/laptop.yaml --max_steps=500 --head_only_steps=60 --encoder_warmup_steps=40 --valid_every=125 "
+    "hparams/laptop.yaml --max_steps=375 --head_only_steps=60 --encoder_warmup_steps=40 --valid_every=125 "
     "--log_every=25 --lm=auto --lm_tuning_minutes=2 --max_held_out_hours=0.05"
 )
 PRETRAIN = "hparams/tiny.yaml --max_steps=500 --valid_every=250 --probe_folder=null --max_held_out_hours=0.05"
