@@ -7,6 +7,7 @@ theme:
   name: readthedocs
   highlightjs: false  # it would come from the network
   navigation_depth: 2
+extra_css: [docs/site.css]
 validation:
   omitted_files: warn
   absolute_links: warn
