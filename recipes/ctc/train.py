@@ -139,13 +139,19 @@ class Recognise(auricle.StepBrain):
         return True  # the intervals and files must be those of the chosen weights
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        return metrics | score_split(self, stage.name.lower(), records)
+        scores = score_split(self, stage.name.lower(), records)
+        if stage == Stage.TEST and "cer" in scores:
+            cer, wer = (scores.get(f"{name}_lm", scores[name]) for name in ("cer", "wer"))
+            auricle.log.info(f"On the test clips, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
+        return metrics | scores
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
         best = min((line["cer"] for line in valid if line.get("cer") is not None), default=0.0)
         if best < UNUSABLE_CER or usual.word not in ("learning", "unmeasured"):
             return usual
-        advice = "Train for longer, or start from a stronger model, as laptop.yaml does."
+        is_whisper = self.model.config.model_type == "whisper"
+        other_cure = "check the transcripts" if is_whisper else "start from a stronger model, as laptop.yaml does"
+        advice = f"Train for longer, or {other_cure}."
         return Verdict("not usable", f"{usual.reason} At best, {best:.0%} of the characters are wrong. {advice}")
 
     def export(self, folder: Path) -> None:

@@ -22,6 +22,7 @@ from ctc_annotations import filled_text
 from ctc_formats import SUFFIXES, format_transcript, output_name
 
 _MOST_HOT_WORD_BYTES = 1_000_000
+_PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
 
 
 def parse_options() -> argparse.Namespace:
@@ -95,10 +96,13 @@ def main() -> None:
         with faults.skipping(path), assuming_encoding(options.encoding):
             write(path, filled_text(Path(path), options.tier, model, search, place_of(path)))
     recordings = model.sources([path for path in names if not is_annotation_file(path)])
-    for transcript in model.transcripts(recordings, search, faults):
+    pause_seconds = _PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
+    for transcript in model.transcripts(recordings, search, faults, pause_seconds):
         with faults.skipping(transcript.file):
             write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file)))
     faults.raise_if_any()
+    if folder:
+        auricle.log.info("The results are in %s, a file for each input.", folder)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,6 @@ def correct_a_draft(recording, text):
     draft.add_annotation("draft", start, end, text)
     Path("transcribed/corrected").mkdir()
     draft.to_file("transcribed/corrected/mine.eaf")
-    shutil.move(f"recordings/{recording}", "transcribed/corrected")
 
 
 def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):

@@ -11,6 +11,7 @@ from auricle.data.cleaning.clean import cleaned
 from auricle.data.clip import Clip
 from auricle.data.file_facts import CACHE_NAME, Fact, surveying
 from auricle.data.folders import RUN_FOLDER_MARK
+from auricle.data.leaks import without_held_out_annotations
 from auricle.data.listings.folder import read_folder
 from auricle.data.listings.layout import Tiers
 from auricle.data.listings.reader import ListingReader
@@ -49,7 +50,8 @@ def scan(
         if is_labelled:  # they stay whole, so those that will be left out need not be heard
             clips = (_filtered(clip, options, need_text) for clip in clips)
         clips = cleaned(clips, options, not is_labelled, _cache(options, listening.CACHE_NAME), originals)
-    yield from assign_splits(hparams, (_filtered(clip, options, need_text) for clip in clips))
+    clips = assign_splits(hparams, (_filtered(clip, options, need_text) for clip in clips))
+    yield from without_held_out_annotations(clips) if need_text else clips
 
 
 def _reader(options: Options, root: str, keep_cells: bool) -> ListingReader:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -92,6 +93,9 @@ def _download(name: str, patterns: Sequence[str], cached_only: bool) -> Path:
 
 def _not_fetched(name: str, problem: object) -> InputError:
     why = str(problem).partition("\n")[0]
+    beside = [str(path) for path in Path(name).parent.glob("*") if path.is_dir()]
+    if similar := get_close_matches(name, beside, n=1, cutoff=0.8):
+        return InputError(f"There is no folder {name}, nor such a hub model ({why}). Did you mean {similar[0]}?")
     return InputError(
         f"{name} is not a folder here, and could not be fetched from the hub ({why}). Check the name. "
         "For nodes with no network, run --mode=prepare on one that has it."

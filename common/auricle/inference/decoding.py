@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -48,6 +49,22 @@ def _last_gap(best: np.ndarray, vocabulary: Vocabulary) -> int:
         return int(spaces[-1]) + 1
     written = np.array([-1, *np.flatnonzero(best != vocabulary.blank), len(best)])
     return int(written[np.diff(written).argmax() + 1]) or len(best)
+
+
+def cutting_at_pauses(decode: Decode, blank: int, pause_frames: int) -> Decode:
+    """No word then spans a pause. A model that learnt from single sentences writes no space between two."""
+
+    def decode_pieces(logits: np.ndarray) -> list[Word]:
+        written = np.flatnonzero(logits.argmax(-1) != blank)
+        middles = (written[:-1] + written[1:] + 1) // 2
+        cuts = [0, *middles[np.diff(written) > pause_frames].tolist(), len(logits)]
+        return [
+            Word(word.text, start + word.start, start + word.stop)
+            for start, stop in pairwise(cuts)
+            for word in decode(logits[start:stop])
+        ]
+
+    return decode_pieces
 
 
 def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Vocabulary) -> Iterator[tuple[Word, float]]:

@@ -84,7 +84,7 @@ class Faults:
 
     def raise_if_any(self) -> None:
         if self.paths:
-            raise InputError(f"{len(self.paths)} of the files could not be read, as listed above. The others are done.")
+            raise InputError(f"{len(self.paths)} of the files could not be read, as listed above. Any others are done.")
 
 
 class Strict(Faults):

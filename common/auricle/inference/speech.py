@@ -9,7 +9,7 @@ import numpy as np
 from auricle.data.sources.source import AudioSource
 from auricle.encoders import load_encoder
 from auricle.errors import InputError
-from auricle.inference.decoding import Decode, decode_stream, make_decoder
+from auricle.inference.decoding import Decode, cutting_at_pauses, decode_stream, make_decoder
 from auricle.inference.frames import Frames, FrameStream
 from auricle.inference.model import Audio, Model, Recording
 from auricle.inference.options import InferenceOptions
@@ -86,9 +86,13 @@ class Transcriber(Embedder):
         search = Search(beam_size, path, lm_weight, word_bonus, hot_words=(*hot_words,), hot_word_bonus=hot_word_bonus)
         return self._apply(lambda sources: self.transcripts(sources, search, Strict()), audio, sample_rate)
 
-    def transcripts(self, sources: Sequence[AudioSource], search: Search, faults: Faults) -> Iterator[Transcript]:
-        """The same one by one, past the recordings that `faults` skips."""
+    def transcripts(
+        self, sources: Sequence[AudioSource], search: Search, faults: Faults, pause_seconds: float | None = None
+    ) -> Iterator[Transcript]:
+        """The same one by one, past the recordings that `faults` skips. A pause of `pause_seconds` ends a word."""
         decode, encoder = self._decoder(search.for_model(self.source)), self.encoder
+        if pause_seconds is not None:
+            decode = cutting_at_pauses(decode, self.vocabulary.blank, round(pause_seconds / self._seconds(1)))
         for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
             with faults.skipping(frames.source.name):
                 words = [

@@ -5,7 +5,7 @@ from praatio import textgrid
 from pympi import Eaf
 
 from auricle import InputError, scan
-from auricle.data.annotations import read_document
+from auricle.data.annotations import Annotation, Tier, Utterance, elan_text, read_document
 from support import settings, write_audio
 
 
@@ -123,3 +123,23 @@ def test_real_textgrids_are_read_as_praatio_opens_them(real_data):
         for tier in read_document(path).tiers:
             entries = theirs.getTier(tier.name).entries
             assert tier.annotations == [(start, end, " ".join(text.split())) for start, end, text in entries]
+
+
+def write_draft(path, recording, text):
+    words = [(Annotation(0.2, 0.4, "as"), 0.5), (Annotation(0.5, 0.8, "heard"), 0.5)]
+    drafts = [(Tier("draft", []), [Utterance(0.1, 0.9, text, words)])]
+    path.write_text(elan_text(drafts, str(recording), path.parent))
+
+
+def test_drafts_of_held_out_audio_are_left_out_and_untouched_or_orphaned_ones_are_named(tmp_path, caplog):
+    held_out, fresh = write_audio(tmp_path / "a.wav"), write_audio(tmp_path / "b.wav")
+    (tmp_path / "valid.csv").write_text("wav,text\na.wav,true words\n")
+    (tmp_path / "mine").mkdir()
+    write_draft(tmp_path / "mine/copy.eaf", shutil.copy(held_out, tmp_path / "mine/copy.wav"), "corrected")
+    write_draft(tmp_path / "mine/untouched.eaf", fresh, "as heard")
+    write_draft(tmp_path / "mine/orphan.eaf", tmp_path / "gone.wav", "also corrected")
+    found = scan(settings(f"--data_folder={tmp_path}").values(), need_text=True)
+    fates = {clip.labels["wrd"]: clip.reason or clip.split for clip in found if clip.labels}
+    assert fates == {"true words": "valid", "corrected": "held out", "as heard": "train", "also corrected": "missing"}
+    assert caplog.text.count("still as the recogniser") == 1 and "untouched.eaf is still" in caplog.text
+    assert "orphan.eaf gives no clips" in caplog.text

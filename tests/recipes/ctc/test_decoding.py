@@ -11,7 +11,7 @@ import torch
 
 from auricle import InputError
 from auricle.inference import LanguageModel, Search, Tuning, make_decoder
-from auricle.inference.decoding import decode_stream
+from auricle.inference.decoding import cutting_at_pauses, decode_stream
 from auricle.text import Vocabulary, write_ngram_model
 
 LETTERS = Vocabulary.of("abcehlotsá")
@@ -168,3 +168,14 @@ def test_hot_words_win_close_calls_only_and_never_inside_a_word(lm):
     assert word == ("cole", 1, 5) and confidence == pytest.approx(1 / (1 + math.exp(2)), abs=1e-4)
     with pytest.raises(InputError, match="hot word 'Zürich'"):
         text(scores("cat"), hot_words=("Zürich",))
+
+
+def test_a_pause_ends_a_word_where_the_model_wrote_no_space():
+    first, second = scores("cat"), scores("hat")
+    silence = np.full((20, len(LETTERS)), -20, np.float32)
+    silence[:, LETTERS.blank] = 0
+    logits, decode = np.concatenate([first, silence, second]), make_decoder(LETTERS, Search())
+    assert [word.text for word in cutting_at_pauses(decode, LETTERS.blank, 30)(logits)] == ["cathat"]
+    cat, hat = cutting_at_pauses(decode, LETTERS.blank, 15)(logits)
+    (alone,), later = decode(second), len(first) + len(silence)
+    assert [cat] == decode(first) and hat == ("hat", later + alone.start, later + alone.stop)

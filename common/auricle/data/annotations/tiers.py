@@ -62,6 +62,15 @@ class Document:
             )
         return candidates
 
+    def is_untouched_draft(self, tier: Tier) -> bool:
+        """People correct a draft's text, and leave its tier of words as the recogniser wrote it."""
+        words = next((each for each in self.tiers if each.name == f"{tier.name}-words"), None)
+        return words is not None and DRAFT in tier.name and _words_of(tier) == _words_of(words) != []
+
+
+def _words_of(tier: Tier) -> list[str]:
+    return [word for each in tier.annotations for word in each.text.split()]
+
 
 def _is_meant(name: str, wanted: list[str], takes_patterns: bool) -> bool:
     return name in wanted or (takes_patterns and any(fnmatchcase(name, pattern) for pattern in wanted))

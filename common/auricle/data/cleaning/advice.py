@@ -25,7 +25,8 @@ def cleaning_advice(manifest: Manifest, values: dict[str, object]) -> Iterator[s
         seconds[clip.reason] += clip.duration
     total = sum(seconds.values())
     silent = seconds[NO_SPEECH] / total
-    if not options.speech_only and _WORTH_CUTTING < silent < _HARDLY_SPEECH:
+    is_transcribed = "wrd" in manifest.columns  # such clips are never cut
+    if not options.speech_only and not is_transcribed and _WORTH_CUTTING < silent < _HARDLY_SPEECH:
         yield (
             f"{silent:.0%} of a sample of {total / 60:.1f} minutes is not speech. If speech is what the model is for, "
             "add --speech_only=True. It cuts only clips that have no labels."

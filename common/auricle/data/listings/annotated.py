@@ -30,6 +30,9 @@ class Annotated(Layout):
             (recording, origin), lost = self.tiers.recordings.of(document), None
         except AudioError as error:
             recording, origin, lost = str(self.path), 0.0, (error.reason, error.detail)
+            log.warning("%s gives no clips: %s.", self.path, error.detail)
+        if any(map(document.is_untouched_draft, tiers)):
+            log.warning("%s is still as the recogniser wrote it. Correct it, or move it out of the data.", self.path)
         spans = np.array([each[:2] for tier in tiers for each in tier.annotations if each.text]).reshape(-1, 2)
         for tier in tiers:
             for number, each in enumerate(tier.annotations, 1):
