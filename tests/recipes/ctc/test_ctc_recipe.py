@@ -15,7 +15,7 @@ from transformers import Wav2Vec2ForCTC, pipeline
 
 import auricle
 from auricle import read_audio
-from auricle.inference import TimedWord, Transcript
+from auricle.inference import Search, Strict, TimedWord, Transcript
 from auricle.text import error_rates, write_ngram_model
 from ctc_formats import format_transcript
 from drill_processes import Started, last_weights, read_metrics
@@ -288,7 +288,9 @@ def test_a_draft_opens_elsewhere_and_once_corrected_is_training_data(run, talk, 
     recording, draft = shutil.copy(talk.path, tmp_path), tmp_path / "drafts" / name
     command = [CTC / "transcribe.py", run, recording, f"--format={draft.suffix[1:]}", f"--output_folder={draft.parent}"]
     Started(command).finish()
-    tiers, heard = tiers_of(draft), auricle.load(run).transcribe(recording)
+    tiers, model = tiers_of(draft), auricle.load(run)
+    (heard,) = model.transcripts(model.sources(recording), Search(), Strict(), pause_seconds=0.7)
+    assert heard.text.replace(" ", "") == model.transcribe(recording).text.replace(" ", "")  # pauses only add spaces
     assert " ".join(text for *_, text in tiers["draft"]) == heard.text
     assert tiers["draft-words"] == [pytest.approx((word.start, word.end, word.text)) for word in heard.words]
     assert [text for *_, text in tiers["draft-confidence"]] == [f"{word.confidence:.2f}" for word in heard.words]
