@@ -13,8 +13,10 @@ unexport DATA
 demo: $(INSTALLED)
 	@$(BIN)/python tools/demo.py $${AURICLE_DEMO_DATA:+"--data_folder=$$AURICLE_DEMO_DATA"}
 
+# The tests start hundreds of processes, which must not each compile the source, even where Python writes no caches.
 # Two tests run at a time, so a thread that waits must not spin.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q common recipes tools
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist=worksteal
 
 lint: $(INSTALLED)

@@ -6,18 +6,20 @@ Audio without transcripts is used to pre-train a small encoder instead.
 
 import argparse
 import hashlib
+import io
 import os
 import re
 import shlex
-import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import auricle
 from auricle.data import Manifest
 from auricle.export import fetch_model
+from auricle.hparams.command_line import split_arguments
 from auricle.inference import Transcript
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,9 +43,12 @@ class Demo:
 
     def has_transcripts(self) -> bool:
         """Most folders of audio have none, and for a demo that is no error."""
-        with tempfile.TemporaryDirectory() as scratch:
-            words = self._training("ctc", "hparams/small.yaml --mode=prepare", Path(scratch))
-            return subprocess.run([sys.executable, "-m", "auricle", *words], capture_output=True).returncode == 0
+        with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            try:
+                train(self._training("ctc", "hparams/small.yaml --mode=prepare", Path(scratch)))
+            except auricle.InputError:
+                return False
+        return True
 
     def pretrain(self) -> Path:
         folder = self.folder / "encoder"
@@ -67,13 +72,16 @@ def shown(path: Path) -> Path:
 
 def run(title: str, words: list[str]) -> None:
     print(f"\n== {title}\n$ auricle {shlex.join(words)}", flush=True)
-    with subprocess.Popen([sys.executable, "-m", "auricle", *words]) as process:
-        try:
-            process.wait()
-        except KeyboardInterrupt:  # the recipe got it too, and is saving
-            sys.exit(process.wait())
-    if process.returncode:
-        sys.exit(process.returncode)
+    train(words)
+
+
+def train(words: list[str]) -> None:
+    """What that command does, in this process: a new one would spend seconds on its imports."""
+    recipe, yaml, *options = words
+    strays, overrides = split_arguments(options)
+    if strays:
+        raise auricle.InputError(f"'{strays[0]}' is not an option. Give options as --key=value.")
+    auricle.train(recipe, yaml, **{key: "True" if value is None else value for key, value in overrides})
 
 
 def run_folder_for(data: Path) -> Path:
@@ -138,4 +146,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    auricle.run_script(main)

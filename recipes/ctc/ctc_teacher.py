@@ -13,7 +13,7 @@ import auricle
 from auricle.encoders import encoder_of
 from auricle.text import frames_needed
 from auricle.training import Guard, WeightAverage
-from ctc_loss import ctc_losses
+from ctc_objective import ctc_losses
 
 _FEWEST_WRITTEN = 0.1  # of the unlabelled clips
 

@@ -25,7 +25,7 @@ from ctc_drafts import write_drafts
 from ctc_examples import Examples
 from ctc_export import export_recogniser
 from ctc_language_model import check_language_model, choose_search, stored_search
-from ctc_loss import ctc_losses
+from ctc_objective import ctc_losses
 from ctc_prepare import prepare
 from ctc_scores import Heard, score_split
 from ctc_teacher import Teacher, first_step

@@ -14,7 +14,7 @@ from auricle.hparams.settings import Settings
 def parse_command_line(arguments: list[str], recipe_folder: Path) -> Settings:
     """The settings that the arguments ask for. `--help` prints the options and exits."""
     wants_help = "--help" in arguments or "-h" in arguments
-    files, overrides = _split([argument for argument in arguments if argument not in ("--help", "-h")])
+    files, overrides = split_arguments([argument for argument in arguments if argument not in ("--help", "-h")])
     if wants_help and not files:
         files = [str(path) for path in _yamls_of(recipe_folder)[:1]]
     if len(files) != 1:
@@ -58,7 +58,8 @@ def _choices(recipe_folder: Path) -> str:
     return ", ".join(f"hparams/{path.name}" for path in _yamls_of(recipe_folder))
 
 
-def _split(arguments: list[str]) -> tuple[list[str], list[tuple[str, str | None]]]:
+def split_arguments(arguments: list[str]) -> tuple[list[str], list[tuple[str, str | None]]]:
+    """The files, and each option's key with its value, or None for a bare flag."""
     files: list[str] = []
     overrides: list[tuple[str, str | None]] = []
     awaits_value = False
