@@ -8,6 +8,14 @@ import torch
 torch.set_num_threads(1)  # the tests run two at a time
 
 
+@pytest.fixture(autouse=True, scope="module")
+def own_split_records(tmp_path_factory):
+    """Those of the person who runs the tests must be neither read nor added to."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("AURICLE_TEST_DATA")

@@ -6,6 +6,12 @@
 `dir(auricle)` lists the everyday names, and the namespaces that hold the rest.
 """
 
+import os
+
+# Both libraries read these as they are imported, and by default report their use to their makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
 try:
     import torchaudio  # noqa: F401 (SpeechBrain imports it, and fails obscurely)
 except OSError as error:

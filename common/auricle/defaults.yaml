@@ -18,17 +18,21 @@ test_csv: null  # [text] the same for the final test
 audio_column: null  # [text] the tables' column of paths; null guesses (wav, path, file_name, ...)
 text_column: null  # [text] their column of transcripts; null guesses (wrd, text, sentence, ...)
 speaker_column: null  # [text] their column of speakers; null guesses (speaker, speaker_id, client_id, ...)
-encoding: null  # [text] the code page of tables and text that are not Unicode, such as cp1251; null is cp1252
+encoding: null  # [text] the code page of tables and text that are not Unicode, such as cp1252; with null they are refused
 tier: null  # [text | list of text] names or patterns of the ELAN or Praat tiers with the transcripts; null takes the only one
 max_overlap: 0.2  # [float >= 0, <= 1] an annotation is left out if others of those tiers cover more of it
 use_listings: True  # follow a corpus's own tables in data_folder; False takes every audio file
-use_split_folders: True  # folders named train*, dev*, valid* or test* are those splits
-valid_share: 0.05  # [float >= 0, < 0.5] recordings held out where the data names no validation split
-test_share: 0.05  # [float >= 0, < 0.5] recordings held out where it names no validation or test split
+use_split_folders: True  # folders whose first word is train, dev, valid or test are those splits
+split_column: split  # [null | text] the tables' column that says train, valid or test, if they have it
+valid_share: 0.05  # [float >= 0, < 0.5] held out where the data names no validation split
+test_share: 0.05  # [float >= 0, < 0.5] held out where it names no validation or test split
 group_column: null  # [text] speaker, or another column: clips that agree in it stay on one side of the split
+hold_out: auto  # [auto | recordings] auto holds out whole speakers if there are four or more, and for classes also sites, folds or sources
+remember_splits: True  # in later runs on this data, what was held out stays so, and what was trained on is never held out
+match_held_out: sound  # [sound | path] how held-out audio is known in the training data; sound also finds copies and pieces, and decodes all the audio once
 max_held_out_hours: 10.0  # [float > 0] about the most that either share takes
 min_duration: 0.1  # [float >= 0.03] seconds; shorter clips are left out
-max_duration: null  # [float > 0] seconds; longer clips are left out
+max_duration: null  # [float > 0] seconds; longer clips are not trained on
 channel: null  # [int >= 0] the channel to use, counted from 0; null averages them all
 verify_audio: False  # decode every file during the scan, not at its first use
 recheck_data: True  # on a restart, list data_folder again to see whether it changed

@@ -160,12 +160,20 @@ class Job:
         self.dependencies.add_kept(record.get("dependencies", {}))
         if begun:
             self._take_fitted_size(begun)
+            self._take_encoding(begun)
             begun.keep_defaults(harmless=FREE_KEYS - {*DECIDE_RESULTS, "precision"})
         self.must_fit_micro_batches = self.settings.holds("micro_batch_seconds", "auto")
         if self.must_fit_micro_batches:
             self.settings.set("micro_batch_seconds", _UNFITTED_SECONDS)
         if self.settings.holds("schedule_steps", None):
             self.settings.set("schedule_steps", record.get("schedule_steps") or self.options.max_steps)
+
+    def _take_encoding(self, begun: Begun) -> None:
+        """The run's tables must read as they did. For runs from before `hold_out`, the default was cp1252."""
+        if self.settings.holds("encoding", None):
+            self.settings.set(
+                "encoding", begun.written.get("encoding") or ("cp1252" if "hold_out" in begun.lacked else None)
+            )
 
     def _take_fitted_size(self, begun: Begun) -> None:
         if self.run.record().get("fitted_accumulation") and self.settings.holds("fixed_accumulation", None):

@@ -44,9 +44,13 @@ class Options(View):
     max_overlap: float
     use_listings: bool
     use_split_folders: bool
+    split_column: str | None
     valid_share: float
     test_share: float
     group_column: str | None
+    hold_out: Literal["auto", "recordings"]
+    remember_splits: bool
+    match_held_out: Literal["sound", "path"]
     max_held_out_hours: float
     min_duration: float
     max_duration: float | None

@@ -14,8 +14,7 @@ import audio_llm_midi as midi
 import auricle
 from audio_llm_answerer import Answerer, Decoding
 from auricle.data import find_files, has_audio_suffix
-from auricle.files import Outputs
-from auricle.inference import Faults, InferenceOptions, add_shared_options
+from auricle.inference import Batch, InferenceOptions, add_shared_options
 
 MODEL = Answerer  # what `auricle.load` makes of this recipe's exports
 
@@ -44,17 +43,17 @@ def main() -> None:
     decoding = Decoding(options.beam_size, options.temperature, options.top_k, options.seed, options.batch_size)
     files, model = dict(find_files([options.audio])), Answerer(options.model, InferenceOptions.of(options))
     question = model.question(options.question, options.midi)
-    outputs, faults = Outputs(options.output_folder, options.overwrite), Faults()
-    outputs.check(f"{name}.mid" for name in files.values() if question.is_piano)
-    for answer in model.answers(model.sources(list(files)), question, decoding, faults):
-        if answer.notes is None:
-            for part in answer.parts:
-                tqdm.write(f"{answer.file}\t{part.start:g}\t{part.text}")
-        else:
-            with faults.skipping(answer.file), outputs.file(target := f"{files[answer.file]}.mid") as file:
-                midi.write_notes(answer.notes, file)
-            tqdm.write(f"{answer.file}\t{len(answer.notes)} notes\t{outputs.folder / target}")
-    faults.raise_if_any()
+    folder = options.output_folder if question.is_piano else None
+    with Batch(folder, options.overwrite, [model.version(), question, decoding]) as batch:
+        left = batch.plan({path: f"{name}.mid" for path, name in files.items()})
+        for answer in model.answers(model.sources(left), question, decoding, batch):
+            if answer.notes is None:
+                for part in answer.parts:
+                    tqdm.write(f"{answer.file}\t{part.start:g}\t{part.text}")
+            else:
+                with batch.skipping(answer.file), batch.output(answer.file) as file:
+                    midi.write_notes(answer.notes, file)
+                tqdm.write(f"{answer.file}\t{len(answer.notes)} notes\t{batch.place_of(answer.file)}")
 
 
 if __name__ == "__main__":

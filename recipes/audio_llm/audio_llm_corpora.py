@@ -1,6 +1,5 @@
 """Published corpora in their own layouts. Each reader yields clips that have an `answer`, or for piano a `midi`."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 import auricle
 from auricle.data import Table, has_audio_suffix, walk
-from auricle.files import read_text
+from auricle.files import parse_json, read_text
 
 _MAX_JSON_BYTES = 2**30
 SPLIT_NAMES = {"train": "train", "development": "train", "validation": "valid", "val": "valid"}
@@ -136,6 +135,6 @@ def _clip_name(name: object) -> str:
 
 def _json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path, _MAX_JSON_BYTES))
+        return parse_json(read_text(path, _MAX_JSON_BYTES), path)
     except ValueError as error:
         raise auricle.InputError(f"{path} is not valid JSON ({error}). Download it again.") from None

@@ -1,9 +1,11 @@
 """From a manifest's row to what the model hears, is asked, and should answer."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import audio_llm_midi as midi
 import auricle
 from audio_llm_tasks import HEARD_WHOLE, kind_of
 from auricle.data import derive_rng
+
+_ROUNDING_SECONDS = 0.01
 
 
 class Examples:
@@ -43,7 +47,13 @@ class Examples:
                 heard = self._crop(self.audio_of[clip.id], "captioning", None)
                 samples = samples if task == "piano" else round(heard.duration * self.sample_rate)
             facts["heard"] = replace(heard, labels={}, cache=None)
+        later_windows: list[np.ndarray] = []
+        if task != "piano" and heard.duration > self.hparams["clip_seconds"] + _ROUNDING_SECONDS:
+            heard, *later = _equal_windows(heard, self.hparams["clip_seconds"])
+            later_windows = [each.read(self.sample_rate) for each in later]
+            samples, answer = round(heard.duration * self.sample_rate), ""  # which words are this window's is unknown
         return {
+            "later_windows": later_windows,
             **self._audio(heard, before, samples),
             "question": self.tokens.encode(question),
             "answer": self.tokens.encode(answer),
@@ -78,6 +88,13 @@ class Examples:
             return {"audio": frames, "cache_key": None}
         wave = np.pad(clip.read(self.sample_rate), (before, 0))[:samples]
         return {"audio": np.pad(wave, (0, samples - len(wave))), "cache_key": key}
+
+
+def _equal_windows(clip: auricle.Clip, seconds: float) -> list[auricle.Clip]:
+    """As `ask` cuts a long recording."""
+    assert clip.stop is not None
+    bounds = np.linspace(clip.start, clip.stop, 1 + math.ceil(clip.duration / seconds)).round().astype(int)
+    return [clip.part(start, stop) for start, stop in pairwise(bounds.tolist())]
 
 
 def with_shuffled_audio(dataset: auricle.Dataset, hparams: Mapping[str, Any]) -> auricle.Dataset:

@@ -2,8 +2,10 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,20 +18,30 @@ from auricle.text import TextRules, error_rates
 Record = dict[str, Any]
 
 
-def _words(text: str) -> str:
-    return TextRules()(text) or text.strip()  # a reference may be all punctuation
+@dataclass(frozen=True)
+class Spell:
+    """How a text is written before it is compared."""
+
+    first: Callable[[str], str] = str
+    rules: TextRules = field(default_factory=TextRules)
+
+    def as_words(self, text: str) -> str:
+        return self.rules(self.first(text)) or self.first(text).strip()  # a reference may be all punctuation
+
+    def as_label(self, text: str) -> str:
+        return plain_label(unicodedata.normalize("NFC", self.first(text)))
 
 
-def score_answers(records: Sequence[Record], spelling: Callable[[str], str]) -> dict[str, float]:
+def score_answers(records: Sequence[Record], spell: Spell) -> dict[str, float]:
     """Each task's metrics over its own records."""
 
-    def texts(*kinds: str, plain: Callable[[str], str] = _words) -> tuple[list[list[str]], list[str]]:
+    def texts(*kinds: str, plain: Callable[[str], str] = spell.as_words) -> tuple[list[list[str]], list[str]]:
         chosen = [each for each in records if kind_of(each["task"]) in kinds]
-        references = [[plain(spelling(text)) for text in each["references"]] for each in chosen]
-        return references, [plain(spelling(each["answer"])) for each in chosen]
+        references = [list(map(plain, each["references"])) for each in chosen]
+        return references, [plain(each["answer"]) for each in chosen]
 
     metrics = {}
-    if (exact := texts("tagging", "answering", plain=plain_label))[0]:
+    if (exact := texts("tagging", "answering", plain=spell.as_label))[0]:
         metrics["accuracy"] = float(np.mean([guess in right for right, guess in zip(*exact, strict=True)]))
     if (free := texts("answering"))[0]:
         metrics["chrf"] = chrf(*free)
@@ -43,12 +55,12 @@ def score_answers(records: Sequence[Record], spelling: Callable[[str], str]) -> 
     return metrics
 
 
-def closeness(record: Record, spelling: Callable[[str], str]) -> float:
+def closeness(record: Record, spell: Spell) -> float:
     """One answer against its references, from 0 to 1: the onset F1 of notes, and the chrF of any text."""
     if record["task"] == "piano":
         return note_scores(list(_recordings([record])))["onset_f1"]
-    references = [plain_label(spelling(text)) for text in record["references"]]
-    return chrf([references], [plain_label(spelling(record["answer"]))])
+    references = [spell.as_label(text) for text in record["references"]]
+    return chrf([references], [spell.as_label(record["answer"])])
 
 
 def plain_label(text: str) -> str:

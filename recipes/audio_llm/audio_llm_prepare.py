@@ -14,11 +14,11 @@ import numpy as np
 import audio_llm_midi as midi
 import auricle
 from audio_llm_build import load_export
-from audio_llm_corpora import CORPORA, SPLIT_NAMES, recognise_layout
+from audio_llm_corpora import CORPORA, recognise_layout
 from audio_llm_encoders import fetch_encoder, own_export
 from audio_llm_tasks import HEARD_WHOLE, Reading, kind_of
 from audio_llm_tokens import Tokens, whole_tokens
-from auricle.data import column_name, cut_windows, data_root, data_sets, given_tables, split_named_by
+from auricle.data import column_name, cut_windows, data_root, data_sets, given_tables
 from auricle.export import read_model_file
 from auricle.reporting import progress_bar
 
@@ -72,17 +72,12 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
             yield clip
         reading.tell()
 
-    return auricle.scan(hparams, annotate=annotate, listing=listing)
+    return auricle.scan(hparams, annotate=annotate, listing=listing, scores_long_clips=True)
 
 
 def _split_of(clip: auricle.Clip) -> str:
-    """A table's split column counts unless the table itself is held out."""
-    cell = clip.labels.get("split", "")
-    if not cell or clip.split in ("valid", "test"):
-        return clip.split
-    if not (named := SPLIT_NAMES.get(cell.lower()) or split_named_by(cell)):
-        raise auricle.InputError(f"{clip.source}: the split '{cell}' is not train, valid or test. Change it.")
-    return named
+    """Clotho and its relatives call what they train on `development`."""
+    return "train" if clip.labels.get("split", "").lower() == "development" else clip.split
 
 
 def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any], reading: Reading) -> auricle.Clip:
@@ -114,6 +109,9 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any], reading: R
     if task == "captioning" and hparams["normalise_captions"]:
         answer = normalise_caption(answer)
     asked = [questions] if isinstance(questions, str) else list(map(str, questions))
+    if answer == clip.speaker:  # a model of voices must meet each in training
+        clip.speaker = ""
+    clip.origins = {kind: value for kind, value in clip.origins.items() if value != answer}
     clip.labels = {"task": task, "questions": _json(asked), "answers": _json([answer])}
     return clip if answer else clip.rejected("no answer", f"its {column} is empty")
 
@@ -141,7 +139,7 @@ def _examples(clip: auricle.Clip, tokens: Tokens, hparams: Mapping[str, Any]) ->
             return _piano_windows(clip, midi.read_notes(_locate(answer, clip, hparams)), hparams["piano_seconds"])
         except auricle.AudioError as error:
             return [clip.rejected(error.reason, error.detail)]
-    if kind_of(task) in HEARD_WHOLE and clip.duration > hparams["clip_seconds"]:
+    if clip.split == "train" and kind_of(task) in HEARD_WHOLE and clip.duration > hparams["clip_seconds"]:
         return [clip.rejected("too long", f"{clip.duration:.1f} s is over clip_seconds, and its answer needs all")]
     ids = tokens.encode(answer)
     if clip.split == "train" and len(ids) > hparams["max_answer_tokens"]:
@@ -172,17 +170,14 @@ def _piano_windows(clip: auricle.Clip, notes: list[midi.Note], seconds: float) -
 
 def _with_all_references(clips: Iterable[auricle.Clip]) -> Iterator[auricle.Clip]:
     """Held-out rows with the same audio, task and questions become one, which is answered once."""
-    held_out, answers, trained_on = dict[Any, auricle.Clip](), defaultdict[Any, list[str]](list), set()
+    held_out, answers = dict[Any, auricle.Clip](), defaultdict[Any, list[str]](list)
     for clip in clips:
         if clip.reason or clip.split == "train":
-            trained_on.add(None if clip.reason else hash(clip.stretch))
             yield clip
         else:
             key = clip.split, clip.stretch, clip.labels["task"], clip.labels["questions"]
             held_out.setdefault(key, clip)
             answers[key] += json.loads(clip.labels["answers"])
-    if both := [clip.id for clip in held_out.values() if hash(clip.stretch) in trained_on]:
-        auricle.log.warning("%d held-out rows have audio that is also trained on, such as %s.", len(both), both[0])
     for key, clip in held_out.items():
         yield replace(clip, labels=clip.labels | {"answers": _json(answers[key])})
 

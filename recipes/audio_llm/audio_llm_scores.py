@@ -6,7 +6,7 @@ from statistics import fmean
 
 from scipy import stats
 
-from audio_llm_metrics import Record, closeness, plain_label, score_answers
+from audio_llm_metrics import Record, Spell, closeness, plain_label, score_answers
 from audio_llm_tasks import KINDS
 
 GAIN = "audio_gain"
@@ -20,7 +20,7 @@ class Scores:
     question about other audio, and `gain` how much closer to the references the true audio brought it.
     """
 
-    def __init__(self, records: Sequence[Record], spelling: Callable[[str], str], names_sets: bool) -> None:
+    def __init__(self, records: Sequence[Record], spelling: Spell, names_sets: bool) -> None:
         self.records, self.spelling, self.names_sets = [dict(each) for each in records], spelling, names_sets
         self.groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
         for each in self.records:

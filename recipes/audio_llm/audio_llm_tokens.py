@@ -105,7 +105,7 @@ def whole_tokens(hparams: Mapping[str, Any]) -> Tokens:
         )
     if decoder:
         return Tokens.of_model(decoder)
-    if kind == "characters":
+    if _is_by_character(hparams):
         counter = Tokens.of_characters([])
         counter.unknown = None  # it only counts: every character of the training text will get a token
         return counter
@@ -115,9 +115,13 @@ def whole_tokens(hparams: Mapping[str, Any]) -> Tokens:
     return bert.with_pieces([*bert.pieces(range(len(bert))), *midi.TOKENS]) if kind == "bert_midi" else bert
 
 
+def _is_by_character(hparams: Mapping[str, Any]) -> bool:
+    return hparams["tokenizer"] == "characters" or (hparams["tokenizer"] == "auto" and hparams.get("exact_text", False))
+
+
 def choose_tokens(run: RunContext, trim: bool, piano_seconds: float, settings: dict[str, Any]) -> Tokens:
     """A run that has checkpoints keeps the vocabulary that it began with."""
-    tokens, by_character = whole_tokens(settings), settings["tokenizer"] == "characters"
+    tokens, by_character = whole_tokens(settings), _is_by_character(settings)
     if not (trim or by_character) or own_export(settings["init_from"]) or settings["decoder_source"]:
         return tokens
 

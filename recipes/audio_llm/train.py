@@ -10,6 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from speechbrain import Stage
@@ -17,6 +18,7 @@ from speechbrain import Stage
 import auricle
 from audio_llm_examples import Examples, with_shuffled_audio
 from audio_llm_export import export_model
+from audio_llm_metrics import Spell
 from audio_llm_prepare import SET_KEYS, prepare
 from audio_llm_report import answer_cards, baseline_rows
 from audio_llm_scores import Scores
@@ -24,6 +26,7 @@ from audio_llm_verdict import judge_listening
 from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
 from auricle.reporting import Verdict, save_sounds
+from auricle.text import Spelling, TextRules
 from auricle.training import TrainedOnly
 
 #: What leaves the weights alone, and so can be given to a finished run. With the values that older runs get.
@@ -33,7 +36,7 @@ AFTERWARDS = {"validate_at_start": False, "shuffled_control": False, "beam_size"
 class Answer(auricle.StepBrain):
     free_keys = frozenset({"train_sample_size", "valid_sample_size", "cache_folder", *AFTERWARDS})
     data_keys = frozenset({"datasets", "shuffle_audio", "normalise_captions", *SET_KEYS})
-    added_keys = MappingProxyType({"paraphrase_separator": "|"} | AFTERWARDS)
+    added_keys = MappingProxyType({"paraphrase_separator": "|", "exact_text": False} | AFTERWARDS)
 
     def setup(self) -> None:
         hparams = self.hparams
@@ -100,10 +103,18 @@ class Answer(auricle.StepBrain):
         if stage != Stage.TRAIN:
             answers = self.model.generate(frames, batch.question, self.hparams.max_answer_tokens, self.beam_size)
             stats["unfinished_share"] = (sum(ids[-1] != self.tokens.end for ids in answers), len(answers))
-            for facts, ids in zip(batch.facts, answers, strict=True):
+            for facts, ids, question, later in zip(
+                batch.facts, answers, batch.question, batch.later_windows, strict=True
+            ):
                 said = " ".join(self.tokens.pieces(ids)) if facts["task"] == "piano" else self.tokens.decode(ids)
-                records.append(facts | {"answer": said})
+                records.append(facts | {"answer": " ".join([said, *(self.answer(wave, question) for wave in later)])})
         return auricle.Loss(F.cross_entropy(logits, targets, reduction="sum"), len(targets), stats, records)
+
+    def answer(self, wave: np.ndarray, question: list[int]) -> str:
+        """For one more window of a held-out clip that is too long to be heard at once."""
+        frames = self.model.encoder([torch.from_numpy(wave).to(self.device)])
+        (ids,) = self.model.generate(frames, [question], self.hparams.max_answer_tokens, self.beam_size)
+        return self.tokens.decode(ids)
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """Two more passes come first. Training examples show overfitting, and shuffled audio a model that guesses."""
@@ -116,7 +127,7 @@ class Answer(auricle.StepBrain):
         if hparams.shuffled_control and not hparams.shuffle_audio:
             self.scoring = "shuffled"
             super().evaluate(with_shuffled_audio(dataset, vars(hparams)), stage)
-        self.scoring = stage.name.lower()
+        self.scoring = self.split_of(stage)
         return super().evaluate(dataset, stage) | seen
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
@@ -126,13 +137,20 @@ class Answer(auricle.StepBrain):
         rows = [{key: each[key] for key in ("id", "task", "question", "references", "answer")} for each in records]
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         self.outputs.write_text(f"answers_{self.scoring}.jsonl", lines)
-        scores = Scores(records, self.tokens.spelling, names_sets=bool(self.hparams.datasets))
+        scores = Scores(records, self.spelling(records), names_sets=bool(self.hparams.datasets))
         if self.scoring == "train":
             return metrics | scores.of_answers()
         scores.add_control(self.shuffled_records)
         self.log_table(f"Against guessing ({self.scoring})", baseline_rows(scores))
         save_sounds(self.outputs, f"Answers ({self.scoring})", self.step, answer_cards(scores.groups.values()))
         return metrics | scores.of_answers() | scores.of_baselines()
+
+    def spelling(self, records: list[Any]) -> Spell:
+        """How references and answers are written for scoring. No letter of the references is lost."""
+        if not self.hparams.exact_text:
+            return Spell(self.tokens.spelling)
+        references = (text for each in records if each["task"] != "piano" for text in each["references"])
+        return Spell(rules=Spelling(references).apply(TextRules()))
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
         return judge_listening(usual, valid)

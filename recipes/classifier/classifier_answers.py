@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import auricle
 from auricle.data import Table, parse_number
-from auricle.files import from_cell, to_cell
+from auricle.files import shareable_path
 from classifier_labels import class_name, parse_answer
 from classifier_store import Span
 
@@ -18,11 +18,12 @@ class Window(NamedTuple):
     path: str  # real, so that it works from any folder
     span: Span
 
-    def cells(self, label: str) -> list[str]:
-        return [to_cell(self.path), *(f"{time / 1000:.3f}" for time in self.span), to_cell(label)]
+    def cells(self, label: str, folder: Path) -> list[str]:
+        """For a page or table that lies in `folder`."""
+        return [shareable_path(self.path, folder), *(f"{time / 1000:.3f}" for time in self.span), label]
 
 
-def read_answers(tables: Iterable[Path]) -> dict[tuple[Window, str], str]:
+def read_answers(tables: Iterable[Path], folder_of_page: Path = Path()) -> dict[tuple[Window, str], str]:
     """By window and class. A later table overrules an earlier one."""
     answers = {}
     for path in tables:
@@ -34,9 +35,10 @@ def read_answers(tables: Iterable[Path]) -> dict[tuple[Window, str], str]:
             if start is None or end is None or not 0 <= start < end < 1e9:
                 raise auricle.InputError(f"{path}, line {line}: the times are not a span in seconds. Mend them.")
             if answer := parse_answer(cells["answer"], f"{path}, line {line}"):
-                recording = os.path.realpath(path.parent / from_cell(cells["file"]))
+                places = [folder / cells["file"] for folder in (path.parent, folder_of_page)]
+                recording = os.path.realpath(next(filter(Path.exists, places), places[0]))
                 window = Window(recording, Span(round(1000 * start), round(1000 * end)))
-                if not (label := class_name(from_cell(cells["label"]))):
+                if not (label := class_name(cells["label"])):
                     raise auricle.InputError(f"{path}, line {line}: an answer needs its class. Add the label.")
                 answers[window, label] = answer
     return answers

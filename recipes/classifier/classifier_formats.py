@@ -1,16 +1,14 @@
 """One recording's detections as CSV rows, a Raven selection table or Audacity labels."""
 
-import csv
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple, TextIO
 
 from auricle.files import to_cell
 from auricle.inference import Detection
 
-_CSV_COLUMNS = ("Start (s)", "End (s)", "Label", "Confidence", "File")
 _CLOCK = "Clock Time"
+TABLE_COLUMNS = ("Start (s)", "End (s)", "Label", "Confidence", "File", _CLOCK)
 _RAVEN_COLUMNS = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Common Name", "Species Code", "Confidence", "Begin Path", "File Offset (s)"),
@@ -31,15 +29,9 @@ class Recording(NamedTuple):
         return [time or ""] if self.has_clock else []
 
 
-def csv_header(has_clock: bool) -> str:
-    return ",".join([*_CSV_COLUMNS, *[_CLOCK] * has_clock]) + "\r\n"
-
-
-def write_csv(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
-    writer = csv.writer(file)
+def table_rows(recording: Recording, detections: Iterable[Detection]) -> Iterator[list[str]]:
     for start, end, label, confidence in detections:
-        cells = (f"{start:.3f}", f"{end:.3f}", to_cell(label), f"{confidence:.4f}", to_cell(recording.path))
-        writer.writerow([*cells, *recording.clock(start)])
+        yield [f"{start:.3f}", f"{end:.3f}", label, f"{confidence:.4f}", recording.path, *recording.clock(start)]
 
 
 def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
@@ -52,7 +44,7 @@ def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detecti
             to_cell(_one_cell(detection.label)),
         )
         place = (number, "Spectrogram 1", 1, start, end, 0, round(recording.highest_hz))
-        path = _one_cell(os.path.abspath(recording.path))
+        path = to_cell(_one_cell(recording.path))
         found = (label, label, f"{detection.confidence:.4f}", path, start, label)
         print(*place, *found, *recording.clock(detection.start), sep="\t", file=file)
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import auricle
 from auricle.data import column_name, data_root, file_of, parse_number, relative_name, split_named_by
-from auricle.files import from_cell
 from classifier_raven import Selection, read_selections
 
 LABEL_KEYS = (
@@ -21,8 +20,6 @@ LABEL_COLUMNS = ("label", "labels", "primary_label", "species", "scientific_name
 _BIRDNET_BACKGROUND = ("noise", "other", "background", "silence")
 _SPELLINGS = {"yes": "yes y true 1", "no": "no n false 0", "unsure": "unsure u ?"}
 _QUOTED = re.compile("\"([^\"]*)\"|'([^']*)'")
-# Stricter than the library's rule: a folder called "testudo" is a class.
-_SPLIT_FOLDER = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test(ing)?)([\W_\d].*)?", re.IGNORECASE)
 
 
 def class_name(text: object) -> str:
@@ -122,6 +119,9 @@ class Labeller:
             first.reason = first.detail = ""
         if not first.reason and self.hparams["group_column"]:
             first.group = self._cell(first, "group_column")
+        if first.speaker in present:  # a model of voices must meet each in training
+            first.speaker = ""
+        first.origins = {kind: value for kind, value in first.origins.items() if value not in present}
         first.labels = {"label": self.encode(present)}
         if all(said.about for _, said in rows):
             first.labels["about"] = self.encode(name for _, said in rows for name in said.about)
@@ -137,7 +137,7 @@ class Labeller:
         if (names := self._labels(clip)) is None:
             return None
         if answer := self._answer(clip):
-            asked = [from_cell(self._label_cell(clip))]
+            asked = [self._label_cell(clip)]
             if self.encode(asked) == "[]":
                 raise auricle.InputError(f"{clip.source}: an answer needs the class that it is about. Add its label.")
             return _Said(asked if answer == "yes" else [], asked)
@@ -165,7 +165,7 @@ class Labeller:
     def _folders(self, clip: auricle.Clip) -> tuple[str, tuple[str, ...]]:
         """The top folder if it is named like a split, and the folders after that."""
         folders = Path(relative_name(clip.path, self.root)).parts[:-1]
-        return (folders[0], folders[1:]) if folders and _SPLIT_FOLDER.fullmatch(folders[0]) else ("", folders)
+        return (folders[0], folders[1:]) if folders and split_named_by(folders[0]) else ("", folders)
 
     def _labels(self, clip: auricle.Clip) -> list[str] | None:
         if self.selections:
@@ -182,16 +182,20 @@ class Labeller:
         return [below[0]] if below else [top] if top and not self._has_split_folders else None
 
     def _true_split(self, clip: auricle.Clip, labels: list[str]) -> str:
-        """Undo a split that came from a folder which is really a class or a site, such as "train" or "Devon"."""
-        if file_of(clip.path) != clip.path:  # its shard's name gave it
-            return clip.split
+        """Undo a split that came from a folder which is really a class, such as "train"."""
+        split_column = self.hparams["split_column"]
+        is_from_cell = split_column and clip.labels.get(column_name(split_column))
+        is_from_shard = file_of(clip.path) != clip.path
         table = Path(clip.source.rpartition(", line")[0] or clip.source.rpartition(", entry")[0])
-        if clip.source and (self.hparams.get(f"{clip.split}_csv") or split_named_by(*re.split(r"[\W_]+", table.stem))):
+        is_from_table = clip.source and (
+            self.hparams.get(f"{clip.split}_csv") or split_named_by(*re.split(r"[\W_]+", table.stem))
+        )
+        if is_from_cell or is_from_shard or is_from_table:
             return clip.split
         inmost_first = list(reversed(Path(relative_name(clip.path, self.root)).parts[:-1]))
         for label in set(labels) & set(inmost_first):
             inmost_first.remove(label)
-        named = split_named_by(*filter(_SPLIT_FOLDER.fullmatch, reversed(inmost_first)))
+        named = split_named_by(*reversed(inmost_first))
         return named if self.hparams["use_split_folders"] and "/" not in inmost_first else ""
 
     def _assign_folds(self, clips: list[auricle.Clip]) -> None:

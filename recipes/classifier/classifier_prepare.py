@@ -5,34 +5,29 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import auricle
-from auricle.data import SPLITS, Manifest, data_root, data_sets, split_by_class
-from auricle.files import read_json
-from auricle.run import has_begun
+from auricle.data import data_sets, split_by_class
 from classifier_embedder import EMBEDDER_KEYS, Embedder
 from classifier_labels import Labeller, classes_asked_about, labels_of
 from classifier_raven import Selection
 from classifier_start import open_start
 
 SET_KEYS = ("classes", "label_column", "label_separator", "audio_column", "group_column", "valid_fold", "test_fold")
-_DECIDE_THE_SPLIT = ("valid_share", "test_share", "group_column", "valid_fold", "test_fold", "datasets")
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     sets = data_sets(hparams, SET_KEYS)
-    earlier = _earlier_sides(hparams) if hparams["stratify"] else {}
     window_seconds = cache(partial(_window_seconds, hparams))
     for each in sets:
         labeller = Labeller(each.hparams, each.split)
         if hparams["stratify"]:
             unsplit = ChainMap({"valid_share": 0.0, "test_share": 0.0}, each.hparams)  # type: ignore[arg-type]
             scanned = auricle.scan(unsplit, annotate=labeller)
-            clips = iter(split_by_class(each.hparams, scanned, partial(_strata, labeller), earlier))
+            clips = iter(split_by_class(each.hparams, scanned, partial(_strata, labeller)))
         else:
             clips = auricle.scan(each.hparams, annotate=labeller)
         for clip in clips:
@@ -52,18 +47,6 @@ def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
     if asked and not clip.source:
         return None
     return present | {f"\tnot {name}" for name in asked - present} or {""}
-
-
-def _earlier_sides(hparams: Mapping[str, Any]) -> dict[str, str]:
-    """By path. In a run that has begun, a file that comes or goes must not move the others."""
-    folder = Path(hparams["output_folder"], "manifests")
-    if not has_begun(folder.parent):
-        return {}
-    then = read_json(folder / "summary.json").get("settings", {})
-    if not then.get("stratify") or any(then.get(key, hparams[key]) != hparams[key] for key in _DECIDE_THE_SPLIT):
-        return {}
-    manifests = [Manifest(path, data_root(hparams)) for split in SPLITS if (path := folder / f"{split}.csv").exists()]
-    return {manifest[row].path: manifest.path.stem for manifest in manifests for row in range(len(manifest))}
 
 
 def _window_seconds(hparams: Mapping[str, Any]) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import auricle
 from auricle.data import Table, column_name, parse_number, walk
-from auricle.files import from_cell, read_lines
+from auricle.files import read_lines
 
 BEGIN, END, OFFSET = "begin_time_(s)", "end_time_(s)", "file_offset_(s)"
 _LABEL_COLUMNS = ("species_code", "species", "label", "annotation", "class", "common_name")
@@ -91,7 +91,7 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
                 f"{path}, line {table.header_line}: there is no column called {', '.join(wanted)}. The columns are: "
                 f"{', '.join(table.columns)}. Name the right one with --label_column."
             )
-        named = from_cell(cells.get("begin_path") or cells.get("begin_file", "")).replace("\\", "/")
+        named = (cells.get("begin_path") or cells.get("begin_file", "")).replace("\\", "/")
         recordings.add(named)
         # A table of several recordings counts its times through all of them.
         if len(recordings) > 1 and not cells.get(OFFSET):
@@ -103,7 +103,7 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
         label = next((cells[name] for name in wanted if cells.get(name)), "")
         if not label_column and {_CODE, _NAME, _PREDICTED} <= set(cells):
             label = _corrected(cells, source)
-        yield named, Selection(offset, offset + end - begin, from_cell(label), source)
+        yield named, Selection(offset, offset + end - begin, label, source)
 
 
 def _corrected(cells: dict[str, str], source: str) -> str:

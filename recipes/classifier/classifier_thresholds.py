@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import auricle
 from auricle.data import Table, parse_number
-from auricle.files import Outputs, from_cell, read_json
+from auricle.files import Outputs, read_json
 from auricle.inference import Classifier
 from classifier_labels import class_name
 
@@ -60,7 +60,7 @@ def _read_table(path: Path, head: str) -> dict[str, float]:
     for line, cells in table:
         if cells.get("set") or cells.get("head", head) != head or not cells["threshold"]:
             continue
-        name, threshold = class_name(from_cell(cells[column])), parse_number(cells["threshold"])
+        name, threshold = class_name(cells[column]), parse_number(cells["threshold"])
         if threshold is None or not 0 <= threshold <= 1:
             raise auricle.InputError(f"{path}, line {line}: '{cells['threshold']}' is not from 0 to 1. Correct it.")
         if found.setdefault(name, threshold) != threshold:

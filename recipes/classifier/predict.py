@@ -7,32 +7,33 @@ python recipes/classifier/predict.py results/classifier/classifier/export night.
 import argparse
 import io
 import math
-import shutil
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from tqdm import tqdm
 
 import auricle
 from auricle.data import find_files
-from auricle.files import Outputs, assuming_encoding, sha256, write_array
+from auricle.files import assuming_encoding, sha256, shareable_path, write_array
 from auricle.inference import (
+    Batch,
     Classifier,
-    Faults,
-    Progress,
+    Detection,
+    TableBatch,
     Windows,
     add_shared_options,
     clock_start,
     file_progress,
     load_for_command,
 )
-from classifier_formats import Recording, csv_header, write_audacity, write_csv, write_raven
+from classifier_formats import TABLE_COLUMNS, Recording, table_rows, write_audacity, write_raven
 from classifier_thresholds import thresholds_for
 
 SUFFIXES = {"csv": "", "raven": ".selections.txt", "audacity": ".labels.txt", "embeddings": ".npy"}
 TABLE = "detections.csv"
-WRITERS = {"csv": write_csv, "raven": write_raven, "audacity": write_audacity}
+WRITERS = {"raven": write_raven, "audacity": write_audacity}
 DECIDE_RESULTS = ("format", "overlap", "head", "channel", "merge_gap", "silence_db")
 
 
@@ -59,10 +60,10 @@ def parse_options() -> argparse.Namespace:
 
 
 class Predictor:
-    """Writes one recording's results at a time."""
+    """Listens to one recording at a time."""
 
-    def __init__(self, options: argparse.Namespace, has_clock: bool) -> None:
-        self.options, self.has_clock, self.silent = options, has_clock, 0
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.silent = options, 0
         self.model = load_for_command(Classifier, "classify", options)
         self.model.check("embedding" if options.format == "embeddings" else f"{options.head}_logits", options.overlap)
         self.thresholds: list[float] = []
@@ -70,60 +71,66 @@ class Predictor:
             with assuming_encoding(options.encoding):
                 self.thresholds = thresholds_for(self.model, options.head, options.threshold, options.thresholds)
 
-    def identity(self) -> list[object]:
+    def method(self) -> list[object]:
         """All that the results depend on, besides the recordings."""
         chosen = [getattr(self.options, name) for name in DECIDE_RESULTS]
-        return [sha256(self.model.network.path), self.model.classes, self.thresholds, self.has_clock, *chosen]
+        return [sha256(self.model.network.path), self.model.classes, self.thresholds, *chosen]
 
-    def write(self, path: str, file: BinaryIO, bar: tqdm) -> None:
-        options, model = self.options, self.model
-        windows = Windows(model, model.sources(path)[0], options.overlap, bar, options.batch_size)
-        if options.format == "embeddings":
-            write_array(file, len(windows), windows.outputs("embedding"))
-            return
-        highest_hz = min(windows.rate, model.sample_rate) / 2
-        recording = Recording(path, windows.seconds, highest_hz, clock_start(path), self.has_clock)
-        found = windows.detections(options.head, np.array(self.thresholds), options.merge_gap, options.silence_db)
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-        WRITERS[options.format](text, recording, found)
-        text.detach()
+    def windows(self, path: str, bar: tqdm) -> Windows:
+        return Windows(self.model, self.model.sources(path)[0], self.options.overlap, bar, self.options.batch_size)
+
+    def detections(self, windows: Windows) -> Iterator[Detection]:
+        options = self.options
+        yield from windows.detections(options.head, np.array(self.thresholds), options.merge_gap, options.silence_db)
         self.silent += windows.silent
+
+    def recording(self, windows: Windows, shown_as: str, has_clock: bool) -> Recording:
+        highest_hz = min(windows.rate, self.model.sample_rate) / 2
+        return Recording(shown_as, windows.seconds, highest_hz, clock_start(windows.source.name), has_clock)
+
+
+def write_one_table(predictor: Predictor, files: dict[str, str], batch: TableBatch) -> None:
+    left = batch.plan_rows(files)
+    with file_progress(len(left)) as bar:
+        for path in left:
+            with batch.skipping(path):
+                windows = predictor.windows(path, bar)
+                shown_as = shareable_path(path, batch.outputs.folder) if os.path.isabs(path) else path
+                recording = predictor.recording(windows, shown_as, has_clock=True)
+                batch.write_rows(path, table_rows(recording, predictor.detections(windows)))
+    has_clock = any(map(clock_start, files)) or any(row[-1] for row in batch.rows())
+    columns = TABLE_COLUMNS if has_clock else TABLE_COLUMNS[:-1]
+    batch.outputs.write_csv(TABLE, columns, (row[: len(columns)] for row in batch.rows()), for_excel=True)
+
+
+def write_a_file_each(predictor: Predictor, files: dict[str, str], batch: Batch) -> None:
+    kind, has_clock = predictor.options.format, any(map(clock_start, files))
+    left = batch.plan({path: name + SUFFIXES[kind] for path, name in files.items()})
+    with file_progress(len(left)) as bar:
+        for path in left:
+            with batch.skipping(path), batch.output(path) as file:
+                windows = predictor.windows(path, bar)
+                if kind == "embeddings":
+                    write_array(file, len(windows), windows.outputs("embedding"))
+                    continue
+                recording = predictor.recording(windows, shareable_path(path, batch.place_of(path).parent), has_clock)
+                text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+                WRITERS[kind](text, recording, predictor.detections(windows))
+                text.detach()
 
 
 def main() -> None:
     options = parse_options()
-    files, is_one_table = dict(find_files(options.audio)), options.format == "csv"
-    targets = {path: name + SUFFIXES[options.format] for path, name in files.items()}
-    outputs, faults = Outputs(options.output_folder, options.overwrite), Faults()
-    predictor = Predictor(options, has_clock=any(map(clock_start, files)))
-    progress = Progress.of_files(options.output_folder, predictor.identity(), targets)
-
-    def is_done(path: str) -> bool:
-        return progress.has(path) and (is_one_table or (outputs.folder / targets[path]).exists())
-
-    left = [path for path in files if not is_done(path)]
-    outputs.check([TABLE] if is_one_table else [targets[path] for path in left])
-    if len(left) < len(files):
-        print(f"Carrying on: {len(files) - len(left)} of the {len(files)} files were done before the stop.")
-    with file_progress(len(left)) as bar:
-        for path in left:
-            with faults.skipping(path), progress.doing(path) as part:
-                if is_one_table:
-                    predictor.write(path, part, bar)
-                else:
-                    with outputs.file(targets[path]) as file:
-                        predictor.write(path, file, bar)
-    if is_one_table:
-        with outputs.file(TABLE) as table:
-            table.write(csv_header(predictor.has_clock).encode("utf-8-sig"))  # without the mark, Excel garbles accents
-            for path in filter(progress.has, files):
-                with progress.parts[path].open("rb") as rows:
-                    shutil.copyfileobj(rows, table)
-    progress.finish()
-    if predictor.silent:
-        print(f"{predictor.silent} windows are silent, and got no detection. See --silence_db.")
-    print(f"Wrote the results of {len(files) - len(faults.paths)} files to {options.output_folder}.")
-    faults.raise_if_any()
+    files, folder, predictor = dict(find_files(options.audio)), options.output_folder, Predictor(options)
+    how = options.overwrite, predictor.method()
+    with TableBatch(folder, [TABLE], *how) if options.format == "csv" else Batch(folder, *how) as batch:
+        if isinstance(batch, TableBatch):
+            write_one_table(predictor, files, batch)
+        else:
+            write_a_file_each(predictor, files, batch)
+        if predictor.silent:
+            print(f"{predictor.silent} windows are silent, and got no detection. See --silence_db.")
+        print(f"Wrote the results of {batch.written} files to {folder}.")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import auricle
 from auricle.data import find_files
-from auricle.files import Outputs, assuming_encoding, from_cell
-from auricle.inference import Faults, add_shared_options, clock_start
+from auricle.files import assuming_encoding, to_cell
+from auricle.inference import Batch, add_shared_options, clock_start
 from auricle.reporting import progress_bar, review_page, sound_card
 from classifier_answers import COLUMNS, Window, read_answers
 from classifier_embedder import USUAL_FOLDER, Embedder
@@ -109,18 +109,17 @@ def page_of(hits: list[Hit], archive: Archive, answers: Answers, options: argpar
     note = f"Of {len(archive):,} windows, those {order} come first."
     if answers:
         note += f" The download also holds your {len(answers):,} earlier answers."
-    rows = [hit.window.cells(options.label) for hit in hits]
-    earlier = [[*window.cells(label), answer] for (window, label), answer in answers.items()]
+    folder = options.output.parent
+    rows = [list(map(to_cell, hit.window.cells(options.label, folder))) for hit in hits]
+    earlier = [[*map(to_cell, window.cells(label, folder)), answer] for (window, label), answer in answers.items()]
     return review_page(f"Do you hear {options.label}?", note, cards, COLUMNS, rows, earlier)
 
 
-def main() -> None:
-    options = parse_options()
-    files, faults = find_files(options.audio), Faults()
-    outputs, table = Outputs(options.output.parent, options.overwrite), options.output.with_suffix(".csv")
+def search(options: argparse.Namespace, batch: Batch) -> None:
+    files, outputs, table = find_files(options.audio), batch.outputs, options.output.with_suffix(".csv")
     outputs.check([options.output.name, table.name])
     with assuming_encoding(options.encoding):
-        answers = read_answers(options.answers)
+        answers = read_answers(options.answers, outputs.folder)
     answered = {window: answer for (window, label), answer in answers.items() if label == options.label}
     if answers and not answered:
         auricle.log.warning("None of the earlier answers is about '%s'. Is --label spelt as it was?", options.label)
@@ -130,7 +129,7 @@ def main() -> None:
     examples = [window for given in options.like for window in example_windows(store, given)]
     query = query or likeness(store, [*examples, *(window for window in answered if answered[window] == "yes")])
     hop = store.window - round(1000 * options.overlap)
-    archive = Archive(store, files, hop, faults)
+    archive = Archive(store, files, hop, batch)
 
     began = time.monotonic()
     hits = archive.search(query, options.count - options.random, options.random, [*answered, *examples])
@@ -139,10 +138,15 @@ def main() -> None:
     unanswered = [window for window in dict.fromkeys(examples) if window not in answered]
     hits = [Hit(window, query.score(store, row_of(store, window)), "your example") for window in unanswered] + hits
     outputs.write_text(options.output.name, page_of(hits, archive, answers, options))
-    rows = ([*map(from_cell, hit.window.cells(options.label)), "", round(hit.score, 4)] for hit in hits)
+    rows = ([*hit.window.cells(options.label, outputs.folder), "", round(hit.score, 4)] for hit in hits)
     outputs.write_csv(table.name, [*COLUMNS, "score"], rows)
     print(f"Open {options.output} to answer the {len(hits)} windows on it.")
-    faults.raise_if_any()
+
+
+def main() -> None:
+    options = parse_options()
+    with Batch(options.output.parent, options.overwrite) as batch:
+        search(options, batch)
 
 
 if __name__ == "__main__":

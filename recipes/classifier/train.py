@@ -89,7 +89,7 @@ class Classify(auricle.StepBrain):
         return auricle.Loss(total, len(batch), stats, records)
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        summary = Summary(self, stage.name.lower(), records)
+        summary = Summary(self, self.split_of(stage), records)
         summary.write_classes()
         summary.show_errors(self.classifier.design)
         return metrics | summary.metrics

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import auricle
 from auricle.files import Outputs, assuming_encoding, read_text
-from auricle.inference import Transcriber, add_inference_options, add_shared_options, load_for_command
+from auricle.inference import Batch, Transcriber, add_inference_options, add_shared_options, load_for_command
 from ctc_formats import SUFFIXES, format_transcript, output_name
 from ctc_segments import Segment, cut_segments
 
@@ -51,25 +51,26 @@ def doubtful_name(table: Path) -> str:
 
 def main() -> None:
     options = parse_options()
-    (recording,), table = options.audio, options.segments
-    name = output_name(Path(recording).name, options.format)
-    outputs = options.output_folder and Outputs(options.output_folder, options.overwrite)
+    (recording,), folder, table = options.audio, options.output_folder, options.segments
     tables = table and Outputs(table.parent, options.overwrite)
-    if outputs:
-        outputs.check([name])
     if tables:
         tables.check([table.name, doubtful_name(table)])
     with assuming_encoding(options.encoding):
         text = read_text(options.text, _MOST_TEXT_BYTES)
+    model = load_for_command(Transcriber, "transcribe", options)
 
-    alignment = load_for_command(Transcriber, "transcribe", options).align(recording, text)
-    written = format_transcript(options.format, alignment, options.output_folder or Path())
-    if outputs:
-        outputs.write_text(name, written)
-    else:
-        print(written, end="")
-    if tables:
-        write_segments(cut_segments(alignment, options.segment_seconds, options.min_score), recording, table, tables)
+    with Batch(folder, options.overwrite, [model.version(), text, options.format]) as batch:
+        is_left = bool(batch.plan({recording: output_name(Path(recording).name, options.format)}))
+        if not is_left and not table:
+            return
+        alignment = model.align(recording, text)
+        if not folder:
+            print(format_transcript(options.format, alignment), end="")
+        elif is_left:
+            batch.write_text(recording, format_transcript(options.format, alignment, batch.place_of(recording).parent))
+        if tables:
+            segments = cut_segments(alignment, options.segment_seconds, options.min_score)
+            write_segments(segments, recording, table, tables)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from auricle.data.annotations import (
     praat_text,
     read_document,
 )
-from auricle.inference import Search, Strict, TimedWord, Transcriber, Transcript
+from auricle.inference import Alignment, Search, Strict, TimedWord, Transcriber, Transcript
 from ctc_utterances import group_at_pauses, with_margins
 
 _LONGEST_SECONDS, _SHORTEST_SECONDS = 15.0, 0.1
@@ -27,6 +27,8 @@ def draft_text(kind: str, transcript: Transcript, folder: Path) -> str:
         _utterance(*with_margins(words, group, transcript.seconds), [words[at] for at in group], transcript.separator)
         for group in group_at_pauses(words, range(len(words)), _LONGEST_SECONDS)
     ]
+    if isinstance(transcript, Alignment):  # only its times are the machine's
+        utterances = [each._replace(mark="aligned") for each in utterances]
     drafts = [(Tier(DRAFT, []), utterances)]
     return elan_text(drafts, transcript.file, folder) if kind == "eaf" else praat_text(drafts, transcript.seconds)
 
@@ -61,5 +63,5 @@ def _utterance(start: float, end: float, words: list[TimedWord], separator: str)
         (Annotation(max(start, round(word.start, 3)), min(end, round(word.end, 3)), word.text), word.confidence)
         for word in words
     ]
-    text = separator.join(word.text for word in words)
-    return Utterance(start, end, text, [(word, confidence) for word, confidence in timed if word.end > word.start])
+    timed = [(word, confidence) for word, confidence in timed if word.end > word.start]
+    return Utterance(start, end, separator.join(word.text for word, _ in timed), timed)

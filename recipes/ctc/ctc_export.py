@@ -10,8 +10,10 @@ from torch import Tensor, nn
 import auricle
 from auricle.encoders import encoder_of, merged_weights, name_source, save_adapter, save_language
 from auricle.export import save_checked_onnx, to_onnx
+from auricle.files import write_json
 from auricle.inference import Search
 from auricle.text import languages_of, save_tokenizer
+from ctc_vocabulary import SPELLING_FILE, spelling_of
 
 _UNDETERMINED = "und"  # ISO 639's code for a language that was not named
 _TOLERANCE = 1e-3  # as a share of the largest logit
@@ -43,6 +45,7 @@ def export_recogniser(
     if language:
         save_language(encoder, folder, language)
     save_tokenizer(hparams.alphabet.vocabulary, folder, language)
+    write_json(folder / SPELLING_FILE, spelling_of(hparams.alphabet.rules))
     if hparams.export_onnx:
         _export_onnx(encoder, folder / "model.onnx")
 

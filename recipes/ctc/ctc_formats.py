@@ -2,10 +2,12 @@
 
 import html
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from auricle.files import shareable_path
 from auricle.inference import TimedWord, Transcript
 from ctc_annotations import draft_text
 
@@ -13,15 +15,16 @@ SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt", "ea
 _PAUSE_SECONDS, _CUE_SECONDS, _CUE_CHARACTERS = 0.8, 6.0, 80
 
 
-def format_transcript(kind: str, transcript: Transcript, folder: Path = Path()) -> str:
-    """`folder` is where it is to lie."""
+def format_transcript(kind: str, transcript: Transcript, folder: Path | None = None) -> str:
+    """`folder` is where it is to lie, unless it is printed."""
     if kind in ("eaf", "textgrid"):
-        return draft_text(kind, transcript, folder)
+        return draft_text(kind, transcript, folder or Path())
     if kind == "text":
         return f"{transcript.text}\n"
     if kind == "jsonl":
         words = [dict(zip(("word", "start", "end", "confidence"), word, strict=True)) for word in transcript.words]
-        return json.dumps({"file": transcript.file, "text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
+        file = shareable_path(transcript.file, folder) if folder and os.path.isabs(transcript.file) else transcript.file
+        return json.dumps({"file": file, "text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
     blocks = ["WEBVTT\n\n"] if kind == "vtt" else []
     for number, cue in enumerate(_cues([word for word in transcript.words if word.end > word.start]), 1):
         times = f"{_clock(cue[0].start)} --> {_clock(cue[-1].end)}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,12 @@ def estimate_models(hparams: Any, outputs: Outputs) -> tuple[list[Path], list[di
     rules = hparams.alphabet.rules
     held_out = HeldOutText(transcripts(hparams, "valid", "test"), rules.word_spaces)
     sources: dict[str, Iterable[str]] = {"training transcripts": transcripts(hparams, "train")}
+    known_words = {word for text in sources["training transcripts"] for word in text.split()}
     if hparams.lm_text:
         sources["lm_text"] = map(rules, read_lines(Path(hparams.lm_text)))
     sentences, counts = list[str](), []
     for name, lines in sources.items():
-        kept, removed = _without_held_out(lines, held_out)
+        kept, removed = _without_held_out(lines, held_out, known_words)
         auricle.log.info(
             "From %s, the language model gets %d lines. %d held-out ones are removed.", name, len(kept), removed
         )
@@ -71,11 +72,12 @@ def estimate_models(hparams: Any, outputs: Outputs) -> tuple[list[Path], list[di
     return [outputs.folder / "language_models" / name for name in models], counts
 
 
-def _without_held_out(lines: Iterable[str], held_out: HeldOutText) -> tuple[list[str], int]:
+def _without_held_out(lines: Iterable[str], held_out: HeldOutText, known_words: set[str]) -> tuple[list[str], int]:
+    """The text that is left, and how many lines lost all or a part."""
+    shown = progress_bar("Reading text", None, " lines", transient=True, iterable=filter(None, lines))
+    originals, searched = tee(shown)
     kept, removed = [], 0
-    for line in progress_bar("Reading text", None, " lines", transient=True, iterable=filter(None, lines)):
-        if line in held_out:
-            removed += 1
-        else:
-            kept.append(line)
+    for line, parts in zip(originals, held_out.removed_from(searched, known_words), strict=True):
+        kept += parts
+        removed += parts != [line]
     return kept, removed

@@ -3,20 +3,29 @@
 from collections import Counter
 
 import auricle
-from auricle.text import TextRules
+from auricle.text import Spelling, TextRules
+from ctc_vocabulary import AUTO
 
 _MOST_LISTED = 30
 
 
 class Orthography:
     def __init__(self, rules: TextRules) -> None:
-        self.rules, self.tags, self.words = rules, Counter[str](), Counter[str]()
+        self.rules = rules
+        self.tags, self.spelling = Counter[str](), Spelling()
+        self.words = self.spelling.words
 
     def add(self, text: str) -> None:
         self.tags.update(self.rules.tags_in(text))
-        self.words.update(self.rules.without_tags(text).split())
+        self.spelling.add(self.rules.without_tags(text))
 
     def report(self) -> None:
+        if self.rules.letters == AUTO:
+            self.rules = self.spelling.apply(self.rules)
+            if found := (self.rules.letters or "") + (self.rules.capitals or ""):
+                auricle.log.info(
+                    "These spell words, and are kept: %s. To choose others, give --letters.", " ".join(found)
+                )
         if self.tags:
             listed = ", ".join(f"{tag} x {count}" for tag, count in self.tags.most_common(_MOST_LISTED))
             auricle.log.info("%d tags are not spelt or scored: %s. See tag_brackets.", self.tags.total(), listed)

@@ -7,8 +7,9 @@ from typing import Any
 import auricle
 from auricle.data import with_unlabelled
 from auricle.encoders import conformer_config, fetch_language, frame_counter
-from auricle.text import TextRules, frames_needed, languages_of
+from auricle.text import Spelling, TextRules, frames_needed, languages_of
 from ctc_orthography import Orthography
+from ctc_vocabulary import AUTO
 
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
@@ -28,12 +29,15 @@ def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     ):
         fetch_language(hparams["init_from"], hparams["target_lang"])  # so that nothing is left to download
     orthography = Orthography(replace(rules, language=hparams["target_lang"]))
-    for clip in auricle.scan(hparams, need_text=True):
+    # The letters are known only once all is read, so a transcript must fit its audio with and without its marks.
+    readings = [replace(rules, letters=marks) for marks in (None, Spelling.MARKS)] if rules.letters == AUTO else [rules]
+    for clip in auricle.scan(hparams, need_text=True, scores_long_clips=True):
         if not clip.reason:
             orthography.add(clip.labels["wrd"])
         if hparams["score_speakers"] and clip.speaker:
             clip.labels["speaker"] = clip.speaker
-        needed = frames_needed(rules(clip.labels.get("wrd", "")))
+        lengths = [frames_needed(reading(clip.labels.get("wrd", ""))) for reading in readings]
+        needed = max(lengths) if min(lengths) else 0
         frames = count_frames(int(clip.duration * auricle.SpeechEncoder.sample_rate))
         problem = f"it needs {needed} frames, and the audio gives {frames}"
         if clip.reason or 0 < needed <= frames:

@@ -1,5 +1,6 @@
 """Grouping timed words into utterances, at pauses."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -28,4 +29,6 @@ def with_margins(words: Sequence[TimedWord], group: range, seconds: float) -> tu
     first, last = words[group[0]], words[group[-1]]
     earliest = (words[group.start - 1].end + first.start) / 2 if group.start else 0.0
     latest = (last.end + words[group.stop].start) / 2 if group.stop < len(words) else seconds
-    return round(max(earliest, first.start - _MARGIN_SECONDS), 3), round(min(latest, last.end + _MARGIN_SECONDS), 3)
+    start = round(max(earliest, first.start - _MARGIN_SECONDS), 3)
+    end = round(min(latest, last.end + _MARGIN_SECONDS), 3)
+    return start, min(end, math.floor(1000 * seconds) / 1000)  # rounding must not pass the recording's end

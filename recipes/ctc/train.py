@@ -16,7 +16,7 @@ from speechbrain import Stage
 import auricle
 from auricle.encoders import Masks
 from auricle.export import require_onnx
-from auricle.inference import make_decoder
+from auricle.inference import logits_in_windows, make_decoder
 from auricle.nn import dropout
 from auricle.reporting import Verdict
 from auricle.text import Word
@@ -96,6 +96,9 @@ class Recognise(auricle.StepBrain):
 
     def compute_forward(self, batch: Any, stage: Stage) -> torch.Tensor:
         training = stage == Stage.TRAIN
+        longest = self.hparams.max_duration
+        if not training and longest and max(clip.duration for clip in batch.clip) > longest:
+            return logits_in_windows(self.encoder, batch.sig.data, batch.samples.tolist(), longest).float()
         masks = Masks(batch.time_mask.data, batch.channel_mask.data) if training else None
         head_only = self.phase is auricle.Phase.TRAIN and self.step <= self.head_only_steps
         with torch.set_grad_enabled(training and not head_only):
@@ -139,10 +142,11 @@ class Recognise(auricle.StepBrain):
         return True  # the intervals and files must be those of the chosen weights
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        scores = score_split(self, stage.name.lower(), records)
+        scores = score_split(self, self.split_of(stage), records)
         if stage == Stage.TEST and "cer" in scores:
             cer, wer = (scores.get(f"{name}_lm", scores[name]) for name in ("cer", "wer"))
-            auricle.log.info(f"On the test clips, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
+            clips = self.describe_split(self.split_of(stage))
+            auricle.log.info(f"On {clips}, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
         return metrics | scores
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:

@@ -16,8 +16,16 @@ from tqdm import tqdm
 import auricle
 from auricle.data import find_files
 from auricle.data.annotations import is_annotation_file
-from auricle.files import Outputs, assuming_encoding, read_text
-from auricle.inference import Faults, Search, Transcriber, add_inference_options, add_shared_options, load_for_command
+from auricle.files import assuming_encoding, read_text
+from auricle.inference import (
+    Batch,
+    Search,
+    Transcriber,
+    add_inference_options,
+    add_shared_options,
+    load_for_command,
+    version_of,
+)
 from ctc_annotations import filled_text
 from ctc_formats import SUFFIXES, format_transcript, output_name
 
@@ -75,34 +83,34 @@ def name_outputs(options: argparse.Namespace) -> dict[str, str]:
 
 def main() -> None:
     options = parse_options()
-    kind, folder, names, faults = options.format or "text", options.output_folder, name_outputs(options), Faults()
-    outputs = folder and Outputs(folder, options.overwrite)
-    if outputs:
-        outputs.check(names.values())
+    kind, folder, names = options.format or "text", options.output_folder, name_outputs(options)
     search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus)
     search = replace(search, hot_words=read_hot_words(options), hot_word_bonus=options.hot_word_bonus)
     model = load_for_command(Transcriber, "transcribe", options)
+    model.decoder(search)  # a bad language model is no fault of any one file
 
-    def place_of(path: str) -> Path:
-        return (folder / names[path]).parent if folder else Path()
+    def place_of(path: str) -> Path | None:
+        return batch.place_of(path).parent if folder else None
 
     def write(path: str, text: str) -> None:
-        if outputs:
-            outputs.write_text(names[path], text)
+        if folder:
+            batch.write_text(path, text)
         else:
             tqdm.write(f"{path}\t{text}" if kind == "text" and not is_annotation_file(path) else text, end="")
 
-    for path in filter(is_annotation_file, names):
-        with faults.skipping(path), assuming_encoding(options.encoding):
-            write(path, filled_text(Path(path), options.tier, model, search, place_of(path)))
-    recordings = model.sources([path for path in names if not is_annotation_file(path)])
-    pause_seconds = _PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
-    for transcript in model.transcripts(recordings, search, faults, pause_seconds):
-        with faults.skipping(transcript.file):
-            write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file)))
-    faults.raise_if_any()
-    if folder:
-        auricle.log.info("The results are in %s, a file for each input.", folder)
+    method = [model.version(), search, version_of(options.lm), kind, options.tier]
+    with Batch(folder, options.overwrite, method) as batch, assuming_encoding(options.encoding):
+        left = batch.plan(names)
+        for path in filter(is_annotation_file, left):
+            with batch.skipping(path):
+                write(path, filled_text(Path(path), options.tier, model, search, place_of(path) or Path()))
+        recordings = model.sources([path for path in left if not is_annotation_file(path)])
+        pause_seconds = _PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
+        for transcript in model.transcripts(recordings, search, batch, pause_seconds):
+            with batch.skipping(transcript.file):
+                write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file)))
+        if folder:
+            auricle.log.info("Wrote %d files to %s.", batch.written, folder)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,9 @@ To find odd recordings, add --ordinary with some that are not odd. The oddest th
 """
 
 import argparse
-import csv
-import io
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +20,16 @@ from tqdm import tqdm
 
 import auricle
 from auricle.data import find_files
-from auricle.files import Outputs, to_cell
-from auricle.inference import Faults, add_shared_options, advance_progress, choose_device, file_progress
+from auricle.files import shareable_path
+from auricle.inference import (
+    Faults,
+    TableBatch,
+    add_shared_options,
+    advance_progress,
+    choose_device,
+    file_progress,
+    version_of,
+)
 from diffusion_bits import Place, standard_error
 from diffusion_model import load_export
 from diffusion_oddness import Ordinary, shape_bits
@@ -96,22 +102,9 @@ class Scorer:
         return Ordinary([loudness for loudness, _ in found], [bits for _, bits in found])
 
 
-@contextmanager
-def table(outputs: Outputs, name: str, header: Iterable[str]) -> Iterator[Any]:
-    """A CSV writer. Without the byte-order mark, Excel garbles accents."""
-    with outputs.file(name) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
-        writer = csv.writer(text)
-        writer.writerow(header)
-        try:
-            yield writer
-        finally:
-            text.detach()
-
-
 def file_row(places: list[Place], bits: np.ndarray, oddness: np.ndarray | None) -> list[Any]:
     error = round(standard_error(bits.tolist()), 4) if len(bits) > 1 else None
-    row = [to_cell(places[0].file), round(bits.mean(), 4), len(bits), round(bits.max(), 4), places[bits.argmax()].at]
+    row = [places[0].file, round(bits.mean(), 4), len(bits), round(bits.max(), 4), places[bits.argmax()].at]
     return [*row, error] if oddness is None else [*row, error, round(oddness.mean(), 5), places[oddness.argmax()].at]
 
 
@@ -124,40 +117,49 @@ def describe_mean(bits: list[np.ndarray], is_audio: bool) -> str:
     return f"The mean of {len(values)} examples is {np.mean(values):.4f} bits per dimension{spread}."
 
 
+def score_file(scorer: Scorer, path: str, ordinary: Ordinary | None, bar: tqdm) -> dict[str, Any]:
+    """Its row of the ranking, and its examples' rows."""
+    clips = scorer.examples(path)
+    shown_as = shareable_path(path, scorer.options.output.parent) if os.path.isabs(path) else path
+    places = [Place.of(clip)._replace(file=shown_as) for clip in clips]
+    bits, oddness = scorer.each(scorer.bits, clips, bar), None
+    if ordinary:
+        measured = scorer.each(scorer.loudness_and_shape, clips, bar)
+        oddness = np.array([ordinary.oddness(*each) for each in measured])
+    numbers = np.column_stack([bits] if oddness is None else [bits, oddness]).round(5).tolist()
+    examples = [[*place, *own] for place, own in zip(places, numbers, strict=True)]
+    return {"file": file_row(places, bits, oddness), "examples": examples, "bits": bits.tolist()}
+
+
 def main() -> None:
     options = parse_options()
-    outputs, faults = Outputs(options.output.parent, options.overwrite), Faults()
     by_file, by_example = options.output.name, f"{options.output.stem}_examples.csv"
-    outputs.check([by_file, by_example])
     scorer = Scorer(options)
-    files = scorer.find(options.files)
-    ordinary = scorer.ordinary(faults) if options.ordinary else None
-    more_columns = ("oddness", "oddest_at") if ordinary else ()
-    rows, all_bits = [], []
-    with (
-        table(outputs, by_example, (*Place._fields, "bits_per_dimension", *more_columns[:1])) as examples,
-        file_progress(len(files) * (2 if ordinary else 1)) as bar,
-    ):
-        for path in files:
-            with faults.skipping(path):
-                clips = scorer.examples(path)
-                places, bits, oddness = list(map(Place.of, clips)), scorer.each(scorer.bits, clips, bar), None
-                if ordinary:
-                    measured = scorer.each(scorer.loudness_and_shape, clips, bar)
-                    oddness = np.array([ordinary.oddness(*each) for each in measured])
-                numbers = np.column_stack([bits] if oddness is None else [bits, oddness]).round(5).tolist()
-                for (file, array, at), own in zip(places, numbers, strict=True):
-                    examples.writerow([to_cell(file), to_cell(array), at, *own])
-                rows.append(file_row(places, bits, oddness))
-                all_bits.append(bits)
-    header = (*FILE_COLUMNS, *more_columns)
-    ranked_by = header.index("oddness" if ordinary else "bits_per_dimension")
-    with table(outputs, by_file, header) as ranking:
-        ranking.writerows(sorted(rows, key=lambda row: -row[ranked_by]))
-    print(f"Wrote the scores of {len(rows)} files to {options.output}, and those of their examples to {by_example}.")
-    if rows:
-        print(describe_mean(all_bits, is_audio=bool(scorer.model.data.spectrograms)))
-    faults.raise_if_any()
+    ordinary_files = scorer.find(options.ordinary) if options.ordinary else []
+    models = version_of(options.model, Path(options.model, "export"), *ordinary_files)
+    method = [models, options.method, options.draws, options.tolerance, options.channel]
+
+    with TableBatch(options.output.parent, [by_file, by_example], options.overwrite, method) as batch:
+        left = batch.plan_rows(scorer.find(options.files))
+        ordinary = scorer.ordinary(batch) if options.ordinary and left else None
+        with file_progress(len(left) * (2 if ordinary else 1)) as bar:
+            for path in left:
+                with batch.skipping(path):
+                    batch.write_rows(path, [score_file(scorer, path, ordinary, bar)])
+
+        more_columns = ("oddness", "oddest_at") if options.ordinary else ()
+        examples = (row for scores in batch.rows() for row in scores["examples"])
+        batch.outputs.write_csv(by_example, (*Place._fields, "bits_per_dimension", *more_columns[:1]), examples, True)
+        header = (*FILE_COLUMNS, *more_columns)
+        ranked_by = header.index("oddness" if options.ordinary else "bits_per_dimension")
+        rows = sorted((scores["file"] for scores in batch.rows()), key=lambda row: -row[ranked_by])
+        batch.outputs.write_csv(by_file, header, rows, for_excel=True)
+        print(
+            f"Wrote the scores of {len(rows)} files to {options.output}, and those of their examples to {by_example}."
+        )
+        if rows:
+            all_bits = [np.array(scores["bits"]) for scores in batch.rows()]
+            print(describe_mean(all_bits, is_audio=bool(scorer.model.data.spectrograms)))
 
 
 if __name__ == "__main__":

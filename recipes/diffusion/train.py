@@ -101,7 +101,7 @@ class Diffuse(auricle.StepBrain):
             self.bounds = Bounds(scores, is_audio=bool(self.model.data.spectrograms))
             if stage == Stage.VALID:
                 self.show_samples()
-        self.bounds.write(self.outputs, f"bits_{stage.name.lower()}.csv")
+        self.bounds.write(self.outputs, f"bits_{self.split_of(stage)}.csv")
         return metrics | (self.bounds.ode_metrics() if self.solving else self.bounds.variational_metrics())
 
     def show_samples(self) -> None:

@@ -16,7 +16,7 @@ from rewrite_inputs import BATCH_SIZE, Batch, Inputs
 from rewrite_labels import find_labels
 from rewrite_report import compare, costs
 
-_SEARCH_BUDGET = 0.98
+_USUAL_BUDGET = 0.98
 
 
 class HostBatch(ListBatch):
@@ -38,12 +38,19 @@ class Rewriting(auricle.StepBrain):
         self.plan, self.tested = self.hparams.plan, dict[str, float]()
         self.inputs = Inputs(self.plan.source, vars(self.hparams))
         given = self.hparams.min_agreement
-        self.budget: Any = given if given != "auto" else _SEARCH_BUDGET if self.plan.searches else None
+        self.budget: Any = self._usual_budget() if given == "auto" else given
         if self.budget is not None and not self.plan.source.class_count():
             raise auricle.InputError(
                 f"min_agreement compares choices along the last axis of the first output, and {self.plan.source.path} "
                 "has none to make there. Rewrite one block, without min_agreement."
             )
+
+    def _usual_budget(self) -> float | None:
+        """A model that makes no choice has no agreement. A run that began without a budget ends without one."""
+        run = self.hparams.this_run
+        has_budget = bool(self.plan.source.class_count()) and not run.has_begun
+        began_with_one = run.began_with("budget", lambda: {"has_budget": has_budget})["has_budget"]
+        return _USUAL_BUDGET if self.plan.searches or began_with_one else None
 
     def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
         clips = (clip for dataset in datasets.values() for clip in clips_of(dataset))
@@ -73,7 +80,7 @@ class Rewriting(auricle.StepBrain):
         timing = (self.inputs.read(clips[0]), self.hparams.latency_runs, self.hparams.latency_threads)
         before, after = costs([self.plan.source, rewritten], ends, *timing)
         report = {"step": self.step, "examples": len(clips), **errors, "before": before, "after": after}
-        self.outputs.write_json(f"{name}/report_{stage.name.lower()}.json", report)
+        self.outputs.write_json(f"{name}/report_{self.split_of(stage)}.json", report)
 
         rows = [{"cost": key, "before": before[key], "after": after[key]} for key in before]
         self.log_table(f"Before and after, step {self.step}", rows)

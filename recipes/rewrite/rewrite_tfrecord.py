@@ -3,7 +3,6 @@
 A record is a `tf.train.Example` with a bytes feature for each input, which holds a serialised `TensorProto`.
 """
 
-import json
 import os
 import struct
 from functools import lru_cache
@@ -13,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import auricle
-from auricle.files import read_text
+from auricle.files import parse_json, read_text
 
 _SUFFIXES = (".tfrec", ".tfrecord", ".tfrecords")
 #: TensorFlow's DataType.
@@ -69,7 +68,7 @@ def _index(path: str) -> tuple[list[int], dict[str, str]]:
 @lru_cache(maxsize=256)
 def _read_index(path: str, meta: Path, *version: int) -> tuple[list[int], dict[str, str]]:
     try:
-        facts = json.loads(read_text(meta, _MAX_META_BYTES))
+        facts = parse_json(read_text(meta, _MAX_META_BYTES), meta)
         types, count = dict(facts["type_map"]), int(facts["count"])
     except (ValueError, OverflowError, KeyError, TypeError, auricle.InputError):
         raise auricle.AudioError("no description", f"{meta.name} must be JSON with type_map and count") from None

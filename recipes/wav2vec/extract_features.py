@@ -11,8 +11,8 @@ import numpy as np
 
 import auricle
 from auricle.data import find_files
-from auricle.files import Outputs, write_array
-from auricle.inference import Embedder, Faults, add_inference_options, add_shared_options, load_for_command
+from auricle.files import write_array
+from auricle.inference import Batch, Embedder, add_inference_options, add_shared_options, load_for_command
 
 
 def main() -> None:
@@ -24,19 +24,16 @@ def main() -> None:
     add_shared_options(parser, "num_threads", "overwrite")
     options = parser.parse_args()
     targets = {path: f"{name}.npy" for path, name in find_files(options.audio)}
-    outputs, faults = Outputs(options.output_folder, options.overwrite), Faults()
-    outputs.check(targets.values())
-
     model = load_for_command(Embedder, "give frames", options)
-    for source, frame_count, blocks, _ in model.frames(model.sources(list(targets)), options.layer):
-        with faults.skipping(source.name), outputs.file(targets[source.name]) as file:
-            if options.mean:
-                total = sum(block.sum(axis=0, dtype=np.float64) for block in blocks)
-                np.save(file, np.float32(total / frame_count))
-            else:
-                write_array(file, frame_count, blocks)
-    print(f"Wrote the features of {len(targets) - len(faults.paths)} files to {options.output_folder}.")
-    faults.raise_if_any()
+    with Batch(options.output_folder, options.overwrite, [model.version(), options.layer, options.mean]) as batch:
+        for source, frame_count, blocks, _ in model.frames(model.sources(batch.plan(targets)), options.layer):
+            with batch.skipping(source.name), batch.output(source.name) as file:
+                if options.mean:
+                    total = sum(block.sum(axis=0, dtype=np.float64) for block in blocks)
+                    np.save(file, np.float32(total / frame_count))
+                else:
+                    write_array(file, frame_count, blocks)
+        print(f"Wrote the features of {batch.written} files to {options.output_folder}.")
 
 
 if __name__ == "__main__":

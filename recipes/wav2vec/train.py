@@ -56,7 +56,7 @@ class Pretrain(PretrainingBrain):
         config = self.model.config
         codes = config.num_codevector_groups * config.num_codevectors_per_group
         use = {"codes": codes, "perplexity": metrics["perplexity"], "share in use": metrics["perplexity"] / codes}
-        self.log_table(f"Codebook use ({stage.name.lower()})", [use])
+        self.log_table(f"Codebook use ({self.split_of(stage)})", [use])
         return super().summarise(stage, metrics, records)
 
 

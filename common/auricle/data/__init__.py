@@ -5,7 +5,6 @@ from auricle.data.batching import Batching
 from auricle.data.clip import SPLITS, Clip
 from auricle.data.folders import find_files, walk
 from auricle.data.list_batch import ListBatch
-from auricle.data.listings.folder import split_named_by
 from auricle.data.loader import Dataset, Draw, load_datasets
 from auricle.data.manifest import Manifest, data_root, given_tables, read_label, relative_name
 from auricle.data.mixing import mix
@@ -15,6 +14,7 @@ from auricle.data.scanning import scan
 from auricle.data.sets import data_sets
 from auricle.data.sources.audio_file import has_audio_suffix, measure_audio, read_audio
 from auricle.data.sources.members import file_of
+from auricle.data.split_names import split_named_by
 from auricle.data.splits import assign_splits
 from auricle.data.strata import split_by_class
 from auricle.data.tables import Table, column_name, parse_number

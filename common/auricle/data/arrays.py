@@ -14,8 +14,8 @@ import numpy as np
 
 from auricle.data.clip import Clip
 from auricle.data.folders import walk
-from auricle.data.listings.folder import split_named_by
 from auricle.data.manifest import data_root, given_tables, relative_name
+from auricle.data.split_names import split_named_by
 from auricle.errors import AudioError, InputError
 from auricle.options import Options
 

@@ -15,6 +15,8 @@ from auricle.data.windows import cut_windows
 
 SPLITS = ("train", "valid", "test")
 UNLABELLED = "unlabelled"  # a fourth split, whose manifest exists only in a run that has such clips
+RESERVED = "reserved"  # in no manifest: another run's held-out audio, which this one must not learn from
+TRAINED_ON = "trained_on"  # in an evaluation, the clips that the model has learnt from
 _WHOLE = Repair(0)
 
 
@@ -39,11 +41,17 @@ class Clip:
     speaker: str = ""  # where the corpus names one; a manifest has it only if `prepare` makes it a label
     repairs: Repair = _WHOLE  # what was wrong with its file
     measured: tuple[int, int, int] | None = None  # its file's rate, length and repairs, if the listing knows them
+    origins: dict[str, str] = field(default_factory=dict)  # its `site`, `fold` and `source`, where a table names them
 
     @property
     def stretch(self) -> tuple[object, ...]:
         """Equal for rows that name the same audio."""
-        return self.path, self.start, self.stop, self.seconds
+        return self.path, self.start, self.stop, self.seconds, self.channel
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether it is validated or tested on, and so must not be learnt from."""
+        return self.split in ("valid", "test", RESERVED)
 
     def rejected(self, reason: str, detail: str) -> "Clip":
         """This clip, bound for `rejected.csv`."""

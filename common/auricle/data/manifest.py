@@ -12,11 +12,12 @@ from typing import IO
 
 import numpy as np
 
-from auricle.data.clip import SPLITS, UNLABELLED, Clip
+from auricle.data.clip import SPLITS, TRAINED_ON, UNLABELLED, Clip
+from auricle.data.listings.layout import CHANNEL_COLUMN
 from auricle.data.manifest_index import WORTH_KEEPING_BYTES, find_durations, find_row_ends, store_index, stored_index
 from auricle.data.sources.members import as_member, read_range
 from auricle.errors import InputError
-from auricle.files.spreadsheet import from_manifest_cell
+from auricle.files.spreadsheet import from_manifest_cell, to_manifest_cell
 from auricle.options import Options
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ def open_manifest(path: Path, mode: str = "r") -> IO[str]:
 
 
 def splits_in(folder: Path) -> tuple[str, ...]:
-    return (*SPLITS, UNLABELLED) if (folder / f"{UNLABELLED}.csv").exists() else SPLITS
+    return (*SPLITS, *(split for split in (UNLABELLED, TRAINED_ON) if (folder / f"{split}.csv").exists()))
 
 
 def manifest_rows(folder: Path) -> Iterator[tuple[str, list[str]]]:
@@ -138,9 +139,13 @@ class Manifest:
             cells = dict(zip(self.columns, self._cells(*self._row_ends[row : row + 2].tolist()), strict=True))
             name, duration, wav, start, stop = (cells.pop(column, "") for column in COLUMNS)
             samples = int(start or 0), int(stop) if stop else None
+            channel = int(own) if (own := cells.pop(CHANNEL_COLUMN, "")) else self.channel
         except ValueError:
             raise self._damaged(f"row {row + 1} does not fit the header") from None
-        return Clip(real_path(wav, self.root), name, self.path.stem, float(duration), *samples, cells, self.channel)
+        return Clip(real_path(wav, self.root), name, self.path.stem, float(duration), *samples, cells, channel)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return map(self.__getitem__, range(len(self)))
 
     def _cells(self, begin: int, end: int) -> list[str]:
         text = read_range(str(self.path), self._version, begin, end - begin).decode().removeprefix("\ufeff")
@@ -160,4 +165,4 @@ def read_label(path: str | Path, *columns: str) -> Iterator[tuple[str, ...]]:
     """Each row's ID and the labels that are named, in one quick pass over a manifest."""
     with open_manifest(Path(path)) as file:
         for row in csv.DictReader(file):
-            yield tuple(from_manifest_cell(row.get(column) or "") for column in ("ID", *columns))
+            yield tuple(from_manifest_cell(row.get(to_manifest_cell(column)) or "") for column in ("ID", *columns))

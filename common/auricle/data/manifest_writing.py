@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import logging
 import random
 from array import array
@@ -14,8 +15,9 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from auricle.data.clip import SPLITS, Clip, Rejection
+from auricle.data.listings.layout import CHANNEL_COLUMN
 from auricle.data.manifest import COLUMNS, open_manifest, portable_path, relative_name
-from auricle.files.spreadsheet import is_formula, to_cell, to_manifest_cell
+from auricle.files.spreadsheet import to_cell, to_manifest_cell
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +63,10 @@ def write_manifests(clips: Iterable[Clip], folder: Path, root: str) -> Counts:
                 example = f"{clip.source or relative_name(clip.path, root)}: {clip.detail}"
                 amount = counts["rejected"].setdefault(clip.reason, Amount(clips=0, seconds=0, example=example))
             else:
-                labels.update(dict.fromkeys(clip.labels))
+                cells = clip.labels | ({} if clip.channel is None else {CHANNEL_COLUMN: str(clip.channel)})
+                labels.update(dict.fromkeys(cells))
                 row = (clip.id, f"{clip.duration:.6f}", portable_path(clip.path, root), clip.start, clip.stop)
-                body(clip.split).writerow((*row, *(clip.labels.get(name, "") for name in labels)))
+                body(clip.split).writerow((*row, *(cells.get(name, "") for name in labels)))
                 amount = counts["kept"].setdefault(clip.split, Amount(clips=0, seconds=0))
                 for note in clip.repairs.notes:
                     repaired[portable_path(clip.path, root), note] = None
@@ -117,20 +120,11 @@ class _Tally:
 
 
 def _add_header(body: Path, header: list[str]) -> None:
-    manifest, formulas = body.with_suffix(".csv"), 0
-    with open_manifest(body) as rows, open_manifest(manifest, "w") as file:
+    with open_manifest(body) as rows, open_manifest(body.with_suffix(".csv"), "w") as file:
         writer = csv.writer(file)
-        writer.writerow(header)
-        for row in csv.reader(rows):
-            if any(map(is_formula, row)):
-                row = list(map(to_manifest_cell, row))
-                formulas += sum(map(is_formula, row))
-            writer.writerow(row + [""] * (len(header) - len(row)))
+        for row in itertools.chain([header], csv.reader(rows)):
+            writer.writerow([*map(to_manifest_cell, row), *[""] * (len(header) - len(row))])
     body.unlink()
-    if formulas:
-        log.warning(
-            "%d cells of manifests/%s would be formulas in a spreadsheet. Import it as text.", formulas, manifest.name
-        )
 
 
 def with_rejections(listed: str, rejections: Iterable[Rejection], root: str) -> str:

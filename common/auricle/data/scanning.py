@@ -1,7 +1,7 @@
 """From the user's folder or tables to measured, filtered clips, each in a split."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from auricle.data.cleaning.clean import cleaned
 from auricle.data.clip import Clip
 from auricle.data.file_facts import CACHE_NAME, Fact, surveying
 from auricle.data.folders import RUN_FOLDER_MARK
-from auricle.data.leaks import without_held_out_annotations
 from auricle.data.listings.folder import read_folder
 from auricle.data.listings.layout import Tiers
 from auricle.data.listings.reader import ListingReader
@@ -19,11 +18,11 @@ from auricle.data.manifest import data_root, relative_name
 from auricle.data.sources.audio_file import inspect_audio
 from auricle.data.sources.decoders import Repair
 from auricle.data.splits import assign_splits
+from auricle.data.spool import in_chunks
 from auricle.errors import AudioError, InputError
 from auricle.options import Options
 from auricle.progress import progress_bar
 
-_CHUNK = 2000
 _ABOVE_ANY_RATE = 2**32  # a cached fact is two numbers, so the first holds the repairs too
 _END_TOLERANCE = 0.02  # seconds: times in tables are rounded
 
@@ -33,35 +32,46 @@ def scan(
     need_text: bool = False,
     annotate: Callable[[Iterator[Clip]], Iterable[Clip]] | None = None,
     listing: Iterable[Clip] | None = None,
-    originals: Sequence[Clip] = (),
+    scores_long_clips: bool = False,
 ) -> Iterator[Clip]:
     """Every clip that the data settings name. Those that cannot be used come with a `reason`.
 
     `annotate` may change the clips' labels, groups and splits before they are measured. It finds all the
     cells of a table's row in `labels`, and the labels it leaves become the manifest's columns. A `listing`
-    takes the place of the search for clips, for a corpus that only the recipe can read. With
-    `drop_duplicates`, what repeats one of the `originals` is dropped too.
+    takes the place of the search for clips, for a corpus that only the recipe can read. A recipe
+    that `scores_long_clips` also gets the held-out clips that are over `max_duration`.
     """
     options, root = Options(hparams), data_root(hparams)
-    reader, is_labelled = _reader(options, root, keep_cells=annotate is not None), need_text or annotate is not None
+    is_labelled = need_text or annotate is not None
+    reader = _reader(options, root, keep_cells=annotate is not None)
     listed = _listed(options, reader, need_text) if listing is None else iter(listing)
     clips = _measured(annotate(listed) if annotate else listed, root, options, is_labelled)
+
+    def filtered(clip: Clip) -> Clip:
+        may_be_long = scores_long_clips and (clip.is_held_out or options.only_scores)
+        return _filtered(clip, options, need_text, None if may_be_long else options.max_duration)
+
     if options.speech_only or options.drop_duplicates:
         if is_labelled:  # they stay whole, so those that will be left out need not be heard
-            clips = (_filtered(clip, options, need_text) for clip in clips)
-        clips = cleaned(clips, options, not is_labelled, _cache(options, listening.CACHE_NAME), originals)
-    clips = assign_splits(hparams, (_filtered(clip, options, need_text) for clip in clips))
-    yield from without_held_out_annotations(clips) if need_text else clips
+            clips = map(filtered, clips)
+        clips = cleaned(clips, options, not is_labelled, cache_of(options, listening.CACHE_NAME))
+    purpose = "transcripts" if need_text else "labels" if is_labelled else "audio"
+    for clip in assign_splits(hparams, map(filtered, clips), purpose):
+        has_held_out_speaker = clip.reason == "too long" and clip.is_held_out
+        yield filtered(replace(clip, reason="", detail="")) if has_held_out_speaker else clip
 
 
 def _reader(options: Options, root: str, keep_cells: bool) -> ListingReader:
     names = [options.tier] if isinstance(options.tier, str) else options.tier or []
     tiers = Tiers(tuple(map(str, names)), options.max_overlap, Recordings(root))
     columns = options.speaker_column, options.group_column
-    return ListingReader(root, options.audio_column, options.text_column, keep_cells, *columns, tiers)
+    return ListingReader(
+        root, options.audio_column, options.text_column, keep_cells, *columns, tiers, options.split_column
+    )
 
 
-def _cache(options: Options, name: str) -> Path | None:
+def cache_of(options: Options, name: str) -> Path | None:
+    """A file of that name in the run folder, if the scan has one."""
     run = Path(options.output_folder)
     return run / name if (run / RUN_FOLDER_MARK).exists() else None
 
@@ -71,29 +81,46 @@ def _listed(options: Options, reader: ListingReader, need_text: bool) -> Iterato
     only_tables = "train" in tables or (bool(tables) and options.only_scores)
     if not only_tables and not options.data_folder:
         raise InputError("There is nothing to train on. Give --data_folder=/my/audio or --train_csv=train.csv.")
+
+    def unless_replaced(clip: Clip) -> Clip:
+        is_replaced = clip.is_held_out and clip.split in tables
+        return clip.superseded("not listed", f"{clip.split}_csv takes the place of its split") if is_replaced else clip
+
+    if "train" in tables:
+        for clip in reader.read(Path(tables["train"])):
+            clip.split = clip.split or "train"
+            yield unless_replaced(clip)
     held_out = set()
-    for split, table in tables.items():
-        for clip in reader.read(Path(table)):
-            clip.split = split
-            if not only_tables:
-                held_out.add(clip.path)
+    for split in (split for split in ("valid", "test") if split in tables):
+        for clip in _rows_of_split(reader.read(Path(tables[split])), split):
+            held_out.add(clip.stretch)
             yield clip
-    if only_tables:
-        return
-    for clip in read_folder(reader, options.use_listings, options.use_split_folders, need_text):
-        if clip.path in held_out:
-            continue
-        if clip.split in tables:
-            clip = clip.superseded("not listed", f"{clip.split}_csv takes the place of its split")
-        yield clip
+    if not only_tables:
+        clips = read_folder(reader, options.use_listings, options.use_split_folders, need_text)
+        held_out_paths = {path for path, *_ in held_out}
+        for clip in clips:
+            is_whole_recording = clip.stop is None and clip.seconds is None
+            if clip.stretch not in held_out and not (is_whole_recording and clip.path in held_out_paths):
+                yield unless_replaced(clip)
+
+
+def _rows_of_split(rows: Iterable[Clip], split: str) -> Iterator[Clip]:
+    """Of `valid_csv` or `test_csv`: all, unless its split column marks some as those of that split."""
+    clips = list(rows)
+    is_marked = any(clip.split == split for clip in clips)
+    for clip in clips:
+        if is_marked and clip.split not in ("", split):
+            yield clip.superseded("another split", f"its row says {clip.split}, and the table is {split}_csv")
+        else:
+            yield replace(clip, split=split)
 
 
 def _measured(clips: Iterable[Clip], root: str, options: Options, is_labelled: bool) -> Iterator[Clip]:
     measure = partial(_measure, channel=options.channel, verify=options.verify_audio)
-    question, cache = f"with repairs {measure.keywords}", _cache(options, CACHE_NAME)
-    clips, trusts_index = iter(clips), options.channel is None and not options.verify_audio
+    question, cache = f"with repairs {measure.keywords}", cache_of(options, CACHE_NAME)
+    trusts_index = options.channel is None and not options.verify_audio
     with surveying(measure, question, cache) as survey, progress_bar("Scanning", None, " files") as bar:
-        while chunk := list(itertools.islice(clips, _CHUNK)):
+        for chunk in in_chunks(clips):
             indexed = [(clip.path, clip.measured) for clip in chunk if clip.measured and trusts_index]
             measured: dict[str, Fact | AudioError] = {path: _as_fact(*known) for path, known in indexed}
             bar.update(len(measured))
@@ -138,14 +165,15 @@ def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError, is_la
         return clip.rejected("bad segment", f"it runs from sample {clip.start} to {stop}")
     if not clip.id:
         clip.id = relative_name(clip.path, root) + (f"@{clip.start}-{stop}" if stop - clip.start < length else "")
+        clip.id += f"/channel {clip.channel}" if clip.channel else ""
     clip.stop, clip.duration = stop, (stop - clip.start) / rate
     if is_labelled and runs_to_the_end and Repair.CUT_OFF in clip.repairs and clip.labels.get("wrd"):
         return clip.rejected("cut off", "the end of the file is lost, and its transcript is for all of it")
     return clip
 
 
-def _filtered(clip: Clip, options: Options, need_text: bool) -> Clip:
-    shortest, longest = options.min_duration, options.max_duration
+def _filtered(clip: Clip, options: Options, need_text: bool, longest: float | None) -> Clip:
+    shortest = options.min_duration
     if clip.duration < shortest:
         return clip.rejected("too short", f"{clip.duration:.3f} s is under min_duration={shortest}")
     if longest is not None and clip.duration > longest:

@@ -1,129 +1,149 @@
-"""Holding recordings out for validation and test, where the data does not say which."""
+"""Holding speakers or recordings out for validation and test, where the data does not say which."""
 
-import itertools
 import logging
-import pickle
-import tempfile
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from auricle.data.clip import Clip
-from auricle.data.manifest import data_root, relative_name
-from auricle.data.tables import column_name
-from auricle.errors import InputError
+from auricle.data.clip import SPLITS, Clip
+from auricle.data.groups import Groups
+from auricle.data.manifest import data_root
+from auricle.data.split_record import SplitRecord
+from auricle.data.spool import spooled
 from auricle.options import Options
 from auricle.seeds import derive_seed
 
 log = logging.getLogger(__name__)
 
-
-def assign_splits(hparams: Mapping[str, object], clips: Iterable[Clip]) -> Iterator[Clip]:
-    """The clips, each in a split. Those of one `group`, or with none of one file, stay together."""
-    options, root, clips = Options(hparams), data_root(hparams), iter(clips)
-    hold_out = HoldOut(options.valid_share, options.test_share, options.max_held_out_hours)
-    hold_out.named_splits |= set(options.tables)  # even with no usable row: training data must not stand in
-    with_rejections, groups = set(), _Groups(options.group_column)
-    # Splitting needs the whole corpus, which waits on disk so that memory does not grow with it.
-    with tempfile.TemporaryFile() as spool:
-        chunks = 0
-        while chunk := list(itertools.islice(clips, 2000)):
-            for clip in chunk:
-                if clip.reason:
-                    with_rejections.add(clip.split)
-                else:
-                    groups.place(clip)
-                    hold_out.count(clip, clip.group or relative_name(clip.path, root))
-            pickle.dump(chunk, spool)
-            chunks += 1
-        for split in sorted(with_rejections & {"valid", "test"} - hold_out.named_splits):
-            log.warning("No clip of the data's own %s split is usable, so it is split as if it had none.", split)
-        groups.check(must_exist=not options.only_scores)
-        assign = hold_out.decide(for_training=not options.only_scores)
-        spool.seek(0)
-        for _ in range(chunks):
-            for clip in pickle.load(spool):
-                clip.split = assign(clip, clip.group or relative_name(clip.path, root))
-                yield clip
+_TRAIN, _VALID, _TEST, _UNDECIDED = range(4)  # the first three are places in SPLITS
+_LARGEST_GROUP = 1 / 3  # of the audio; the main speaker is worth more in training
 
 
-class _Groups:
-    """`group_column`. A listing's reader has set the groups that its cells name."""
+def assign_splits(hparams: Mapping[str, object], clips: Iterable[Clip], purpose: str = "") -> Iterator[Clip]:
+    """The clips, each in a split. Those of one speaker or `group`, or with neither of one file, stay together.
 
-    def __init__(self, column: str | None) -> None:
-        self.column, self.ungrouped = column, 0
-        self.named_splits: dict[str, set[str]] = defaultdict(set)
-
-    def place(self, clip: Clip) -> None:
-        if self.column is None:
-            return
-        if column_name(self.column) == "speaker":
-            clip.group = clip.group or clip.speaker
-        if clip.group:
-            self.named_splits[clip.group].add(clip.split or "train")
-        else:
-            self.ungrouped += 1
-
-    def check(self, must_exist: bool) -> None:
-        if self.ungrouped and not self.named_splits and must_exist:
-            raise InputError(
-                f"group_column={self.column}, and no clip has such a value. Give a table with that column."
-            )
-        if self.ungrouped:
-            log.warning("%d clips have no %s, and are split by recording.", self.ungrouped, self.column)
-        if shared := sorted(group for group, splits in self.named_splits.items() if len(splits) > 1):
-            log.warning(
-                "The data's own splits have %d values of %s on more than one side, such as '%s'. They stay so; "
-                "--use_split_folders=False or a single table has the data split anew.",
-                *(len(shared), self.column, shared[0]),
-            )
-
-
-class HoldOut:
-    """A recording's name gives it a fixed place between 0 and 1. The lowest validate and the highest test.
-
-    So all of a recording is on one side, and the seed, the folder's location and new files do not move it.
+    A clip keeps the side that it had in earlier scans of the same data for the same `purpose`.
     """
+    options = Options(hparams)
+    shares, groups = Shares(options), Groups(options, data_root(hparams))
+    with spooled(_counted(clips, shares, groups, options)) as again:
+        if options.only_scores:
+            unnamed = "train" if shares.named_splits & {"valid", "test"} else "test"
+            yield from _placed(again(), lambda clip: clip.split or unnamed)
+        elif not options.valid_share and not options.test_share:
+            yield from _placed(again(), lambda clip: clip.split or "train")
+        else:
+            yield from _held_out(again, shares, groups, SplitRecord(hparams, purpose))
 
-    def __init__(self, valid_share: float, test_share: float, max_hours: float) -> None:
-        self.valid_share, self.test_share, self.max_hours = valid_share, test_share, max_hours
-        self.places, self.seconds = array("d"), 0.0
-        self.named_splits: set[str] = set()
 
-    def count(self, clip: Clip, recording: str) -> None:
+class Shares:
+    """How much is to be held out, once every usable clip was counted."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.seconds = options, 0.0
+        self.named_splits = set(options.tables)  # even with no usable row: training data must not stand in
+
+    def count(self, clip: Clip) -> None:
         self.named_splits.add(clip.split)
-        if clip.split in ("", "train"):
-            self.places.append(place_of(recording))
-            self.seconds += clip.duration
+        self.seconds += 0 if clip.is_held_out else clip.duration
 
-    def shares(self) -> tuple[float, float]:
-        """What to hold out for validation and for test, once every usable clip was counted."""
-        most = self.max_hours * 3600 / max(self.seconds, 1e-9)
-        valid = 0 if "valid" in self.named_splits else min(self.valid_share, most)
-        test = 0 if self.named_splits & {"valid", "test"} else min(self.test_share, most)
-        return valid, test
+    @property
+    def valid(self) -> float:
+        return 0 if "valid" in self.named_splits else self._capped(self.options.valid_share)
 
-    def decide(self, for_training: bool) -> Callable[[Clip, str], str]:
-        """Once every usable clip was counted: the function that gives a clip's split."""
-        if not for_training:
-            return lambda clip, _: clip.split or ("train" if self.named_splits & {"valid", "test"} else "test")
-        places = np.unique(self.places)
-        valid, test = self.shares()
-        # A small folder still gives each side one recording, and training keeps one.
-        valid_count = min(max(int((places < valid).sum()), int(valid > 0)), len(places) - 1)
-        test_count = min(max(int((places > 1 - test).sum()), int(test > 0)), len(places) - 1 - valid_count)
-        lowest, highest = (places[valid_count], places[-1 - test_count]) if len(places) else (0, 1)
+    @property
+    def test(self) -> float:
+        return 0 if self.named_splits & {"valid", "test"} else self._capped(self.options.test_share)
 
-        def assign(clip: Clip, recording: str) -> str:
-            if clip.split in ("valid", "test") or clip.reason:
-                return clip.split or "train"
-            place = place_of(recording)
-            return "valid" if place < lowest else "test" if place > highest else "train"
-
-        return assign
+    def _capped(self, share: float) -> float:
+        return min(share, self.options.max_held_out_hours * 3600 / max(self.seconds, 1e-9))
 
 
-def place_of(recording: str) -> float:
-    return derive_seed("split", recording) / 2**64
+def place_of(name: str) -> float:
+    """From 0 to 1. The lowest validate and the highest test, whatever the seed and wherever the folder lies."""
+    return derive_seed("split", name) / 2**64
+
+
+def _counted(clips: Iterable[Clip], shares: Shares, groups: Groups, options: Options) -> Iterator[Clip]:
+    with_rejections = set()
+    for clip in clips:
+        if clip.reason:
+            with_rejections.add(clip.split)
+        else:
+            shares.count(clip)
+            groups.count(clip)
+        yield clip
+    for split in sorted(with_rejections & {"valid", "test"} - shares.named_splits):
+        log.warning("No clip of the data's own %s split is usable, so it is split as if it had none.", split)
+    groups.check(must_exist=not options.only_scores)
+
+
+def _placed(clips: Iterable[Clip], split_of: Callable[[Clip], str]) -> Iterator[Clip]:
+    for clip in clips:
+        clip.split = split_of(clip)
+        yield clip
+
+
+def _held_out(
+    again: Callable[[], Iterator[Clip]], shares: Shares, groups: Groups, record: SplitRecord
+) -> Iterator[Clip]:
+    kind = next(groups.kinds(), None)
+    free = (clip for clip in again() if not clip.reason and not clip.is_held_out)
+    units = _Units(((groups.name_of(clip, kind), clip.duration, record.side_of(clip)) for clip in free), bool(kind))
+    units.hold_out(_VALID, shares.valid)
+    units.hold_out(_TEST, shares.test)
+    if kind and (shares.valid or shares.test):
+        log.info("What is held out is chosen by %s.", kind)
+
+    for clip in again():
+        if not clip.is_held_out:
+            clip.split = record.side_of(clip) or units.split_of(groups.name_of(clip, kind))
+            if not clip.reason:
+                record.note(clip)
+        yield clip
+    if shares.valid or shares.test:
+        record.save()
+
+
+class _Units:
+    """The speakers or recordings that go to one side whole, in the order of their places."""
+
+    def __init__(self, clips: Iterable[tuple[str, float, str]], are_uneven: bool) -> None:
+        """Each clip is its unit's name, its seconds, and the side that it had before. Speakers `are_uneven` in size."""
+        places, seconds, earlier = array("d"), array("d"), array("B")
+        for name, duration, side in clips:
+            places.append(place_of(name))
+            seconds.append(duration)
+            earlier.append(SPLITS.index(side) if side else _UNDECIDED if name else _TRAIN)
+        self.are_uneven = are_uneven
+        self.places, unit_of_clip = np.unique(np.asarray(places), return_inverse=True)
+        self.seconds = np.bincount(unit_of_clip, np.asarray(seconds), len(self.places))
+        self.sides = np.full(len(self.places), _UNDECIDED, np.uint8)
+        np.minimum.at(self.sides, unit_of_clip, np.asarray(earlier))  # one clip that was trained on decides
+        self.held_before = np.bincount(np.asarray(earlier), np.asarray(seconds), 4)
+        self.has_before = np.bincount(np.asarray(earlier), minlength=4) > 0
+
+    def hold_out(self, side: int, share: float) -> None:
+        """Those whose place lies within the share. A small corpus still fills the side, and training keeps one."""
+        if not share:
+            return
+        total, held, is_empty = self.seconds.sum(), self.held_before[side], not self.has_before[side]
+        spare = np.isin(self.sides, (_TRAIN, _UNDECIDED)).sum() - 1
+        candidates = np.flatnonzero(self.sides == _UNDECIDED)
+        if self.are_uneven:
+            candidates = candidates[self.seconds[candidates] <= _LARGEST_GROUP * total]
+        for unit in (candidates if side == _VALID else candidates[::-1])[: max(0, spare)]:
+            distance = self.places[unit] if side == _VALID else 1 - self.places[unit]
+            is_too_small = is_empty or (self.are_uneven and held < share * total / 2)
+            if distance >= share and not is_too_small:
+                break
+            self.sides[unit] = side
+            held += self.seconds[unit]
+            is_empty = False
+
+    def split_of(self, name: str) -> str:
+        place = place_of(name)
+        unit = self.places.searchsorted(place)
+        is_decided = unit < len(self.places) and self.places[unit] == place and self.sides[unit] != _UNDECIDED
+        return SPLITS[self.sides[unit]] if is_decided else "train"

@@ -1,12 +1,17 @@
 """Holding recordings out class by class, so that a rare class is validated and tested too."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from auricle.data.clip import Clip
-from auricle.data.manifest import data_root, relative_name
-from auricle.data.splits import HoldOut, place_of
+from auricle.data.groups import Groups
+from auricle.data.manifest import data_root
+from auricle.data.split_record import SplitRecord
+from auricle.data.splits import Shares, place_of
 from auricle.options import Options
+
+log = logging.getLogger(__name__)
 
 #: A class that has so many recordings gives that side one, however small its share.
 _ENOUGH_FOR_ONE = {"valid": 3, "test": 4}
@@ -16,31 +21,40 @@ def split_by_class(
     hparams: Mapping[str, object],
     scanned: Iterable[Clip],
     classes_of: Callable[[Clip], Collection[str] | None],
-    earlier: Mapping[str, str],
+    earlier: Mapping[str, str] | None = None,
 ) -> list[Clip]:
     """The clips of a scan that held nothing out, with `valid_share` and `test_share` of each class moved there.
 
-    A group or recording stays whole. One with a clip whose classes are None stays in training, and one with a path
-    in `earlier` on that side.
+    A speaker, site, group or recording stays whole. One with a clip whose classes are None stays in training. A clip
+    keeps the side that it had in earlier scans, or that `earlier` gives its path.
     """
-    options, root, clips = Options(hparams), data_root(hparams), list(scanned)
-    if options.only_scores:
+    options, clips = Options(hparams), list(scanned)
+    if options.only_scores or not (options.valid_share or options.test_share):
         return clips
-    hold_out = HoldOut(options.valid_share, options.test_share, options.max_held_out_hours)
-    hold_out.named_splits |= set(options.tables)
-    members, strata = defaultdict(list), _Strata()
+    shares, groups, record = Shares(options), Groups(options, data_root(hparams)), SplitRecord(hparams, "classes")
     for clip in (clip for clip in clips if not clip.reason):
-        name = clip.group or relative_name(clip.path, root)
-        hold_out.count(clip, name)
-        if clip.split == "train":
-            members[name].append(clip)
-            strata.add(name, classes_of(clip), earlier.get(clip.path))
-    valid_share, test_share = hold_out.shares()
-    strata.hold_out("valid", valid_share)
-    strata.hold_out("test", test_share)
-    for name, side in strata.sides.items():
-        for clip in members[name]:
-            clip.split = side
+        shares.count(clip)
+        groups.count(clip)
+    free = [clip for clip in clips if not clip.reason and clip.split == "train"]
+    sides_before = [(earlier or {}).get(clip.path) or record.side_of(clip) for clip in free]
+
+    def strata_by(kind: str | None) -> _Strata:
+        strata = _Strata()
+        for clip, side in zip(free, sides_before, strict=True):
+            name = groups.name_of(clip, kind)
+            strata.add(name, classes_of(clip) if name else None, side)
+        return strata
+
+    kind = next((kind for kind in groups.kinds() if strata_by(kind).can_test_most_classes()), None)
+    strata = strata_by(kind)
+    strata.hold_out("valid", shares.valid)
+    strata.hold_out("test", shares.test)
+    for clip, side in zip(free, sides_before, strict=True):
+        clip.split = side or strata.sides.get(groups.name_of(clip, kind), "train")
+        record.note(clip)
+    if shares.valid or shares.test:
+        log.info("What is held out is chosen by class and by %s.", kind or options.group_column or "recording")
+        record.save()
     return clips
 
 
@@ -53,8 +67,13 @@ class _Strata:
 
     def add(self, name: str, classes: Collection[str] | None, side: str | None) -> None:
         self.classes[name].update(classes or ())
-        if side or classes is None:
+        if (side or classes is None) and self.sides.get(name) != "train":  # one clip that was trained on decides
             self.sides[name] = side or "train"
+
+    def can_test_most_classes(self) -> bool:
+        """Not if each class has a site or speaker to itself."""
+        spread = Counter(label for labels in self.classes.values() for label in labels)
+        return 2 * sum(count >= _ENOUGH_FOR_ONE["valid"] for count in spread.values()) > len(spread)
 
     def hold_out(self, side: str, share: float) -> None:
         """The rarest class chooses first, as its recordings bring other classes along. Training keeps one of each."""

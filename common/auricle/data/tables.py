@@ -12,6 +12,7 @@ from pathlib import Path
 from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.errors import InputError
 from auricle.files.reading import read_lines
+from auricle.files.spreadsheet import from_cell
 
 _HEADER_WITHIN = 50  # lines
 _DELIMITERS = ",;\t|"
@@ -37,14 +38,15 @@ class Table:
     """A table's `columns`, and on iteration each row's line number and cells.
 
     The header is the early line that names the most of `known` columns, so a title above it does no harm.
-    With no known column, it is the first line that has the shape of most others.
+    With no known column, it is the first line that has the shape of most others. Cells come without the apostrophe
+    that `to_cell` gave them.
     """
 
     def __init__(self, path: Path, known: Collection[str]) -> None:
         self.path = path
         head = list(itertools.islice(read_lines(path), _HEADER_WITHIN))
         guesses = [
-            (line, delimiter, [column_name(cell) for cell in _split_line(text, delimiter)])
+            (line, delimiter, [column_name(from_cell(cell)) for cell in _split_line(text, delimiter)])
             for line, text in enumerate(head, 1)
             if text.strip()
             for delimiter in _DELIMITERS
@@ -69,7 +71,7 @@ class Table:
         named = max(index for index, name in enumerate(self.columns, 1) if name or index == 1)
         lines = itertools.islice(read_lines(self.path), self.header_line, None)
         for line, cells in self._tab_rows(lines) if self.delimiter == "\t" else self._csv_rows(lines):
-            cells = [cell.strip() for cell in cells]
+            cells = [from_cell(cell.strip()) for cell in cells]
             if not any(cells):
                 continue
             if len(cells) < named or any(cells[len(self.columns) :]):

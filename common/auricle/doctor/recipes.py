@@ -76,7 +76,8 @@ def _stop_and_resume(runs: ShortRuns, device: torch.device) -> Finding:
 
     run, stop_at = RunFolder(runs.new_folder()), StopHalfway.step
     runs.train(run.path, StopHalfway, options)
-    if (saved := run.checkpoint_steps()) != [stop_at]:
+    saved = run.checkpoint_steps()
+    if saved[-1:] != [stop_at]:  # a recipe that validates at the start also keeps step 0, as its best so far
         return Finding("resume", "failed", f"SIGTERM after step {stop_at} left checkpoints of the steps {saved}")
     resumed = runs.train(run.path, None, options)
     if not any(run.export.glob("*")):

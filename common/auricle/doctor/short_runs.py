@@ -22,7 +22,7 @@ Curve = dict[int, tuple[float, float]]  # the loss and the gradient's norm, by s
 TOLERANCES = {"fp32": 2e-3, "bf16": 5e-2, "fp16": 5e-2}
 _GRADIENT_ALLOWANCE = 5  # the norm of a gradient is so many times as sensitive
 # A low rate keeps training from magnifying the rounding.
-_SCHEDULE = {"max_steps": STEPS + 1, "log_every": 1, "max_eval_batches": 1, "lr": 1e-4}
+_SCHEDULE = {"max_steps": STEPS + 1, "log_every": 1, "max_eval_batches": 1, "lr": 1e-4, "remember_splits": False}
 
 
 class Stop(Logger):

@@ -12,10 +12,13 @@ from typing import Any
 from auricle.errors import InputError
 from auricle.export.hub import DESCRIPTIONS, HUB_NAME, WEIGHTS, fetch_from_hub
 from auricle.files.dependencies import kept_copy, note_dependency
+from auricle.files.nesting import parse_json
+from auricle.files.reading import read_text
 
 #: A model of transformers'. It has no types that mypy can follow.
 Pretrained = Any
 _SPEECH_RATE = 16000
+_MOST_JSON_BYTES = 2**28
 
 
 def fetch_model(source: str, with_weights: bool = True) -> Path:
@@ -66,8 +69,8 @@ def read_model_file(source: str, name: str) -> dict[str, Any]:
     """One of a model's JSON files, or nothing if it has no such file."""
     path = fetch_model(source) / name
     try:
-        return json.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
-    except ValueError as error:
+        return parse_json(read_text(path, _MOST_JSON_BYTES), path) if path.is_file() else {}
+    except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON ({error}). Fetch or export the model again.") from None
 
 

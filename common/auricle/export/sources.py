@@ -3,14 +3,19 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from auricle.export.pretrained import fetch_model
-from auricle.files.dependencies import kept_folder, using_copy
+from auricle.files.dependencies import kept_folder, present_run, using_copy
+from auricle.files.privacy import shareable_path
 
 
 def lasting_name(source: str) -> str:
-    """One that means the same from any working directory."""
-    return os.path.abspath(source) if os.path.exists(source) else source
+    """A hub name, or the way to a folder from the run's export. A whole path would tell of the user's folders."""
+    run = present_run()
+    if not os.path.exists(source):
+        return source
+    return shareable_path(os.path.abspath(source), run / "export") if run else os.path.abspath(source)
 
 
 def describe_source(source: str) -> dict[str, str]:
@@ -20,7 +25,14 @@ def describe_source(source: str) -> dict[str, str]:
 
 @contextmanager
 def using_source(export: str, facts: Mapping[str, str]) -> Iterator[str]:
-    """Gives the source's name. While the export lies in its run, that name leads to the run's copy."""
-    copy = fetch_model(export) / facts["copy"]
-    with using_copy(facts["name"], copy if copy.is_dir() else None):
-        yield facts["name"]
+    """Gives the source's name. While the export lies in its run, that name leads to the run's copy.
+
+    Elsewhere, a source that is a folder may also lie beside the export.
+    """
+    folder, name = fetch_model(export).resolve(), facts["name"]
+    if name.startswith("../"):
+        places = (os.path.normpath(folder / name), str(folder.with_name(Path(name).name)))
+        name = next((place for place in places if os.path.exists(place) and place != str(folder)), places[0])
+    copy = folder / facts["copy"]
+    with using_copy(name, copy if copy.is_dir() else None):
+        yield name

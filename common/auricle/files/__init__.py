@@ -2,7 +2,9 @@
 
 from auricle.files.atomic import read_json, sha256, staged_file, staged_folder, write_array, write_json, write_text
 from auricle.files.dependencies import kept_copy, note_dependency
+from auricle.files.nesting import parse_json
 from auricle.files.ownership import Outputs
+from auricle.files.privacy import shareable_path
 from auricle.files.reading import assuming_encoding, read_lines, read_text
 from auricle.files.spreadsheet import from_cell, to_cell
 
@@ -12,10 +14,12 @@ __all__ = [
     "from_cell",
     "kept_copy",
     "note_dependency",
+    "parse_json",
     "read_json",
     "read_lines",
     "read_text",
     "sha256",
+    "shareable_path",
     "staged_file",
     "staged_folder",
     "to_cell",

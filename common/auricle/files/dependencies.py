@@ -51,6 +51,12 @@ _in_use: ContextVar[Dependencies | None] = ContextVar("dependencies", default=No
 _copies: ContextVar[Mapping[str, Path]] = ContextVar("copies", default=MappingProxyType({}))
 
 
+def present_run() -> Path | None:
+    """The folder of the run that is under way."""
+    run = _in_use.get()
+    return run.run if run else None
+
+
 def kept_folder(source: str) -> str:
     """Where a run keeps its copy of a source."""
     return f"sources/{derive_seed(source):016x}"

@@ -35,7 +35,7 @@ class Outputs:
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse now, before any work is done, if writing these would replace someone's file."""
-        theirs = [name for name in names if not self.overwrite and self._is_theirs(name)]
+        theirs = [name for name in names if not self.overwrite and self.holds_foreign(name)]
         if theirs:
             how = "was edited since Auricle wrote it" if theirs[0] in self._digests else "is not known as Auricle's own"
             more = f" So would {len(theirs) - 1} more." if theirs[1:] else ""
@@ -46,7 +46,20 @@ class Outputs:
 
     def edited(self, name: str) -> list[str]:
         """The files at or under `name` that Auricle wrote, and that someone has changed since."""
-        return [each for each in self._written_under(name) if self._is_theirs(each)]
+        return [each for each in self._written_under(name) if self.holds_foreign(each)]
+
+    def holds_own(self, name: str) -> bool:
+        """Whether a file is there, and as Auricle wrote it."""
+        path = self.folder / name
+        return name in self._digests and path.is_file() and sha256(path) in self._digests[name]
+
+    def holds_foreign(self, name: str) -> bool:
+        """Whether a file is there that a person wrote or edited."""
+        return os.path.lexists(self.folder / name) and not self.holds_own(name)
+
+    def once_wrote(self, name: str) -> bool:
+        """Whether Auricle ever wrote a file of that name here."""
+        return name in self._digests
 
     @contextmanager
     def file(self, name: str) -> Iterator[BinaryIO]:
@@ -70,12 +83,19 @@ class Outputs:
         """The same for indented JSON."""
         self.write_text(name, json.dumps(content, indent=2) + "\n")
 
-    def write_csv(self, name: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-        """Text that a spreadsheet would run gets an apostrophe, which `from_cell` takes off."""
-        text = io.StringIO()
-        cells = ([to_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-        csv.writer(text).writerows(itertools.chain([header], cells))
-        self.write_text(name, text.getvalue())
+    def write_csv(
+        self, name: str, header: Iterable[str], rows: Iterable[Iterable[object]], for_excel: bool = False
+    ) -> None:
+        """Text that a spreadsheet would run gets an apostrophe, which `from_cell` takes off.
+
+        `for_excel` adds a byte-order mark, without which Excel garbles accents.
+        """
+        with self.file(name) as file:
+            text = io.TextIOWrapper(file, "utf-8-sig" if for_excel else "utf-8", "backslashreplace", newline="")
+            writer = csv.writer(text)
+            for row in itertools.chain([header], rows):
+                writer.writerow(to_cell(cell) if isinstance(cell, str) else cell for cell in row)
+            text.detach()
 
     @contextmanager
     def subfolder(self, name: str) -> Iterator[Path]:
@@ -90,16 +110,16 @@ class Outputs:
                 staging.rename(target)
                 sync(target.parent)
                 return
-            outdated = [each for each in self._written_under(name) if each not in files and self._is_ours(each)]
+            outdated = [each for each in self._written_under(name) if each not in files and self.holds_own(each)]
             self._put_in_place(files, outdated)
 
     def _put_in_place(self, files: dict[str, Path], outdated: Iterable[str] = ()) -> None:
-        in_the_way = [name for name in files if self._is_theirs(name) and not self._equals(name, files[name])]
+        in_the_way = [name for name in files if self.holds_foreign(name) and not self._equals(name, files[name])]
         if not self.keep_aside:
             self.check(in_the_way)
         elif not self.overwrite:
             for name in in_the_way:
-                self._move_aside(name)
+                self.move_aside(name)
         self._record(files)  # first, so that after a kill both versions are known as ours
         if len(files) > 1:  # a kill may leave a part of the new set, but never a mixture with the old one
             outdated = [*outdated, *files]
@@ -111,7 +131,8 @@ class Outputs:
         for parent in {(self.folder / name).parent for name in files}:
             sync(parent)
 
-    def _move_aside(self, name: str) -> None:
+    def move_aside(self, name: str) -> None:
+        """Move a file to `kept/`, under a name that is free there."""
         path = self.folder / name
         names = (path.with_stem(f"{path.stem}-{number}").name for number in itertools.count(1))
         kept = self.folder / "kept" / Path(name).parent
@@ -137,13 +158,6 @@ class Outputs:
     def _written_under(self, name: str) -> list[str]:
         return [each for each in self._digests if each == name or each.startswith(f"{name}/")]
 
-    def _is_ours(self, name: str) -> bool:
-        path = self.folder / name
-        return name in self._digests and path.is_file() and sha256(path) in self._digests[name]
-
-    def _is_theirs(self, name: str) -> bool:
-        return os.path.lexists(self.folder / name) and not self._is_ours(name)
-
     def _equals(self, name: str, staged: Path) -> bool:
         return (self.folder / name).is_file() and sha256(self.folder / name) == sha256(staged)
 
@@ -152,7 +166,7 @@ class Outputs:
         digests = defaultdict(set)
         with suppress(FileNotFoundError, NotADirectoryError), open(self.folder / LEDGER, "rb") as ledger:
             for line in ledger:
-                with suppress(ValueError, TypeError):
+                with suppress(ValueError, TypeError, RecursionError):
                     name, digest = json.loads(line)
                     digests[name].add(digest)
         return digests

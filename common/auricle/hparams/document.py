@@ -9,8 +9,9 @@ from pathlib import Path
 from yaml import MappingNode, Node, ScalarNode
 
 from auricle.errors import InputError
+from auricle.files.nesting import MAX_DEPTH, MAX_YAML_VALUES, too_many_values
 from auricle.files.reading import read_text
-from auricle.hparams.nodes import compose, is_code, plain_value
+from auricle.hparams.nodes import REFERENCE, compose, descend, is_code, plain_value
 from auricle.hparams.rules import Rule
 
 LIBRARY_DEFAULTS = Path(__file__).parent.parent / "defaults.yaml"
@@ -40,7 +41,30 @@ def read_options(path: Path, recipe_hparams: Path) -> dict[str, Option]:
                 rule = earlier.rule
             first = earlier or Option(node, rule, comment, file, file, origin, node.tag)
             options[key] = replace(first, node=node, rule=rule, set_in=file, origin=origin)
+    _check_references(options)
     return options
+
+
+def _check_references(options: dict[str, Option]) -> None:
+    """Like aliases, a few references to references can stand for millions of values."""
+    sizes: dict[str, int] = {}
+
+    def size_of(key: str, depth: int) -> int:
+        if key in sizes or key not in options:
+            return sizes.get(key, 1)
+        if depth > MAX_DEPTH:
+            raise InputError(f"{options[key].origin}: references lead deeper than the limit of {MAX_DEPTH}. Use fewer.")
+        sizes[key] = 1  # a key that refers to itself is refused where it is read
+        parts = list(descend(options[key].node))
+        named = [
+            name for part in parts if part.tag in ("!ref", "!copy") for name, _ in REFERENCE.findall(str(part.value))
+        ]
+        sizes[key] = len(parts) + sum(size_of(name, depth + 1) for name in named)
+        return sizes[key]
+
+    for key, option in options.items():
+        if size_of(key, 0) > MAX_YAML_VALUES:
+            raise too_many_values(f"{option.origin}: {key}")
 
 
 def _rule(node: Node, comment: str, earlier: Rule | None) -> Rule:

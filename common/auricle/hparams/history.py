@@ -13,8 +13,10 @@ from auricle.hparams.nodes import CALLS, STANDARD_TAG, map_scalars
 RENAMED_OBJECTS = {"ctc_model.Spans": "auricle.nn.SpanMask"}
 #: Keys added to `defaults.yaml` that bear on results, each with the value that does what was done before it.
 ADDED_KEYS: dict[str, object] = {
-    **dict.fromkeys(("encoding", "speaker_column", "group_column", "tier")),
-    **dict.fromkeys(("speech_only", "drop_duplicates"), False),
+    **dict.fromkeys(("encoding", "speaker_column", "group_column", "tier", "split_column")),
+    **dict.fromkeys(("speech_only", "drop_duplicates", "remember_splits"), False),
+    "hold_out": "recordings",
+    "match_held_out": "path",
 }
 _FOLDED_INTO_RUN = {"run_folder", "mode"}
 

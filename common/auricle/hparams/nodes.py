@@ -11,6 +11,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from auricle.errors import InputError
+from auricle.files.nesting import check_yaml
 from auricle.hparams.rules import guess_value
 
 STANDARD_TAG = "tag:yaml.org,2002:"
@@ -51,8 +52,9 @@ def node_of(value: object) -> Node:
 
 def compose(text: str, name: str) -> Node | None:
     try:
+        check_yaml(text, name)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         where = f"{name}, line {mark.line + 1}" if mark else name
         hint = "Indent with spaces, and write Windows paths with / or in 'single quotes'."

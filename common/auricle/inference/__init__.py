@@ -1,12 +1,14 @@
 """Exports at work, on recordings of any length, and what a recipe's commands share."""
 
 from auricle.devices import choose_device
+from auricle.inference.batch import Batch, TableBatch, version_of
 from auricle.inference.classifier import Classifier, Windows, find_classifier, whole_windows
 from auricle.inference.decoding import make_decoder
 from auricle.inference.detections import Detection, clock_start
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
+from auricle.inference.long_clips import logits_in_windows
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
 from auricle.inference.scripts import (
@@ -25,6 +27,7 @@ from auricle.processes import usable_cores
 
 __all__ = [
     "Alignment",
+    "Batch",
     "Classifier",
     "Detection",
     "Embedder",
@@ -35,6 +38,7 @@ __all__ = [
     "Progress",
     "Search",
     "Strict",
+    "TableBatch",
     "TimedWord",
     "Transcriber",
     "Transcript",
@@ -48,7 +52,9 @@ __all__ = [
     "file_progress",
     "find_classifier",
     "load_for_command",
+    "logits_in_windows",
     "make_decoder",
     "usable_cores",
+    "version_of",
     "whole_windows",
 ]

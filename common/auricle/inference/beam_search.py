@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class BeamSearch:
         from torchaudio.models.decoder import ctc_decoder
 
         self.vocabulary, self.has_lexicon = vocabulary, model is not None and not model.of_characters
+        self._lock = threading.Lock()
         settings: Any = search.completed()
         self.blank_penalty = settings.blank_penalty if model else 0.0
         weight = settings.lm_weight * math.log(10)  # the decoder multiplies log10 scores
@@ -63,10 +65,11 @@ class BeamSearch:
             emissions = np.vstack([emissions, ending])
         path = np.full(len(log_probabilities), blank)
         if len(heard):
-            self.decoder.decode_begin()
-            self.decoder.decode_step(torch.tensor(emissions, dtype=torch.float32))
-            self.decoder.decode_end()
-            best, *_ = self.decoder.decoder.get_all_final_hypothesis()  # torchaudio's own result has no word ends
+            with self._lock:  # the decoder keeps one search's state
+                self.decoder.decode_begin()
+                self.decoder.decode_step(torch.tensor(emissions, dtype=torch.float32))
+                self.decoder.decode_end()
+                best, *_ = self.decoder.decoder.get_all_final_hypothesis()  # torchaudio's own result has no word ends
             path[heard] = best.tokens[1 : 1 + len(heard)]
         return path
 

@@ -1,5 +1,6 @@
 """Sliding an exported classifier over recordings, in memory that does not grow with their length."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -34,7 +35,7 @@ def find_classifier(given: Path) -> Path | None:
     """The ONNX or else TFLite file of an export folder, of the run that holds one, or that is given itself."""
     inside = [folder / f"model{suffix}" for folder in (given, given / "export") for suffix in _SUFFIXES]
     for path in (given, *inside):
-        with suppress(ValueError, OSError):
+        with suppress(json.JSONDecodeError, UnicodeError, OSError):
             if path.suffix in _SUFFIXES and path.is_file() and "classes" in read_json(path.with_name("model.json")):
                 return path
     return None
@@ -87,7 +88,7 @@ class Classifier(Model):
         self.check(f"{head}_logits", overlap)
         lowest = self.thresholds_of(head, threshold, thresholds or {})
         sources, rows, times = self.sources(audio, sample_rate), [], []
-        with file_progress(len(sources)) as bar:
+        with self._turn, file_progress(len(sources)) as bar:
             for source in sources:
                 with Strict().skipping(source.name):
                     found = list(Windows(self, source, overlap, bar).detections(head, lowest, merge_gap, silence_db))

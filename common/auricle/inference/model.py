@@ -1,8 +1,12 @@
 """What `auricle.load` returns, and how the audio that it is given becomes sources."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import ClassVar, NoReturn, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -13,17 +17,21 @@ from auricle.data.sources.audio_array import AudioArray
 from auricle.data.sources.audio_file import AudioFile
 from auricle.data.sources.source import AudioSource, Stretch
 from auricle.errors import InputError
+from auricle.export.pretrained import fetch_model
+from auricle.inference.batch import version_of
 from auricle.inference.options import InferenceOptions
 
 T = TypeVar("T")
 Recording = str | os.PathLike[str] | np.ndarray | torch.Tensor
 Audio = Recording | Sequence[Recording]
 
+_locks: "WeakKeyDictionary[Model, threading.RLock]" = WeakKeyDictionary()  # not attributes, which would not pickle
+
 
 class Model:
     """An export at work. Each method takes a path, a folder, an array with its `sample_rate`, or a list of those.
 
-    A path or an array gives one result, and a list or a folder a list of them.
+    A path or an array gives one result, and a list or a folder a list of them. Threads may share one model.
     """
 
     kind: ClassVar[str]
@@ -31,6 +39,11 @@ class Model:
 
     def __init__(self, source: str, options: InferenceOptions) -> None:
         self.source, self.options = source, options
+
+    @property
+    def _turn(self) -> AbstractContextManager[object]:
+        """Decoders and interpreters keep state, so threads take turns."""
+        return _locks.setdefault(self, threading.RLock())
 
     def __repr__(self) -> str:
         return f"<{self.kind} from {self.source}: it can {' and '.join(self.abilities)}>"
@@ -40,6 +53,12 @@ class Model:
         if name not in ("transcribe", "align", "embed", "classify", "ask"):
             raise AttributeError(name)
         return lambda *arguments, **keywords: self.refuse(name)
+
+    def version(self) -> list[object]:
+        """What changes when the model's files do, or the options that bear on its results."""
+        folder = self.source if os.path.exists(self.source) else fetch_model(self.source)
+        files = version_of(folder, os.path.join(folder, "export"))
+        return [files, replace(self.options, device="auto", num_threads=None, batch_seconds=None)]
 
     def refuse(self, wish: str) -> NoReturn:
         raise InputError(f"{self.source} is {self.kind}: it can {' and '.join(self.abilities)}, but not {wish}.")
@@ -63,7 +82,7 @@ class Model:
     def _apply(
         self, work: Callable[[list[AudioSource]], Iterator[T]], audio: Audio, sample_rate: int | None
     ) -> T | list[T]:
-        with devices.restoring_global_settings():
+        with self._turn, devices.restoring_global_settings():
             results = list(work(self.sources(audio, sample_rate)))
         is_folder = isinstance(audio, str | os.PathLike) and os.path.isdir(os.path.expanduser(audio))
         return results if is_folder or isinstance(audio, list | tuple) else results[0]

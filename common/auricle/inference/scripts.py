@@ -31,7 +31,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
     if "device" in names:
         parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     if "encoding" in names:
-        parser.add_argument("--encoding", help="the code page of text that is not Unicode (default: cp1252)")
+        parser.add_argument("--encoding", help="the code page of text that is not Unicode, such as cp1252")
     if "num_threads" in names:
         parser.add_argument("--num_threads", type=threads, help="to compute with (default: one per core)")
     if "overwrite" in names:
@@ -73,7 +73,7 @@ class Faults:
         """Wrap all work on a file in this: damage may show only as it is decoded."""
         try:
             yield
-        except AudioError as error:
+        except InputError as error:
             log.warning("%s is skipped (%s).", path, error)
             self.paths.append(path)
         except OSError as error:

@@ -90,7 +90,7 @@ class Transcriber(Embedder):
         self, sources: Sequence[AudioSource], search: Search, faults: Faults, pause_seconds: float | None = None
     ) -> Iterator[Transcript]:
         """The same one by one, past the recordings that `faults` skips. A pause of `pause_seconds` ends a word."""
-        decode, encoder = self._decoder(search.for_model(self.source)), self.encoder
+        decode, encoder = self.decoder(search), self.encoder
         if pause_seconds is not None:
             decode = cutting_at_pauses(decode, self.vocabulary.blank, round(pause_seconds / self._seconds(1)))
         for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
@@ -115,8 +115,9 @@ class Transcriber(Embedder):
         found = self._apply(aligned, audio, sample_rate)
         return found[0] if isinstance(found, list) else found
 
-    def _decoder(self, search: Search) -> Decode:
-        """A language model takes longer to load than a clip to transcribe, so the last one is kept."""
+    def decoder(self, search: Search) -> Decode:
+        """From logits to words. A language model takes long to load, so the last one is kept."""
+        search = search.for_model(self.source)
         key = search, os.stat(search.lm).st_mtime_ns if search.lm and os.path.exists(search.lm) else 0
         if key not in self._last_decoder:
             self._last_decoder = {key: make_decoder(self.vocabulary, search)}

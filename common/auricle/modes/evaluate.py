@@ -6,6 +6,7 @@ import os
 import time
 from pathlib import Path
 
+from auricle.data.clip import TRAINED_ON
 from auricle.errors import InputError
 from auricle.job import Job
 from auricle.modes.steps.results import get_ready_to_score, load_chosen_checkpoint, score, write_results
@@ -26,7 +27,8 @@ def run(job: Job) -> None:
     if job.run.has_begun():
         load_chosen_checkpoint(brain)
     get_ready_to_score(brain, datasets)
-    write_results(brain, own, *(score(brain, datasets, split, job.logger) for split in ("valid", "test")))
+    splits = ("valid", "test", TRAINED_ON) if TRAINED_ON in datasets else ("valid", "test")
+    write_results(brain, own, {split: score(brain, datasets, split, job.logger) for split in splits})
     log.info("The results are in %s.", own.results)
 
 
@@ -61,5 +63,14 @@ def _manifests(job: Job, own: RunFolder) -> Path:
             return job.run.manifests
         if job.run.record().get("data") == data_locations(job.options):
             values["mode"] = "prepare"  # the run's data was edited: split it as the run did
-    Preparation(job.recipe.prepare, values, own).refresh()
+    Preparation(job.recipe.prepare, values, own, _run_of_model(job)).refresh()
     return own.manifests
+
+
+def _run_of_model(job: Job) -> RunFolder | None:
+    """The one that knows what the model has learnt from. An export that has left its run does not."""
+    if job.run.has_begun():
+        return job.run
+    source = Path(os.path.realpath(str(job.options.init_from)))
+    runs = (RunFolder(folder) for folder in (source, source.parent) if (folder / "manifests/summary.json").is_file())
+    return next(runs, None)

@@ -36,12 +36,17 @@ def run(job: Job) -> None:
     valid = load_chosen_checkpoint(brain)
     if get_ready_to_score(brain, datasets) or not valid:
         valid = score(brain, datasets, "valid", Logger())
-    write_results(brain, run, valid, score(brain, datasets, "test", job.logger))
+    write_results(brain, run, {"valid": valid, "test": score(brain, datasets, "test", job.logger)})
     write_export(brain, run)
     job.ranks.on_main(
         lambda: run.update_record(warnings=start.check_keys(at_end=True), finished=start.restart.what_decides_results())
     )
-    log.info("Finished. The results are in %s, and the export in %s. See also report.html.", run.results, run.export)
+    if [path.name for path in run.export.glob("*")] == ["README.md"]:
+        log.info("Finished with no model, and %s says why. See also report.html.", run.export / "README.md")
+    else:
+        log.info(
+            "Finished. The results are in %s, and the export in %s. See also report.html.", run.results, run.export
+        )
 
 
 def _begin(job: Job, start: Start, brain: StepBrain) -> None:

@@ -34,10 +34,11 @@ log = logging.getLogger(__name__)
 _SCAN_KEYS = (
     "train_csv valid_csv test_csv audio_column text_column speaker_column encoding tier max_overlap use_listings "
     "use_split_folders valid_share test_share group_column max_held_out_hours min_duration max_duration channel "
-    "verify_audio"
+    "verify_audio split_column hold_out remember_splits"
 ).split()
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 _SHARD_NAME = re.compile(r"(train|valid|test)-\d{6}\.tar")
+_LEFTOVER_NAME = re.compile(r"\.(train|valid|test)-\d{6}\.(tar|index)\.\d+\.partial")  # of a pack that was killed
 
 
 def pack(arguments: list[str]) -> None:
@@ -122,8 +123,9 @@ def _clear_the_way(target: Path, digests: dict[str, str], overwrite: bool) -> No
     for path in others:
         path.with_suffix(INDEX_SUFFIX).unlink(missing_ok=True)
         path.unlink()
-    for leftover in target.glob(".*-[0-9]*.partial"):
-        leftover.unlink()
+    for path in target.iterdir():
+        if _LEFTOVER_NAME.fullmatch(path.name):
+            path.unlink()
 
 
 def _write(outputs: Outputs, shards: list[Shard], digests: dict[str, str], encoding: Encoding, workers: int) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from auricle.data.clip import SPLITS, Clip
+from auricle.data.listings.layout import CHANNEL_COLUMN
 from auricle.data.listings.shards import only_labels
 from auricle.data.manifest import relative_name
 from auricle.data.sources.members import as_member, file_of, size_of
@@ -70,11 +71,13 @@ def _size(clip: Clip, encoding: Encoding) -> float:
 def _cells(clip: Clip) -> dict[str, str]:
     folder = {} if as_member(clip.path) else {"folder": os.path.basename(os.path.dirname(clip.path))}
     speaker = {"speaker": clip.speaker} if clip.speaker else {}
+    channel = {} if clip.channel is None else {CHANNEL_COLUMN: str(clip.channel)}
     return (
         {"id": clip.id}
         | folder
         | only_labels(clip.labels)
         | speaker
+        | channel
         | {"start": str(clip.start), "stop": str(clip.stop)}
     )
 

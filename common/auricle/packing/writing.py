@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import soundfile
 
+from auricle.data.listings.layout import CHANNEL_COLUMN
 from auricle.data.listings.webdataset import INDEX_SUFFIX, OWN_CLIPS
 from auricle.data.sources.audio_file import has_audio_suffix, inspect_audio, read_audio
 from auricle.data.sources.members import open_bytes
@@ -65,7 +66,8 @@ def _as_it_is(sample: Sample) -> tuple[BinaryIO, str, tuple[int, int, int]]:
 
 
 def _encoded(sample: Sample, clip: dict[str, str], encoding: Encoding) -> tuple[BinaryIO, str, tuple[int, int, int]]:
-    wave = read_audio(sample.path, encoding.sample_rate, int(clip["start"]), int(clip["stop"]), encoding.channel)
+    channel = int(clip.pop(CHANNEL_COLUMN)) if CHANNEL_COLUMN in clip else encoding.channel
+    wave = read_audio(sample.path, encoding.sample_rate, int(clip["start"]), int(clip["stop"]), channel)
     container, subtype = FORMATS[str(encoding.format)]
     audio = io.BytesIO()
     soundfile.write(audio, np.clip(wave, -1, 1), encoding.sample_rate, subtype, format=container)

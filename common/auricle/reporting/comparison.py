@@ -1,19 +1,25 @@
 """Several runs on one page: their curves overlaid, their last scores, and the settings in which they differ."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from auricle.errors import InputError
 from auricle.export.sizes import model_sizes
 from auricle.files.atomic import read_json
+from auricle.files.privacy import last_names
 from auricle.reporting import charts
 from auricle.reporting.report import curves_of, read_metrics, template
 
 ByRun = dict[str, dict[str, object]]
+T = TypeVar("T")
 
 
-def comparison_page(folders: Sequence[Path], metrics: Sequence[str] = (), tests: Sequence[object] = ()) -> str:
+def comparison_page(
+    folders: Sequence[Path], metrics: Sequence[str] = (), tests: Sequence[Mapping[str, object]] = ()
+) -> str:
     """Of the `metrics` that are named, or with none of all. `tests` are rows that set runs against the first."""
     curves = {str(folder): curves_of(read_metrics(folder)) if folder.is_dir() else {} for folder in folders}
     for run, own in curves.items():
@@ -33,14 +39,29 @@ def comparison_page(folders: Sequence[Path], metrics: Sequence[str] = (), tests:
                     overlaid[f"{metric} ({stage})"][run] = curve
                 if stage in ("valid", "test"):
                     scores[f"{metric} ({stage})"][run] = curve[-1][1]
+    for folder in folders:
+        for split, kind in read_json(folder / "results.json").get("speakers", {}).items():
+            scores[f"speakers ({split})"][str(folder)] = kind
+    shown = dict(zip(curves, _short_names(list(curves)), strict=True))
+
+    def renamed(table: Mapping[str, Mapping[str, T]]) -> dict[str, dict[str, T]]:
+        return {row: {shown[run]: cell for run, cell in cells.items()} for row, cells in table.items()}
+
+    runs = list(shown.values())
     return template("comparison.html").render(
         title=f"{len(curves)} runs",
-        runs=list(curves),
-        curves=[charts.chart(title, each, list(curves)) for title, each in overlaid.items()],
-        scores=scores,
-        tests=tests,
-        settings=differing_settings(folders),
+        runs=runs,
+        curves=[charts.chart(title, each, runs) for title, each in renamed(overlaid).items()],
+        scores=renamed(scores),
+        tests=[{**row, "run": shown[str(row["run"])]} for row in tests],
+        settings=last_names(renamed(differing_settings(folders))),
     )
+
+
+def _short_names(runs: list[str]) -> list[str]:
+    """As they were typed, but whole paths only from where they part."""
+    common = os.path.commonpath([os.path.dirname(os.path.abspath(run)) for run in runs])
+    return [os.path.relpath(run, common) if os.path.isabs(run) else run for run in runs]
 
 
 def differing_settings(folders: Sequence[Path]) -> ByRun:

@@ -16,6 +16,7 @@ import jinja2
 
 from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
+from auricle.files.privacy import last_names
 from auricle.reporting import charts
 from auricle.reporting.verdict import Amend, Lines, judge
 
@@ -45,8 +46,10 @@ def write_report(
         lines, record = read_metrics(folder), read_json(folder / "run.json")
         by_stage = {stage: [line for line in lines if line["stage"] == stage] for stage in SERIES}
         curves, step = curves_of(lines), max((line["step"] for line in lines), default=0)
-        tables = [read_json(path) for path in sorted(folder.glob("tables/*.json"))]
+        tables = [last_names(read_json(path)) for path in sorted(folder.glob("tables/*.json"))]
         sounds = [read_json(path) for path in sorted(folder.glob("sounds/*.json"))]
+        for card in (card for each in sounds for card in each["cards"]):
+            card |= {key: last_names(card[key]) for key in ("title", "detail")}
         curves = {name: each for name, each in curves.items() if name in ("loss", *_THROUGHPUT[:3]) or _moves(each)}
         curves = {name: each for name, each in curves.items() if not _is_bound(name, curves)}
         first = dict.fromkeys(name for name in ("loss", best_metric) if name in curves)
@@ -55,7 +58,7 @@ def write_report(
             title=folder.resolve().name,
             recipe=record.get("recipe", ""),
             verdict=judge(by_stage["train"], by_stage["valid"], alarms, best_metric, best_is, amend),
-            status=read_json(folder / "status.json"),
+            status=last_names(read_json(folder / "status.json")),
             step=step,
             epoch=by_stage["train"] and by_stage["train"][-1].get("epoch"),
             scores={stage: _with_intervals(by_stage[stage][-1]) for stage in ("valid", "test") if by_stage[stage]},
@@ -63,9 +66,9 @@ def write_report(
             throughput=[charts.chart(name, curves[name], SERIES) for name in _THROUGHPUT if name in curves],
             hardware=record.get("hardware", {}),
             data=read_json(folder / "manifests/summary.json"),
-            rejected=_rejected(folder),
-            warnings=record.get("warnings", []),
-            changed=record.get("changed_settings", {}),
+            rejected=last_names(_rejected(folder)),
+            warnings=last_names(record.get("warnings", [])),
+            changed=last_names(record.get("changed_settings", {})),
             tables=[table for table in tables if table["step"] <= step],  # a restart may have gone back
             sounds=[each for each in sounds if each["step"] <= step],
             images=_images(folder, step),

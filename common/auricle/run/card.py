@@ -10,9 +10,12 @@ from typing import Any
 
 import yaml
 
+from auricle.data.speakers import UNKNOWN
 from auricle.errors import InputError
 from auricle.export.hub import HUB_NAME
 from auricle.files.atomic import read_json
+from auricle.files.nesting import check_yaml
+from auricle.files.privacy import last_names
 from auricle.files.reading import read_text
 from auricle.hparams.settings import Settings
 from auricle.run.changes import DECIDE_RESULTS, FREE_KEYS
@@ -26,13 +29,14 @@ _MMS_LICENCE = {"license": "cc-by-nc-4.0"}
 
 
 def command_of(settings: Settings) -> str:
-    """Without what leaves the model as it is. A card may be published, so the data goes by its last name."""
+    """Without what leaves the model as it is. A card may be published, so files go by their last names."""
     words, written = [], settings.fingerprint()
     for key in (key for key in settings.options if key in settings.overridden):
-        if key in _DATA_KEYS and written[key]:
-            words.append(f"--{key}={Path(str(written[key])).name}")
-        elif key not in FREE_KEYS or key in DECIDE_RESULTS:
-            words.append(f"--{key}={'null' if written[key] is None else written[key]}")
+        value = written[key]
+        if isinstance(value, str) and os.path.exists(value):
+            value = Path(os.path.abspath(value)).name
+        if (key in _DATA_KEYS and value) or key not in FREE_KEYS or key in DECIDE_RESULTS:
+            words.append(f"--{key}={'null' if value is None else last_names(value)}")
     is_recipes = settings.path.resolve().parent == settings.recipe_folder / "hparams"
     script = f"recipes/{settings.recipe_folder.name}/train.py"
     return shlex.join(["python", script, f"{'hparams/' * is_recipes}{settings.path.name}", *words])
@@ -58,7 +62,10 @@ def _parts(card: Path) -> tuple[Header, str]:
     with suppress(InputError, OSError, yaml.YAMLError):
         text = read_text(card, _LONGEST_CARD).lstrip()
         written, closes, rest = text.removeprefix("---").partition("\n---")
-        header = yaml.safe_load(written) if text.startswith("---") and closes else None
+        if not text.startswith("---") or not closes:
+            return {}, text
+        check_yaml(written, card)
+        header = yaml.safe_load(written)
         return (header, rest) if isinstance(header, dict) else ({}, text)
     return {}, ""
 
@@ -112,9 +119,11 @@ def _model_index(header: Header, test: Mapping[str, float], recipe: str) -> Head
 
 def _data_table(run: RunFolder, header: Header, scores: Mapping[str, Mapping[str, float]]) -> str:
     names = header.get("metrics", [])
-    rows = [["split", "examples", "hours", *names], ["---"] * (3 + len(names))]
-    for split, amount in read_json(run.manifests / "summary.json").get("kept", {}).items():
+    summary = read_json(run.manifests / "summary.json")
+    rows = [["split", "examples", "hours", *names, "speakers"], ["---"] * (4 + len(names))]
+    for split, amount in summary.get("kept", {}).items():
         values = [scores.get(split, {}).get(name) for name in names]
         cells = ["" if value is None else f"{value:.4f}" for value in values]
-        rows.append([split, f"{amount['clips']:,}", f"{amount['seconds'] / 3600:.2f}", *cells])
+        speakers = summary.get("speakers", {}).get(split, UNKNOWN) if split in ("valid", "test") else ""
+        rows.append([split, f"{amount['clips']:,}", f"{amount['seconds'] / 3600:.2f}", *cells, speakers])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

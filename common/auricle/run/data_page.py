@@ -11,6 +11,7 @@ from auricle.data.manifest_writing import Amount, Counts, Sample
 from auricle.data.sources.audio_file import read_audio
 from auricle.errors import AudioError
 from auricle.files.ownership import Outputs
+from auricle.files.privacy import last_names
 from auricle.reporting.report import template
 
 _RATE, _SECONDS = 16000, 8
@@ -46,7 +47,9 @@ def write_data_page(outputs: Outputs, counts: Counts, root: str, channel: int | 
 
 def _playable(sample: Sample, root: str, channel: int | None) -> dict[str, object]:
     wav, start, stop, seconds, detail = sample
-    shown: dict[str, object] = {"file": wav.removeprefix("$data_root/"), "detail": detail.replace(f"{root}/", "")}
+    shown: dict[str, object] = last_names(
+        {"file": wav.removeprefix("$data_root/"), "detail": detail.replace(f"{root}/", "")}
+    )
     if stop and seconds:
         rate = (stop - start) / seconds
         shown["detail"] = shown["detail"] or f"{start / rate:.2f} to {stop / rate:.2f} s"

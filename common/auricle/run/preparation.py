@@ -3,17 +3,20 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, BinaryIO, NotRequired, TypedDict, cast
 
 import numpy as np
 
-from auricle.data.clip import SPLITS, UNLABELLED, Clip
+from auricle.data.clip import SPLITS, TRAINED_ON, UNLABELLED, Clip
 from auricle.data.file_facts import CACHE_NAME
+from auricle.data.held_out import TRAINED_PRINTS, with_trained_apart, without_held_out
 from auricle.data.manifest import Manifest, data_root, given_tables, index_large_manifests
 from auricle.data.manifest_writing import REPAIRED, Counts, describe_data, write_manifests
+from auricle.data.speakers import Speakers
+from auricle.data.split_record import BEGUN_SIDES, SPLIT_KEYS, Sides
 from auricle.errors import InputError
 from auricle.files.atomic import read_json, remove_folder, scratch_folder, staged_folder, write_json
 from auricle.hparams.history import ADDED_KEYS
@@ -34,7 +37,8 @@ log = logging.getLogger(__name__)
 
 Prepare = Callable[[Mapping[str, Any]], Iterable[Clip]]
 _LOCATIONS = {"mode", "data_folder", "output_folder", *(f"{split}_csv" for split in SPLITS)}
-_SCANNER = 2  # counts the releases whose scan makes other manifests of the same files
+_SCANNER = 3  # counts the releases whose scan makes other manifests of the same files
+_DECIDE_THE_SPLIT = (*SPLIT_KEYS, "use_split_folders", "split_column", "stratify", "datasets")
 _EARLIER = ".manifests-before"  # a begun run's own, until the start that replaced them has gone well
 
 
@@ -52,13 +56,21 @@ class Summary(Counts):
     settings: dict[str, object]  # those that `prepare` read: only they can make the manifests stale
     for_training: bool
     scanner: NotRequired[int]
+    speakers: NotRequired[dict[str, str]]  # whether those of each held-out split are new, known or unknown
+    trained_speakers: NotRequired[list[str]]
     differs_from_scan: NotRequired[bool]  # an earlier scanner's manifests were kept
 
 
 class Preparation:
-    """A run's manifests, and whether they still describe the data that `values` name."""
+    """A run's manifests, and whether they still describe the data that `values` name.
 
-    def __init__(self, prepare: Prepare, values: Mapping[str, object], run: RunFolder) -> None:
+    For an evaluation, `model_run` is the run that trained the model, if that is at hand.
+    """
+
+    def __init__(
+        self, prepare: Prepare, values: Mapping[str, object], run: RunFolder, model_run: RunFolder | None = None
+    ) -> None:
+        self.model_run = model_run
         self.prepare, self.values, self.options, self.run = prepare, values, Options(values), run
         self.folder, self.root = run.manifests, data_root(values)
         self.summary = read_summary(self.folder)
@@ -88,6 +100,8 @@ class Preparation:
     def changed_settings(self) -> list[str]:
         read = ADDED_KEYS | self.summary["settings"] if self.summary else {}
         changed = [key for key, value in read.items() if self.values.get(key) != value]
+        if self.run.has_begun():  # a probe may join a run, whose training data then stays as it is
+            changed = [key for key in changed if key != "probe_folder"]
         return [key for key in changed if key != "verify_audio" or self.options.verify_audio]
 
     def refresh(self, restart: Restart | None = None) -> Summary:
@@ -144,8 +158,16 @@ class Preparation:
         return summary
 
     def _scan_into(self, folder: Path) -> Summary:
-        tracked = Tracked(self.values, read=set(ADDED_KEYS))
-        counts = write_manifests(self.prepare(tracked), folder, self.root)
+        tracked = Tracked({**self.values, BEGUN_SIDES: self._sides_of_begun_run()}, read=set(ADDED_KEYS))
+        speakers = Speakers()
+        try:
+            with closing(self._without_leaks(self.prepare(tracked), folder)) as clips:
+                counts = write_manifests(speakers.noting(clips), folder, self.root)
+        except MemoryError:
+            raise InputError(
+                f"Out of memory while listing {self.root}. Split the data, or pack it into shards."
+            ) from None
+        trained_speakers = self._speakers_of_model() if self.options.only_scores else sorted(speakers.by_split["train"])
         np.save(folder / RECORDINGS, self._fingerprints(folder))
         summary = Summary(
             **counts,
@@ -154,9 +176,46 @@ class Preparation:
             settings={key: value for key, value in self.values.items() if key in tracked.read - _LOCATIONS},
             for_training=not self.options.only_scores,
             scanner=_SCANNER,
+            speakers=speakers.against(trained_speakers),
+            trained_speakers=trained_speakers,
         )
         write_json(folder / "summary.json", summary)
         return summary
+
+    def _sides_of_begun_run(self) -> Sides | None:
+        """A file that comes or goes must not move the others."""
+        run = self.model_run or self.run
+        summary = read_summary(run.manifests)
+        if not summary or not run.has_begun() or self.options.only_scores:
+            return None
+        then = summary["settings"]
+        if any(then.get(key, self.values.get(key)) != self.values.get(key) for key in _DECIDE_THE_SPLIT):
+            return None
+        return Sides.of(clip for split in SPLITS for clip in Manifest(run.manifests / f"{split}.csv", self.root))
+
+    def _without_leaks(self, clips: Iterable[Clip], folder: Path) -> Generator[Clip, None, None]:
+        if not self.options.only_scores:
+            with open(folder / TRAINED_PRINTS, "wb") as prints:
+                self._add_earlier_prints(prints)
+                yield from without_held_out(clips, self.options, prints)
+        elif self.model_run is None:
+            yield from clips
+        else:
+            stored = self.model_run.manifests / TRAINED_PRINTS
+            has_prints = self.options.match_held_out == "sound" and stored.is_file() and stored.stat().st_size > 0
+            yield from with_trained_apart(
+                clips, self.options, stored if has_prints else None, _trained_clips(self.model_run)
+            )
+
+    def _add_earlier_prints(self, prints: BinaryIO) -> None:
+        """A run does not forget audio that has left its data."""
+        if self.run.has_begun() and (self.folder / TRAINED_PRINTS).is_file():
+            with open(self.folder / TRAINED_PRINTS, "rb") as earlier:
+                shutil.copyfileobj(earlier, prints)
+
+    def _speakers_of_model(self) -> list[str]:
+        summary = read_summary(self.model_run.manifests) if self.model_run else None
+        return summary.get("trained_speakers", []) if summary else []
 
     def _plan_stays(self, stored: Summary, fresh: Path, restart: Restart) -> bool:
         tables_changed = stored["inputs"]["tables"] != self.inputs["tables"]
@@ -196,11 +255,14 @@ class Preparation:
         return digest_of_others(folder, self.root, is_walked=bool(self.options.data_folder))
 
     def _has_work(self, summary: Summary) -> bool:
-        splits = ("valid", "test") if self.options.only_scores else ("train",)
-        return any(summary["kept"][split]["clips"] for split in splits)
+        splits = ("valid", "test", TRAINED_ON) if self.options.only_scores else ("train",)
+        return any(summary["kept"][split]["clips"] for split in splits if split in summary["kept"])
 
     def _why_unusable(self, summary: Summary) -> str:
-        for split, table in self.options.tables.items():
+        folder = self.values.get("unlabelled_folder")
+        if folder and not self.options.only_scores and UNLABELLED not in summary["kept"]:
+            return f"unlabelled_folder {folder} has no usable audio besides what is labelled or held out. Give another."
+        for split, table in self.options.tables.items() if TRAINED_ON not in summary["kept"] else ():
             if split != "train" and not summary["kept"][split]["clips"]:
                 causes = "; ".join(_causes(summary)) or "it has no rows"
                 return f"{split}_csv={table} has no usable row. Left out: {causes}. Mend it, or leave it out."
@@ -227,6 +289,16 @@ def read_summary(folder: Path) -> Summary | None:
     return None
 
 
+def _trained_clips(run: RunFolder) -> Iterator[Clip]:
+    """Where they lay when the run last trained."""
+    locations = run.record().get("data", {})
+    tables = (os.path.dirname(table) for key, table in locations.items() if table and key != "data_folder")
+    root = locations.get("data_folder") or next(tables, "")
+    for path in (run.manifests / f"{split}.csv" for split in ("train", UNLABELLED)):
+        if path.is_file():
+            yield from Manifest(path, root)
+
+
 def settle_manifests(run: RunFolder, is_recorded: bool = False) -> None:
     """If a start replaced a begun run's manifests and never got as far as its record, put them back."""
     backup = run.path / _EARLIER
@@ -240,7 +312,7 @@ def settle_manifests(run: RunFolder, is_recorded: bool = False) -> None:
 
 
 def _copy_manifests(source: Path, target: Path) -> None:
-    for name in (*MANIFESTS, RECORDINGS, REPAIRED, "rejected.csv", "summary.json"):
+    for name in (*MANIFESTS, RECORDINGS, REPAIRED, TRAINED_PRINTS, "rejected.csv", "summary.json"):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
 

@@ -5,6 +5,7 @@ from auricle.text.clip_scores import ClipScores
 from auricle.text.held_out import HeldOutText
 from auricle.text.ngrams import write_ngram_model
 from auricle.text.scoring import error_rates, worst_first
+from auricle.text.spelling import Spelling
 from auricle.text.tokenizer_files import languages_of, read_vocabulary, save_tokenizer
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "UNKNOWN_TOKEN",
     "ClipScores",
     "HeldOutText",
+    "Spelling",
     "TextRules",
     "Vocabulary",
     "Word",

@@ -41,6 +41,7 @@ class TextRules:
     letters: str | None = None  # marks that spell words in this language, and so are never punctuation
     tag_brackets: str | None = None  # pairs, such as "[]<>": what they enclose is a remark, and was not said
     language: str | None = None  # a code; it matters for the letter case of Turkish and its relatives
+    capitals: str | None = None  # those that are letters of their own, and so never change their case
 
     def __post_init__(self) -> None:
         if len(self._brackets) % 2:
@@ -67,6 +68,12 @@ class TextRules:
         return Counter(mark.translate(self._spelt).strip() or mark for mark in marks) - Counter(self(word))
 
     def _in_case(self, text: str) -> str:
+        if not self.capitals or self.case != "lower":
+            return self._all_in_case(text)
+        parts = re.split(f"([{re.escape(self.capitals)}])", text)
+        return "".join(part if number % 2 else self._all_in_case(part) for number, part in enumerate(parts))
+
+    def _all_in_case(self, text: str) -> str:
         language = re.split("[-_]", self.language or "")[0].lower()
         if language in _DOTLESS_I_LANGUAGES and self.case != "keep":
             pairs = {"i": "\u0130"} if self.case == "upper" else {"I": "\u0131"}
@@ -168,6 +175,7 @@ class Vocabulary:
         """Punctuation that it cannot write is dropped."""
         letters = "".join(token for token in self.tokens if len(token) == 1 and token != SPACE_TOKEN)
         shared: dict = {"word_spaces": self.space is not None, "letters": letters.replace(BAR_TOKEN, "|")}
+        shared["capitals"] = "".join(filter(str.isupper, letters)) if letters != letters.upper() else None
         shared["language"] = "tr" if "\u0131" in letters else None
         variants = product(("keep", "lower", "upper"), ("NFC", "NFD"))
         return [TextRules(form, case, **shared) for case, form in variants]  # type: ignore[arg-type]

@@ -15,10 +15,13 @@ from speechbrain import Stage
 from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle import devices
+from auricle.data.clip import TRAINED_ON
 from auricle.data.loader import Batch, Dataset
+from auricle.data.speakers import UNKNOWN, describe_speakers
 from auricle.encoders import SpeechEncoder, encoder_of
 from auricle.encoders.choice import Normalises
 from auricle.export.pretrained import Pretrained
+from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
 from auricle.hparams.tracking import Namespace
 from auricle.options import Options
@@ -157,6 +160,21 @@ class StepBrain(speechbrain.Brain):
         It gains the sources and their licences, the data's size, the command, and the scores named in `metrics`.
         """
         return None
+
+    def split_of(self, stage: Stage) -> str:
+        """The split that is being scored: valid, test, or in an evaluation `trained_on`. For names of files."""
+        return self.harness.scored_split or stage.name.lower()
+
+    def speakers_of(self, split: str) -> str:
+        """Whose voices a held-out split has: "new speakers", "known speakers" or "unknown"."""
+        summary = read_json(Path(self.harness.options.manifest_folder, "summary.json"))
+        return summary.get("speakers", {}).get(split, UNKNOWN)
+
+    def describe_split(self, split: str) -> str:
+        """For a line that gives a score, as in "the test clips (new speakers)"."""
+        if split == TRAINED_ON:
+            return "the clips that the model was trained on"
+        return f"the {split} clips ({describe_speakers(self.speakers_of(split))})"
 
     def log_image(self, name: str, pixels: np.ndarray) -> None:
         """Show a uint8 picture, grey or [height, width, 3], in the report and the trackers. For `summarise`."""

@@ -42,6 +42,7 @@ class Harness:
     parallel: Parallel
     phase: Phase = Phase.SCORE
     when_ready: Callable[[], None] = lambda: None  # called once a start is known to be sound, before any update
+    scored_split: str | None = None  # while results are taken
     keeps_rejections: bool = False  # whether this job owns the manifests
 
 

@@ -1,7 +1,7 @@
 """Is pre-training helping? Train a small CTC head on frozen features of labelled audio, and score it."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,14 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from auricle.data.clip import Clip
-from auricle.data.scanning import scan
+from auricle.data.probe_clips import probe_clips
 from auricle.encoders import SpeechEncoder
 from auricle.errors import AudioError, InputError
 from auricle.options import PretrainingOptions
 from auricle.progress import progress_bar
-from auricle.seeds import derive_rng, derive_seed, seed_globals
-from auricle.text import TextRules, Vocabulary, error_rates, frames_needed
+from auricle.seeds import derive_rng, seed_globals
+from auricle.text import Spelling, TextRules, Vocabulary, error_rates, frames_needed
 from auricle.training.optim.heads import fit_head
 
 log = logging.getLogger(__name__)
@@ -42,9 +41,8 @@ class Probe:
         self.encoder, self.layer, self.steps = encoder, options.probe_layer, options.probe_steps
         if (self.layer or 0) > encoder.depth:
             raise InputError(f"probe_layer={self.layer}: the model has layers 0 to {encoder.depth}.")
-        clips = sorted(_labelled_clips(hparams), key=lambda clip: derive_seed("probe", clip.id))
-
-        rules = TextRules()
+        clips = probe_clips(hparams)
+        rules = Spelling(clip.labels["wrd"] for clip in clips).apply(TextRules())
         self.examples: dict[str, list[Example]] = {"train": [], "valid": []}
         seconds_left = {"train": 60 * options.probe_minutes, "valid": 15 * options.probe_minutes, "test": 0}
         for clip in clips:
@@ -96,18 +94,3 @@ class Probe:
             return F.ctc_loss(log_probs, wanted, frames, letters)  # type: ignore[arg-type]
 
         return next_loss
-
-
-def _labelled_clips(hparams: Mapping[str, object]) -> list[Clip]:
-    """Of `probe_folder`, or with `auto` of the run's own data. Files without a transcript are never opened."""
-    folder = PretrainingOptions(hparams).probe_folder
-    settings = {**hparams, "mode": "train", "valid_share": 0.2, "max_duration": 40.0}
-    settings |= {"speech_only": False, "drop_duplicates": False}
-    if folder != "auto":  # the run's own data keeps its test split, which the probe never reads
-        settings |= dict.fromkeys(["train_csv", "valid_csv", "test_csv"])
-        settings |= {"data_folder": folder, "use_listings": True, "test_share": 0.0}
-
-    def transcribed(clips: Iterator[Clip]) -> Iterator[Clip]:
-        return (clip for clip in clips if clip.labels.get("wrd"))
-
-    return [clip for clip in scan(settings, annotate=transcribed) if not clip.reason]

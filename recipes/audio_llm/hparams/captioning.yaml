@@ -3,7 +3,7 @@ extends: multitask.yaml
 
 datasets: []
 task: captioning
-max_answer_tokens: 100
+max_answer_tokens: 300
 beam_size: 3
 best_metric: cider
 best_is: highest

@@ -14,11 +14,11 @@ question_column: question  # the tables' column of questions
 paraphrase_separator: "|"  # [text | null] in that column, it stands between wordings of one question; null keeps each cell whole
 answer_column: null  # [text] their column of answers; null guesses (answer, caption, text, midi, label, ...)
 normalise_captions: True  # lower case, and no punctuation
-clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, or left out if they have a transcript
+clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, and those with a transcript are not trained on, and are scored in windows
 piano_seconds: 5.0  # [float >= 0.2, <= 60] the windows that piano music is heard in
 max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this much
-max_question_tokens: 50  # [int >= 3] rows with longer questions are left out
-max_answer_tokens: 200  # [int >= 8] training rows with longer answers are left out, and generation stops here
+max_question_tokens: 200  # [int >= 3] rows with longer questions are left out
+max_answer_tokens: 700  # [int >= 8] training rows with longer answers are left out, and generation stops here
 
 # Scoring
 train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_*
@@ -85,7 +85,8 @@ hidden_size: 768  # [int >= 4] from scratch: the width,
 num_layers: 12  # [int >= 1] the depth,
 num_heads: 12  # [int >= 1] the attention heads,
 context: 2048  # [int >= 16] and the most positions
-tokenizer: auto  # [auto | bert | bert_midi | characters | decoder] auto is the decoder's own if it is pre-trained, and else bert, which has no capitals or accents
+tokenizer: auto  # [auto | bert | bert_midi | characters | decoder] auto is the decoder's own if it is pre-trained, and else characters; bert has no capitals or accents
+exact_text: True  # score against the references as they are written; False spells them as the tokenizer does, and makes auto bert
 bert_source: google-bert/bert-base-uncased  # a folder or hub name with BERT's tokenizer.json
 trim_vocabulary: False  # keep only the word pieces of the training text, and single letters: far faster on small data
 
@@ -113,6 +114,7 @@ tokens: !apply:audio_llm_tokens.choose_tokens
   piano_seconds: !ref <piano_seconds>
   settings:
     tokenizer: !ref <tokenizer>
+    exact_text: !ref <exact_text>
     init_from: !ref <init_from>
     decoder_source: !ref <decoder_source>
     bert_source: !ref <bert_source>

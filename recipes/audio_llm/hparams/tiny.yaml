@@ -4,7 +4,7 @@ extends: multitask.yaml
 datasets: []
 clip_seconds: 10.0
 max_shift_seconds: 0.1
-max_answer_tokens: 40
+max_answer_tokens: 160
 train_sample_size: 64
 
 encoder_source: openai/whisper-tiny

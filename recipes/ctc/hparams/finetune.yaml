@@ -44,7 +44,7 @@ export_onnx: False  # also write model.onnx, from waveform to logits
 
 # Data
 data_folder: null  # folder of audio with transcripts
-max_duration: 40.0  # seconds; longer clips are left out, as they cannot be cut without their transcripts
+max_duration: 40.0  # seconds; longer clips are not trained on, as they cannot be cut without their transcripts; held-out ones are scored in windows
 score_speakers: True  # score each speaker apart too, where the data names them
 normalise: auto  # [auto | bool] zero mean and unit variance per clip; auto follows init_from, and else is True
 speeds: [1.0]  # speed perturbation: each training clip gets one of these, such as [0.9, 1.0, 1.1]
@@ -54,7 +54,7 @@ augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to 
 unicode_form: NFC  # [NFC | NFKC | NFD | NFKD] the D forms make each accent a character of its own
 case: auto  # [auto | lower | upper | keep] auto follows a head that is kept, and else is lower
 keep_punctuation: False  # False keeps only apostrophes inside words
-letters: null  # [text] marks that spell words in your language, such as "':!|"; they are kept wherever they stand
+letters: auto  # [null | auto | text] marks and capitals that spell words, such as "':!Q"; they are kept wherever they stand. auto finds them in the text
 tag_brackets: "[]<>()"  # [null | text] pairs that enclose remarks such as [noise], which are not spelt or scored
 word_spaces: True  # False for languages without spaces; each character then counts as a word
 

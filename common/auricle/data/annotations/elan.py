@@ -8,8 +8,9 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from auricle.data.annotations.tiers import MAX_BYTES, Annotation, Document, Media, Tier
+from auricle.data.annotations.tiers import MACHINE, MAX_BYTES, Annotation, Document, Media, Tier
 from auricle.errors import InputError
+from auricle.files.nesting import check_depth
 from auricle.files.reading import read_text
 
 
@@ -20,6 +21,9 @@ def parse_elan(path: Path) -> Element:
         raise InputError(f"{path} is not whole XML ({error}). Open it in ELAN, and save it again.") from None
     if root.tag != "ANNOTATION_DOCUMENT" or root.find("HEADER") is None:
         raise InputError(f"{path} is not an ELAN file. Give one, or move it out of the data.")
+    check_depth(root, list, path)
+    if (unit := next(root.iter("HEADER")).get("TIME_UNITS", "milliseconds")) != "milliseconds":
+        raise InputError(f"{path} has TIME_UNITS={unit}, and only milliseconds are read. Save it again in ELAN.")
     return root
 
 
@@ -61,7 +65,10 @@ class _Timeline:
             (anchor.attrib["TIME_SLOT_REF1"], anchor.attrib["TIME_SLOT_REF2"], self._text(own))
             for anchor, own in members.items()
         ]
-        return Tier(tier.attrib["TIER_ID"], self._between_aligned_slots(spans), self._participant(tier))
+        annotations, is_machines = self._between_aligned_slots(spans), tier.get("ANNOTATOR") == MACHINE
+        return Tier(
+            tier.attrib["TIER_ID"], annotations, self._participant(tier), tier.get("PARENT_REF", ""), is_machines
+        )
 
     def _lineage(self, annotation: Element) -> list[Element]:
         """From the alignable annotation that it hangs on, down to itself."""

@@ -2,7 +2,6 @@
 
 import itertools
 import mimetypes
-import os
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -12,10 +11,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from auricle.data.annotations.elan import media_descriptors, parse_elan
-from auricle.data.annotations.tiers import Tier, Utterance, draft_names
+from auricle.data.annotations.tiers import MACHINE, Tier, Utterance, draft_names
+from auricle.files.privacy import shareable_path
 
 # Confidences have times of their own, as pympi cannot read a reference tier under the words.
-_TYPES = {"draft": None, "draft-words": "Included_In", "draft-confidence": "Included_In"}
+_TYPES = {"draft": None, "draft-words": "Included_In", "draft-confidence": "Included_In", "draft-checked": None}
 _SECTIONS = (
     *("LICENSE", "HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE", "LOCALE", "LANGUAGE", "CONSTRAINT"),
     *("CONTROLLED_VOCABULARY", "LEXICON_REF", "REF_LINK_SET", "EXTERNAL_REF"),
@@ -54,8 +54,8 @@ def _link(root: Element, recording: str, folder: Path) -> None:
         next(root.iter("HEADER")).insert(0, Element("MEDIA_DESCRIPTOR"))
     descriptor = (same_stem or media_descriptors(root))[0]
     kind = mimetypes.guess_type(recording)[0] or "unknown"
-    relative = os.path.relpath(recording, folder)
-    descriptor.set("MEDIA_URL", f"file://{os.path.abspath(recording)}")
+    relative = shareable_path(recording, folder)
+    descriptor.set("MEDIA_URL", f"file:///{Path(recording).name}")  # ELAN then tries the relative one
     descriptor.set("RELATIVE_MEDIA_URL", relative if relative.startswith("../") else f"./{relative}")
     descriptor.set("MIME_TYPE", "audio/*" if kind.startswith("audio") and kind != "audio/x-wav" else kind)
 
@@ -74,12 +74,15 @@ class _Writer:
             SubElement(self.root, "TIER", TIER_ID=name, LINGUISTIC_TYPE_REF=kind)
             for name, kind in zip(names, _TYPES, strict=True)
         ]
-        for each, parent in zip(tiers, (None, names[0], names[0]), strict=True):
-            optional = {"PARENT_REF": parent, "PARTICIPANT": tier.speaker, "ANNOTATOR": "Auricle (machine)"}
+        for each, parent in zip(tiers, (None, names[0], names[0], None), strict=True):
+            optional = {"PARENT_REF": parent, "PARTICIPANT": tier.speaker, "ANNOTATOR": MACHINE}
             each.attrib |= {key: value for key, value in optional.items() if value}
-        spoken, words, confidences = tiers
+        spoken, words, confidences, checked = tiers
+        del checked.attrib["ANNOTATOR"]
         for utterance in utterances:
             self._aligned(spoken, utterance.start, utterance.end, utterance.text)
+            if utterance.mark:
+                self._aligned(checked, utterance.start, utterance.end, utterance.mark)
             for word, confidence in utterance.words:
                 self._aligned(words, *word)
                 self._aligned(confidences, word.start, word.end, f"{confidence:.2f}")

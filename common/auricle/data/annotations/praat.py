@@ -47,6 +47,7 @@ def praat_text(drafts: Sequence[tuple[Tier, list[Utterance]]], seconds: float, o
             [(each.start, each.end, each.text) for each in utterances],
             [tuple(word) for word, _ in words],
             [(word.start, word.end, f"{confidence:.2f}") for word, confidence in words],
+            [(each.start, each.end, each.mark) for each in utterances if each.mark],
         )
         names = draft_names(tier.name, [each["name"] for each in grid["tiers"]])
         for name, entries in zip(names, columns, strict=True):

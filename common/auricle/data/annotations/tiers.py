@@ -12,7 +12,9 @@ from auricle.errors import InputError
 
 MAX_BYTES = 200_000_000
 DRAFT = "draft"
-_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence)")
+CHECKED = "checked"  # the name, or its end, of a tier whose annotations say that a person has checked their stretch
+MACHINE = "Auricle (machine)"  # as ELAN's annotator
+_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{CHECKED})|{CHECKED}")
 
 
 class Annotation(NamedTuple):
@@ -30,6 +32,8 @@ class Tier:
     name: str
     annotations: list[Annotation]
     speaker: str = ""
+    parent: str = ""
+    is_machines: bool = False
 
     def __str__(self) -> str:
         texts = [each.text for each in self.annotations if each.text]
@@ -48,6 +52,10 @@ class Document:
     tiers: list[Tier]
     media: list[Media] = field(default_factory=list)
 
+    @property
+    def is_elan(self) -> bool:
+        return self.path.suffix.lower() == ".eaf"
+
     def choose(self, patterns: Sequence[str], with_text: bool = True) -> list[Tier]:
         """The tiers that the names or patterns mean. With none, the one that has text, or empty annotations."""
         usual = [tier for tier in self.tiers if not _DETAIL_OF_DRAFT.fullmatch(tier.name)]
@@ -61,15 +69,6 @@ class Document:
                 "Name them with --tier, as in --tier=NAME, --tier='tx@*' or --tier=[NAME,NAME]."
             )
         return candidates
-
-    def is_untouched_draft(self, tier: Tier) -> bool:
-        """People correct a draft's text, and leave its tier of words as the recogniser wrote it."""
-        words = next((each for each in self.tiers if each.name == f"{tier.name}-words"), None)
-        return words is not None and DRAFT in tier.name and _words_of(tier) == _words_of(words) != []
-
-
-def _words_of(tier: Tier) -> list[str]:
-    return [word for each in tier.annotations for word in each.text.split()]
 
 
 def _is_meant(name: str, wanted: list[str], takes_patterns: bool) -> bool:
@@ -87,9 +86,10 @@ class Utterance(NamedTuple):
     end: float
     text: str
     words: list[tuple[Annotation, float]]  # with their confidences
+    mark: str = ""  # for the tier of checked stretches, if the text is a person's already
 
 
-def draft_names(base: str, taken: Sequence[str]) -> tuple[str, str, str]:
-    """For the tiers of utterances, words and confidences."""
+def draft_names(base: str, taken: Sequence[str]) -> tuple[str, str, str, str]:
+    """For the tiers of utterances, words, confidences and checked stretches."""
     name = next(each for each in (base, *(f"{base}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
-    return name, f"{name}-words", f"{name}-confidence"
+    return name, f"{name}-words", f"{name}-confidence", f"{name}-{CHECKED}"

@@ -1,9 +1,8 @@
 """From measured clips to the parts of them that stay, and to rejections that say why the others go."""
 
-import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from auricle.data.cleaning.prints import PRINTS, QUIET
 from auricle.data.cleaning.repeats import Repeat, find_repeats
 from auricle.data.cleaning.speech import SPEECH, runs, speech_spans
 from auricle.data.clip import Clip
+from auricle.data.spool import in_chunks
 from auricle.errors import AudioError, InputError
 from auricle.options import Options
 
@@ -25,27 +25,20 @@ _SLIVER_SECONDS = 0.6  # what is left beside a repeat is mostly its own edge
 _Part = tuple[Clip, np.ndarray | None]  # with its prints, if it is to be searched for repeats
 
 
-def cleaned(
-    clips: Iterable[Clip], options: Options, may_cut: bool, cache: Path | None, originals: Sequence[Clip] = ()
-) -> Iterator[Clip]:
-    """Unless it `may_cut`, a clip stays or goes whole, as its labels are for all of it.
-
-    `originals` are clips from another scan: what repeats them is dropped too.
-    """
+def cleaned(clips: Iterable[Clip], options: Options, may_cut: bool, cache: Path | None) -> Iterator[Clip]:
+    """Unless it `may_cut`, a clip stays or goes whole, as its labels are for all of it."""
     senses = [SPEECH] * options.speech_only + [PRINTS] * options.drop_duplicates
     with listening(senses, options.channel, cache) as listen:
         parts = (part for clip, heard in _heard(clips, listen) for part in _speech_of(clip, heard, options, may_cut))
         if not options.drop_duplicates:
             yield from (clip for clip, _ in parts)
             return
-        known = [(clip, heard[PRINTS.name]) for clip, heard in _heard(originals, listen) if heard]
-        search = _Search(known, list(parts))
+        search = _Search(list(parts))
     yield from search.without_repeats(may_cut)
 
 
 def _heard(clips: Iterable[Clip], listen: Listen) -> Iterator[tuple[Clip, Heard]]:
-    clips = iter(clips)
-    while chunk := list(itertools.islice(clips, 2000)):
+    for chunk in in_chunks(clips):
         answers = listen([clip for clip in chunk if not clip.reason])
         for clip in chunk:
             heard = {} if clip.reason else next(answers)
@@ -92,11 +85,11 @@ def _times(clip: Clip) -> str:
 class _Search:
     """The first copy stays. Test and validation clips come first, so it is the training copy that goes."""
 
-    def __init__(self, known: Sequence[_Part], parts: list[_Part]) -> None:
+    def __init__(self, parts: list[_Part]) -> None:
         self.parts, prints = parts, dict[tuple[object, ...], np.ndarray]()
         self.clips: list[Clip] = []  # in the order of the row; rows that name the same audio are there once
         by_split = sorted(parts, key=lambda part: {"test": 0, "valid": 1}.get(part[0].split, 2))
-        for clip, own in [*known, *by_split]:
+        for clip, own in by_split:
             if own is not None and prints.setdefault(clip.stretch, own) is own:
                 self.clips.append(clip)
         self.bounds = np.cumsum([0, *map(len, prints.values())])

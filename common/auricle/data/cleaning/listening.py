@@ -1,13 +1,13 @@
 """One pass over the audio gives what cleaning needs, for every 32 ms. It is kept on disk, so a scan carries on."""
 
-import io
 import os
-import struct
+import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ RATE, HOP = 16000, 512
 FRAME_SECONDS = HOP / RATE
 _BLOCK_FRAMES = 4000  # about two minutes: what a helper takes at once, and what a stop loses
 _CONTEXT_FRAMES = 64  # heard on each side of a block
-_RECORD_HEAD = struct.Struct("<QI")  # a key, and the bytes that follow
+_SECONDS_AT_RISK = 2.0  # of work, in a kill
 
 
 class Sense(NamedTuple):
@@ -46,6 +46,7 @@ class _Block(NamedTuple):
     start: int  # of its clip, in samples at that rate
     stop: int
     first: int  # its first frame within the clip
+    channel: int | None
 
 
 def frames_of(clip: Clip) -> int:
@@ -57,18 +58,20 @@ def _frames(start: int, stop: int, rate: int) -> int:
 
 
 @contextmanager
-def listening(senses: Sequence[Sense], channel: int | None, cache: Path | None) -> Iterator[Listen]:
+def listening(
+    senses: Sequence[Sense], channel: int | None, cache: Path | None, title: str = "Cleaning"
+) -> Iterator[Listen]:
     """A function from measured clips to what the senses hear in each, in order. It works on all cores."""
     with ExitStack() as stack:
-        store = _Store(stack.enter_context(open(cache, "a+b")) if cache else None)
+        store = stack.enter_context(closing(_Store(cache)))
         pool = stack.enter_context(helper_pool(usable_cores()))
-        bar = stack.enter_context(progress_bar("Cleaning", 0, " s of audio", transient=True))
+        bar = stack.enter_context(progress_bar(title, 0, " s of audio", transient=True))
 
         def listen(clips: Sequence[Clip]) -> Iterator[Heard | AudioError]:
-            blocks = [_blocks(clip) for clip in clips]
-            keys = {block: [_key(block, sense, channel) for sense in senses] for own in blocks for block in own}
+            blocks = [_blocks(clip, channel) for clip in clips]
+            keys = {block: [_key(block, sense) for sense in senses] for own in blocks for block in own}
             new = [block for block in keys if not all(key in store for key in keys[block])]
-            answers = pool.map(partial(_hear, senses, channel), new, chunksize=1 + len(new) // 256)
+            answers = pool.map(partial(_hear, senses), new, chunksize=1 + len(new) // 256)
             waiting, faults = set(new), dict[_Block, AudioError]()
             bar.total = (bar.total or 0) + round(sum(clip.duration for clip in clips))
             for clip, own in zip(clips, blocks, strict=True):
@@ -89,20 +92,21 @@ def listening(senses: Sequence[Sense], channel: int | None, cache: Path | None) 
         yield listen
 
 
-def _blocks(clip: Clip) -> list[_Block]:
+def _blocks(clip: Clip, usual_channel: int | None) -> list[_Block]:
+    channel = usual_channel if clip.channel is None else clip.channel
     firsts = range(0, frames_of(clip), _BLOCK_FRAMES)
-    return [_Block(clip.path, clip.rate, clip.start, clip.stop or 0, first) for first in firsts]
+    return [_Block(clip.path, clip.rate, clip.start, clip.stop or 0, first, channel) for first in firsts]
 
 
-def _key(block: _Block, sense: Sense, channel: int | None) -> int:
+def _key(block: _Block, sense: Sense) -> int:
     version = ""
     with suppress(OSError):  # reading it will say what is wrong
         status = os.stat(file_of(block.path))
         version = f"{status.st_size} {status.st_mtime_ns}"
-    return derive_seed(sense.name, str(channel), version, *block)
+    return derive_seed(sense.name, version, *map(str, block)) // 2  # SQLite's integers have a sign
 
 
-def _hear(senses: Sequence[Sense], channel: int | None, block: _Block) -> list[bytes] | AudioError:
+def _hear(senses: Sequence[Sense], block: _Block) -> list[bytes] | AudioError:
     frames = min(_BLOCK_FRAMES, _frames(block.start, block.stop, block.rate) - block.first)
     lead = min(block.first, _CONTEXT_FRAMES)
     start, stop = (
@@ -110,7 +114,7 @@ def _hear(senses: Sequence[Sense], channel: int | None, block: _Block) -> list[b
         for frame in (block.first - lead, block.first + frames + _CONTEXT_FRAMES)
     )
     try:
-        wave = read_audio(block.path, RATE, start, stop, channel)
+        wave = read_audio(block.path, RATE, start, stop, block.channel)
     except AudioError as error:
         return error
     wave = np.pad(wave, (0, HOP))  # resampling can be a sample short
@@ -118,30 +122,34 @@ def _hear(senses: Sequence[Sense], channel: int | None, block: _Block) -> list[b
 
 
 class _Store:
-    """Records appended to a file, of which only the places are in memory. A record that a kill tore is dropped."""
+    """What was heard, by key. Nothing of it is in memory. It is only a cache, so a damaged one is begun again."""
 
-    def __init__(self, file: BinaryIO | None) -> None:
-        self.file, self.places = file or io.BytesIO(), dict[int, tuple[int, int]]()
-        size, end = self.file.seek(0, os.SEEK_END), 0
-        while end + _RECORD_HEAD.size <= size:
-            self.file.seek(end)
-            key, length = _RECORD_HEAD.unpack(self.file.read(_RECORD_HEAD.size))
-            if not length or end + _RECORD_HEAD.size + length > size:
-                break
-            self.places[key] = end + _RECORD_HEAD.size, length
-            end += _RECORD_HEAD.size + length
-        self.file.truncate(end)
+    def __init__(self, path: Path | None) -> None:
+        try:
+            self._open(path)
+        except sqlite3.DatabaseError:
+            assert path is not None
+            path.unlink()
+            self._open(path)
+        self._saved_at = time.monotonic()
+
+    def _open(self, path: Path | None) -> None:
+        # The run folder has a lock of its own, and many network disks have none.
+        self._table = sqlite3.connect(f"{path.resolve().as_uri()}?nolock=1" if path else "", uri=True)
+        self._table.execute("CREATE TABLE IF NOT EXISTS heard (key INTEGER PRIMARY KEY, content BLOB)")
 
     def __contains__(self, key: int) -> bool:
-        return key in self.places
+        return self._table.execute("SELECT 1 FROM heard WHERE key = ?", [key]).fetchone() is not None
 
     def __getitem__(self, key: int) -> bytes:
-        start, length = self.places[key]
-        self.file.seek(start)
-        return self.file.read(length)
+        return self._table.execute("SELECT content FROM heard WHERE key = ?", [key]).fetchone()[0]
 
     def add(self, keys: Sequence[int], contents: Sequence[bytes]) -> None:
-        for key, content in zip(keys, contents, strict=True):
-            self.places[key] = self.file.seek(0, os.SEEK_END) + _RECORD_HEAD.size, len(content)
-            self.file.write(_RECORD_HEAD.pack(key, len(content)) + content)
-        self.file.flush()
+        self._table.executemany("REPLACE INTO heard VALUES (?, ?)", zip(keys, contents, strict=True))
+        if time.monotonic() > self._saved_at + _SECONDS_AT_RISK:
+            self._table.commit()
+            self._saved_at = time.monotonic()
+
+    def close(self) -> None:
+        self._table.commit()
+        self._table.close()

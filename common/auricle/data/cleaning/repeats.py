@@ -13,7 +13,8 @@ from auricle.data.cleaning.prints import QUIET
 _EVEN_BITS = 8  # of 32: frames that differ in fewer speak for a repeat. Unrelated ones differ in 16.
 _ONE_IS_QUIET = -2
 _GLANCE = np.arange(-8, 9)  # frames around a hint that are looked at before it is followed
-_LEAST_AT_A_GLANCE, _LEAST_EVIDENCE = 20, 150
+_LEAST_AT_A_GLANCE = 20
+LEAST_EVIDENCE = 150
 _GIVE_UP = 100  # evidence lost since the best point
 _PRINTS_AT_ONCE, _HINTS_AT_ONCE = 2**24, 2**16
 
@@ -32,14 +33,31 @@ def find_repeats(prints: np.ndarray, bounds: np.ndarray) -> Iterator[Repeat]:
         (first, stop), (own_first, own_stop) = (
             bounds[bounds.searchsorted(at, "right") - 1 :][:2] for at in (earlier, later)
         )
-        distance = later - earlier
-        ahead, gained = _follow(prints, later, distance, 1, min(stop - earlier, own_stop - later))
-        behind, more = _follow(prints, later - 1, distance, -1, min(earlier - first, later - own_first))
-        frames = range(later - behind, later + ahead)
+        room_behind, room_ahead = min(earlier - first, later - own_first), min(stop - earlier, own_stop - later)
+        frames, evidence = follow(prints, later, prints, earlier, room_behind, room_ahead)
         is_whole_clip = len(frames) >= 0.9 * max(stop - first, own_stop - own_first)
-        if gained + more >= (_LEAST_EVIDENCE / 3 if is_whole_clip else _LEAST_EVIDENCE):  # a word has few frames
+        if evidence >= (LEAST_EVIDENCE / 3 if is_whole_clip else LEAST_EVIDENCE):  # a word has few frames
             is_followed[frames.start : frames.stop] = True
-            yield Repeat(frames, frames.start - distance)
+            yield Repeat(frames, frames.start - later + earlier)
+
+
+def follow(own: np.ndarray, at: int, other: np.ndarray, then: int, behind: int, ahead: int) -> tuple[range, int]:
+    """The frames of `own` around `at` that agree with those of `other` around `then`, and the evidence for that.
+
+    It looks at most so many frames `behind` and `ahead`.
+    """
+    after, gained = _agreeing(own[at : at + ahead], other[then : then + ahead])
+    before, more = _agreeing(own[at - behind : at][::-1], other[then - behind : then][::-1])
+    return range(at - before, at + after), gained + more
+
+
+def at_a_glance(own: np.ndarray, at: np.ndarray, other: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """For each pair of places, whether the frames around them are alike enough to be followed."""
+    around_own, around_other = (
+        own.take(at[:, None] + _GLANCE, mode="clip"),
+        other.take(then[:, None] + _GLANCE, mode="clip"),
+    )
+    return _evidence(around_own, around_other).sum(axis=1) >= _LEAST_AT_A_GLANCE
 
 
 def _evidence(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -71,18 +89,16 @@ def _hints(prints: np.ndarray) -> Iterator[tuple[int, int]]:
 
 
 def _promising(prints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    around = prints.take(pairs[:, :, None] + _GLANCE, mode="clip")
-    return pairs[_evidence(around[:, 0], around[:, 1]).sum(axis=1) >= _LEAST_AT_A_GLANCE]
+    return pairs[at_a_glance(prints, pairs[:, 0], prints, pairs[:, 1])]
 
 
-def _follow(prints: np.ndarray, start: int, distance: int, direction: int, room: int) -> tuple[int, int]:
-    """For how many frames the evidence grows from `start` on, and to what."""
+def _agreeing(first: np.ndarray, second: np.ndarray) -> tuple[int, int]:
+    """For how many frames from their start the evidence grows, and to what."""
     length = 64
     while True:
-        frames = start + direction * np.arange(min(length, room))
-        totals = np.cumsum(np.append(0, _evidence(prints[frames], prints[frames - distance])))
+        totals = np.cumsum(np.append(0, _evidence(first[:length], second[:length])))
         lost = np.flatnonzero(np.maximum.accumulate(totals) - totals > _GIVE_UP)
-        if len(lost) or length >= room:
+        if len(lost) or length >= len(first):
             totals = totals[: lost[0]] if len(lost) else totals
             best = len(totals) - 1 - int(totals[::-1].argmax())  # the last, so that a silence at the end belongs to it
             return best, int(totals[best])

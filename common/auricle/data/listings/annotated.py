@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from auricle.data.annotations.drafts import UNCHECKED, Draft
 from auricle.data.annotations.files import is_annotation_file, read_document
-from auricle.data.annotations.tiers import Annotation, describe
+from auricle.data.annotations.tiers import Annotation, Document, Tier, describe
 from auricle.data.listings.layout import Fault, Layout, Row
 from auricle.errors import AudioError
 
@@ -31,15 +32,29 @@ class Annotated(Layout):
         except AudioError as error:
             recording, origin, lost = str(self.path), 0.0, (error.reason, error.detail)
             log.warning("%s gives no clips: %s.", self.path, error.detail)
-        if any(map(document.is_untouched_draft, tiers)):
-            log.warning("%s is still as the recogniser wrote it. Correct it, or move it out of the data.", self.path)
         spans = np.array([each[:2] for tier in tiers for each in tier.annotations if each.text]).reshape(-1, 2)
         for tier in tiers:
+            unchecked = self._unchecked(tier, document)
             for number, each in enumerate(tier.annotations, 1):
                 if each.text:
                     cells = {"wav": recording, "wrd": each.text, "speaker": tier.speaker}
                     cells |= {"start_time": f"{each.start + origin:.6f}", "end_time": f"{each.end + origin:.6f}"}
-                    yield Row(f"tier '{tier.name}', annotation {number}", cells, lost or self._fault(each, spans))
+                    yield Row(
+                        f"tier '{tier.name}', annotation {number}",
+                        cells,
+                        lost or unchecked.get(each) or self._fault(each, spans),
+                    )
+
+    def _unchecked(self, tier: Tier, document: Document) -> dict[Annotation, Fault]:
+        if (draft := Draft.of(tier, document)) is None:
+            return {}
+        written = [each for each in tier.annotations if each.text]
+        faults = {each: (UNCHECKED, why) for each in written if (why := draft.why_left_out(each))}
+        log.info(
+            "%s, tier '%s': %d annotations were changed or checked, and are used. %d are left out as unchecked.",
+            *(self.path, tier.name, len(written) - len(faults), len(faults)),
+        )
+        return faults
 
     def _fault(self, annotation: Annotation, spans: np.ndarray) -> Fault | None:
         length = annotation.end - annotation.start

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from auricle.data.annotations.drafts import UNCHECKED
 from auricle.data.annotations.files import is_annotation_file
 from auricle.data.clip import Clip
 from auricle.data.folders import walk
@@ -15,21 +16,16 @@ from auricle.data.listings.layout import Layout, has_usual_name
 from auricle.data.listings.reader import ListingReader
 from auricle.data.listings.shards import shard_listings
 from auricle.data.sources.audio_file import AUDIO_SUFFIXES, has_audio_suffix
+from auricle.data.split_names import split_named_by
 from auricle.errors import InputError
+from auricle.files.ownership import Outputs
 from auricle.files.reading import MAX_LINE, read_text
 
 log = logging.getLogger(__name__)
 
-_SPLIT_OF = {"train": "train", "dev": "valid", "valid": "valid", "val": "valid", "test": "test"}
 _LIBRISPEECH_NAME = re.compile(r"\d+-\d+-\d+")  # speaker, chapter and utterance
 _EVALUATION = re.compile(r"eval(uation)?(?![a-z]).*")
 _READ = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".eaf", ".textgrid", ".wrd", ".ltr", ".scp")
-_SPLIT_PREFIX = re.compile(r"train|dev|valid|val(?![a-z])|test")
-
-
-def split_named_by(*names: str) -> str:
-    """The split of the first name that starts with train, dev, valid or test, or "" if none does."""
-    return next((_SPLIT_OF[match[0]] for name in names if (match := _SPLIT_PREFIX.match(name.lower()))), "")
 
 
 def read_folder(
@@ -69,7 +65,7 @@ def read_folder(
     for shard in shards:
         split = split_of_listing(shard)
         for clip in reader.read(shard):
-            clip.split = split
+            clip.split = _stricter(split, clip.split)
             yield clip
 
     listed: set[str] = set()
@@ -81,7 +77,8 @@ def read_folder(
         split = split_of_listing(listing)
         for clip in reader.read(listing):
             listed.add(clip.path)
-            clip.split = split or (split_of(os.path.dirname(clip.path)) if clip.path.startswith(root + os.sep) else "")
+            of_folder = split_of(os.path.dirname(clip.path)) if clip.path.startswith(root + os.sep) else ""
+            clip.split = _stricter(split, clip.split) or of_folder
             first = owners.setdefault(hash(clip.stretch), listing)
             yield clip if first is listing else clip.superseded("listed elsewhere", f"it is taken from {first.name}")
     governed = {
@@ -94,10 +91,15 @@ def read_folder(
     for folder, names in folders:
         owner = next((governed[above] for above in (Path(folder), *Path(folder).parents) if above in governed), None)
         split = split_of(folder)
-        for clip in _loose_recordings(folder, names):
+        for clip in _loose_recordings(folder, names, need_text):
             if clip.path not in listed:
                 clip.split = split
                 yield (clip.rejected("not listed", f"in {owner}; --use_listings=False takes all") if owner else clip)
+
+
+def _stricter(of_listing: str, of_row: str) -> str:
+    """A row's own split counts, unless its whole listing is held out."""
+    return of_listing if of_listing in ("valid", "test") else of_row or of_listing
 
 
 def _splits_of_folders(root: str, folders: list[str]) -> dict[str, str]:
@@ -109,7 +111,7 @@ def _splits_of_folders(root: str, folders: list[str]) -> dict[str, str]:
     for parent, names in children.items():
         own = {name: "test" if _EVALUATION.fullmatch(name.lower()) else split_named_by(name) for name in names}
         if any(_EVALUATION.fullmatch(name.lower()) for name in names) and "train" not in own.values():
-            own |= {name: "train" for name in names if name.lower().startswith("dev")}
+            own |= {name: "train" for name in names if name.lower().startswith("dev") and own[name]}
         splits |= {os.path.join(parent, name): splits.get(parent) or split for name, split in own.items()}
     return splits
 
@@ -143,9 +145,10 @@ def _listings(reader: ListingReader, folder: str, names: list[str], takes_annota
     return found or [Path(folder, name) for name in annotations if Path(name).stem not in texts]
 
 
-def _loose_recordings(folder: str, names: list[str]) -> Iterator[Clip]:
+def _loose_recordings(folder: str, names: list[str], need_text: bool) -> Iterator[Clip]:
     """With transcripts from LibriSpeech's `*.trans.txt`, or from a `.txt` beside each recording."""
     notes = {name[:-4]: Path(folder, name) for name in names if name.lower().endswith(".txt")}
+    written = Outputs(folder)
     transcripts: dict[str, tuple[int, str]] = {}
     for stem, path in notes.items():
         if stem.endswith(".trans"):
@@ -155,6 +158,9 @@ def _loose_recordings(folder: str, names: list[str]) -> Iterator[Clip]:
         if stem in transcripts:
             clip.labels["wrd"] = transcripts[stem][1]
             clip.speaker = stem.partition("-")[0] if _LIBRISPEECH_NAME.fullmatch(stem) else ""
+        elif name in notes and stem not in notes and written.holds_own(notes[name].name):
+            if need_text:
+                clip = clip.rejected(UNCHECKED, f"{notes[name].name} is still as Auricle wrote it")
         elif note := notes.get(stem) or notes.get(name):
             try:
                 clip.labels["wrd"] = " ".join(read_text(note, MAX_LINE).split())

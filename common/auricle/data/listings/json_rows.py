@@ -9,7 +9,8 @@ from typing import Any
 from auricle.data.listings.layout import AUDIO_COLUMNS, Layout, Row
 from auricle.data.tables import column_name
 from auricle.errors import InputError
-from auricle.files.reading import read_lines, read_text
+from auricle.files.nesting import parse_json
+from auricle.files.reading import MAX_LINE, read_lines, read_text
 
 MAX_JSON_BYTES = 2**30  # SpeechBrain's JSON is one object, so it is read whole
 
@@ -35,13 +36,24 @@ def _json_rows(path: Path) -> Iterator[Row]:
             entries = [(f"entry {number}", entry) for number, entry in enumerate(document, 1)]
         else:
             entries = [(f"entry '{key}'", {**_object(path, key, entry), "id": key}) for key, entry in document.items()]
-        yield from (Row(where, json_cells(_object(path, where, entry))) for where, entry in entries)
+        yield from (_row(path, where, entry) for where, entry in entries)
         return
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
-            yield Row(
-                f"line {number}", json_cells(_object(path, f"line {number}", _parse_json(path, number - 1, line)))
-            )
+            yield _row(path, f"line {number}", _parse_json(path, number - 1, line))
+
+
+def _row(path: Path, where: str, entry: Any) -> Row:
+    """With NeMo's and SpeechBrain's optional fields, each honoured or refused."""
+    entry = _object(path, where, entry)
+    for name in AUDIO_COLUMNS:
+        if isinstance(audio := entry.get(name), list) or (isinstance(audio, dict) and "files" in audio):
+            raise InputError(f"{path}, {where}: `{name}` lists several files. Give one file for each clip.")
+    cells = json_cells(entry)
+    if cells.get("text_filepath") and not cells.get("text"):
+        cells["text"] = " ".join(read_text(path.parent / cells["text_filepath"], MAX_LINE).split())
+    is_skipped = cells.get("_skipme", "") not in ("", "0", "False")
+    return Row(where, cells, ("skipped", "its `_skipme` says so") if is_skipped else None)
 
 
 def _parse_json(path: Path, lines_before: int, text: str) -> Any:
@@ -55,10 +67,11 @@ def _parse_json(path: Path, lines_before: int, text: str) -> Any:
         return content
 
     try:
-        content = json.loads(text.rstrip(), object_pairs_hook=refuse_repeats, parse_int=str, parse_float=str)
-    except (json.JSONDecodeError, RecursionError) as error:
-        line = lines_before + getattr(error, "lineno", 1)
-        raise InputError(f"{path}, line {line}: not valid JSON ({getattr(error, 'msg', error)}). Mend it.") from None
+        where = f"{path}, line {lines_before + 1}"
+        content = parse_json(text.rstrip(), where, object_pairs_hook=refuse_repeats, parse_int=str, parse_float=str)
+    except json.JSONDecodeError as error:
+        line = lines_before + error.lineno
+        raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}). Mend it.") from None
     return content if isinstance(content, list) else _object(path, f"line {lines_before + 1}", content)
 
 

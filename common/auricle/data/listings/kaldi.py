@@ -1,9 +1,10 @@
 """Kaldi's data folders: `wav.scp`, with `text`, `segments` and `utt2spk` beside it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from auricle.data.listings.layout import Layout, Row
+from auricle.data.listings.layout import CHANNEL_COLUMN, Layout, Row
 from auricle.data.tables import parse_number
 from auricle.errors import InputError
 from auricle.files.reading import read_lines
@@ -45,6 +46,11 @@ def _kaldi_rows(folder: Path) -> Iterator[Row]:
                 f"{folder / 'wav.scp'}, line {number}: this is a piped command, and Auricle never runs commands "
                 "from data. Put the audio file's own path there: any common format is read directly."
             )
+        if target == "-" or re.search(r"\.ark:\d+", target):
+            raise InputError(
+                f"{folder / 'wav.scp'}, line {number}: standard input and offsets into an archive are not supported. "
+                "Write the recordings out with Kaldi's wav-copy, and list those files."
+            )
     texts = read_keyed_lines(folder / "text") if (folder / "text").is_file() else {}
     speakers = read_keyed_lines(folder / "utt2spk") if (folder / "utt2spk").is_file() else {}
     segments = read_keyed_lines(folder / "segments") if (folder / "segments").is_file() else None
@@ -53,13 +59,18 @@ def _kaldi_rows(folder: Path) -> Iterator[Row]:
         if segments:
             if len(parts := rest.split()) < 3:
                 raise InputError(f"{folder / 'segments'}, {where}: the row needs an ID, a recording and two times.")
+            if len(parts) > 4:
+                raise InputError(
+                    f"{folder / 'segments'}, {where}: only a channel may follow the times. Remove the rest."
+                )
             if parts[0] not in recordings:
                 raise InputError(f"{folder / 'segments'}, {where}: '{parts[0]}' is not in wav.scp. Add it there.")
             line, cells["wav"] = recordings[parts[0]]
             cells |= {"begin": parts[1], "end": "" if parse_number(parts[2]) == -1 else parts[2]}
+            cells[CHANNEL_COLUMN] = "".join(parts[3:])
             where = f"line {line}; segments, {where}"
         if key in texts:
             cells["wrd"] = texts[key][1]
-        if key in speakers:
+        if key in speakers and speakers[key][1] != key:  # Kaldi's way of saying that the speaker is unknown
             cells["speaker"] = speakers[key][1]
         yield Row(where, cells)

@@ -14,6 +14,21 @@ AUDIO_COLUMNS = (
 )
 TEXT_COLUMNS = ("wrd", "text", "sentence", "transcription", "transcript", "words")
 SPEAKER_COLUMNS = ("speaker", "speaker_id", "spk_id", "spk", "speaker_name", "client_id", "participant")
+ORIGIN_COLUMNS = {
+    "site": ("site", "site_id", "site_name", "location", "station", "deployment"),
+    "fold": ("fold",),
+    "source": (
+        "source",
+        "src_file",
+        "source_file",
+        "source_id",
+        "source_recording",
+        "recording",
+        "recording_id",
+        "fsid",
+    ),
+}
+CHANNEL_COLUMN = "wav_channel"  # counted from 0
 ID_COLUMNS = ("id", "utt_id", "utterance_id")
 _LISTING_NAME = re.compile(r"((train|dev|val|test).*|metadata|.*manifest.*)\.(csv|tsv|jsonl?)")
 Fault = tuple[str, str]  # why a row is left out, as a reason that can be counted and its detail

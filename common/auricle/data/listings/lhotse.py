@@ -1,14 +1,14 @@
 """Lhotse's manifests: cuts, or supervisions with their recordings in a file beside them."""
 
 import gzip
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from auricle.data.listings.layout import Fault, Layout, Row
+from auricle.data.listings.layout import CHANNEL_COLUMN, Fault, Layout, Row
 from auricle.errors import InputError
+from auricle.files.nesting import parse_json
 from auricle.files.reading import read_lines
 
 _NAME = re.compile(r".*(cuts|supervisions|recordings).*\.jsonl(\.gz)?")
@@ -64,19 +64,34 @@ def _rows(where: str, entry: dict[str, Any], recordings: dict[str, Any]) -> Iter
     else:
         recording, offset = entry["recording"], entry["start"]
         parts = entry.get("supervisions") or [{"id": entry["id"], "duration": entry["duration"]}]
-    source = recording["sources"][0]
-    is_plain = source["type"] == "file" and not recording.get("transforms")
-    fault = None if is_plain else ("not a file", "it is made by a command, a transform or a download")
-    yield from supervised_parts(where, source["source"], offset, parts, fault)
-
-
-def supervised_parts(
-    where: str, wav: str, offset: float, parts: list[dict], fault: Fault | None = None
-) -> Iterator[Row]:
     for part in parts:
-        cells = {"wav": wav, "wrd": part.get("text"), "speaker": part.get("speaker")}
-        cells |= {"start_time": offset + part.get("start", 0), "duration": part.get("duration")}
-        yield Row(where, {name: "" if cell is None else str(cell) for name, cell in cells.items()}, fault)
+        source, channel, fault = source_of(recording, part.get("channel", entry.get("channel")))
+        if source["type"] != "file" or recording.get("transforms"):
+            fault = "not a file", "it is made by a command, a transform or a download"
+        yield supervised_row(where, source["source"], offset, part, channel, fault)
+
+
+def source_of(recording: dict[str, Any], wanted: int | list[int] | None) -> tuple[dict[str, Any], str, Fault | None]:
+    """The file with the wanted channels, and their place in it: nothing, if they are all of its channels."""
+    sources = recording["sources"]
+    channels = (
+        [wanted] if isinstance(wanted, int) else wanted or [c for each in sources for c in each.get("channels", ())]
+    )
+    for source in sources:
+        own = source.get("channels", channels)
+        if sorted(own) == sorted(channels):
+            return source, "", None
+        if len(channels) == 1 and channels[0] in own:
+            return source, str(own.index(channels[0])), None
+    return sources[0], "", ("no such channel", f"`channel` is {channels}: name one channel, or all those of one file")
+
+
+def supervised_row(
+    where: str, wav: str, offset: float, part: dict[str, Any], channel: str, fault: Fault | None = None
+) -> Row:
+    cells = {"wav": wav, "wrd": part.get("text"), "speaker": part.get("speaker"), CHANNEL_COLUMN: channel}
+    cells |= {"start_time": offset + part.get("start", 0), "duration": part.get("duration")}
+    return Row(where, {name: "" if cell is None else str(cell) for name, cell in cells.items()}, fault)
 
 
 def json_entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -84,7 +99,7 @@ def json_entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     try:
         for number, line in enumerate(_unpacked(path) if path.suffix == ".gz" else read_lines(path), 1):
             if line.strip():
-                yield number, dict(json.loads(line))
+                yield number, dict(parse_json(line, "it"))
     except (OSError, EOFError, ValueError, TypeError) as error:
         raise InputError(f"{path}, line {number}: it cannot be read as JSON lines ({error}). Write it again.") from None
 

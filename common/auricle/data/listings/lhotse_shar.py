@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from auricle.data.listings.layout import Layout, Row
-from auricle.data.listings.lhotse import json_entries, supervised_parts
+from auricle.data.listings.lhotse import json_entries, source_of, supervised_row
 from auricle.data.listings.shards import Tar
 from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.errors import InputError
@@ -32,7 +32,10 @@ class LhotseShar(Layout):
             where = f"line {number}"
             try:
                 if member := audio.get(cut["id"]):
-                    yield from supervised_parts(where, member.path, 0.0, cut.get("supervisions") or [{}])
+                    recording = cut.get("recording") or {"sources": [{}]}
+                    for part in cut.get("supervisions") or [{}]:
+                        _, channel, fault = source_of(recording, part.get("channel"))
+                        yield supervised_row(where, member.path, 0.0, part, channel, fault)
                 elif not tar.loss:
                     yield Row(where, {"wav": cut["id"]}, ("missing", f"{tar.path} has no audio for it"))
             except (KeyError, TypeError, AttributeError) as error:

@@ -35,13 +35,13 @@ class NemoTars(Layout):
             losses[shard] = tar.loss
             return members
 
-        for where, cells, *_ in JsonRows(self.path).rows():
+        for where, cells, fault, _ in JsonRows(self.path).rows():
             shard, name = cells.get("shard_id", ""), cells.get("audio_filepath", "")
             if not (shard.isdecimal() and name):
                 raise InputError(f"{self.path}, {where}: it needs a shard_id and an audio_filepath. Mend it.")
             members = members_of(shard)
             if path := members.get(name) or members.get(_SEGMENT_MARK.sub("", name)):
-                yield Row(where, cells | {"audio_filepath": path})
+                yield Row(where, cells | {"audio_filepath": path}, fault)
             elif not losses[shard]:
                 yield Row(where, cells, ("missing", f"audio_{shard}.tar does not hold it"))
         yield from (row for loss in losses.values() for row in loss)

@@ -1,6 +1,5 @@
 """Hugging Face's parquet files, whose audio column is a struct of `bytes` and `path`."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from auricle.data.listings.shards import only_labels
 from auricle.data.sources.members import Member
 from auricle.data.tables import column_name
 from auricle.errors import InputError, import_extra
+from auricle.files.nesting import parse_json
 
 
 class Parquet(Layout):
@@ -79,7 +79,8 @@ def _has_bytes(file: Any, group: int, audio: str) -> list[bool]:
 
 
 def _features(schema: Any) -> dict[str, dict]:
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    description = parse_json((schema.metadata or {}).get(b"huggingface", "{}"), "A parquet file's description")
+    features = description.get("info", {}).get("features", {})
     return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
 
 

@@ -9,14 +9,26 @@ from functools import lru_cache
 from pathlib import Path
 
 from auricle.data.clip import Clip
-from auricle.data.listings.layout import AUDIO_COLUMNS, ID_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS, Layout, Tiers
+from auricle.data.listings.channels import Channels
+from auricle.data.listings.layout import (
+    AUDIO_COLUMNS,
+    ID_COLUMNS,
+    ORIGIN_COLUMNS,
+    SPEAKER_COLUMNS,
+    TEXT_COLUMNS,
+    Layout,
+    Tiers,
+)
 from auricle.data.listings.table import TableRows
 from auricle.data.listings.times import with_segment
 from auricle.data.sources.members import as_member
+from auricle.data.split_names import split_in_cell
 from auricle.data.tables import column_name
 from auricle.errors import InputError
-from auricle.files.reading import CodePageError
+from auricle.files.nesting import PastLimit
+from auricle.files.reading import EncodingError, check_size
 
+MAX_TABLE_BYTES = 2**32
 _PLACEHOLDER = re.compile(r"(\$[A-Za-z_]\w*|\$?\{\w+\})/")
 
 
@@ -31,6 +43,7 @@ class ListingReader:
     speaker_column: str | None = None
     group_column: str | None = None
     tiers: Tiers = field(default_factory=Tiers)
+    split_column: str | None = None
 
     def read(self, path: Path) -> Iterator[Clip]:
         layout = self.layout_of(path)
@@ -44,6 +57,8 @@ class ListingReader:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
         path = path / "wav.scp" if path.is_dir() else path
+        if path.suffix.lower() not in (".tar", ".parquet"):
+            check_size(path, MAX_TABLE_BYTES, "Split it into several tables in the data folder, or use shards.")
         kinds = sorted(Layout.known, key=lambda kind: (not kind.is_asked_first, kind.claims_by_content))
         kind = next((kind for kind in kinds if kind.claims(path)), TableRows)
         audio, text = ((column_name(name),) if name else () for name in (self.audio_column, self.text_column))
@@ -53,7 +68,7 @@ class ListingReader:
         """Whether a file that was merely found in a folder lists audio."""
         try:
             columns = self.layout_of(path).columns()
-        except CodePageError:
+        except (EncodingError, PastLimit):
             raise
         except InputError:
             return False
@@ -79,6 +94,7 @@ class ListingReader:
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
+        channels = Channels(layout)
         for where, cells, fault, measured in layout.rows():
             if fault and list(cells) == ["wav"]:  # such as a shard's lost end, which has no columns to choose from
                 yield Clip(locate(cells["wav"]), source=f"{folder}/{path.name}, {where}").rejected(*fault)
@@ -90,15 +106,19 @@ class ListingReader:
             if self.group_column:
                 cells = {"speaker": clip.speaker, **cells} if speaker and self.group_column == "speaker" else cells
                 clip.group = cells.get(column_name(self.group_column), "")
+            if self.split_column:
+                clip.split = _split_of(clip, cells.get(column_name(self.split_column), ""))
             if self.keep_cells:
                 clip.labels |= cells
+                clip.origins = {kind: cell for kind, names in ORIGIN_COLUMNS.items() if (cell := _first(cells, names))}
             if text:
                 clip.labels["wrd"] = cells[text]
             if fault:
                 yield clip.rejected(*fault)
                 continue
             clip = with_segment(clip, cells) if cells[audio] else clip.rejected("missing", "the path is empty")
-            earlier = seen.setdefault(hash(clip.id or clip.stretch), where)
+            clip = channels.apply(clip, cells)
+            earlier = seen.setdefault(hash(clip.id or (clip.stretch, clip.split)), where)
             if earlier is not where and clip.id:
                 raise InputError(
                     f"{path}, {where}: duplicate ID '{clip.id}', first used at {earlier}. Give each row its own."
@@ -122,6 +142,15 @@ class ListingReader:
         # Kaldi's paths are relative to the recipe's folder, two levels above data/train.
         candidates += [os.path.join(table_folder, "..", "..", slashed), os.path.abspath(slashed)]
         return os.path.normpath(next(filter(os.path.lexists, candidates), candidates[0]))
+
+
+def _split_of(clip: Clip, cell: str) -> str:
+    if cell and not split_in_cell(cell):
+        raise InputError(
+            f"{clip.source}: the split '{cell}' is not train, valid or test. Change it, or if the column means "
+            "something else, add --split_column=null."
+        )
+    return split_in_cell(cell)
 
 
 def _first(cells: dict[str, str], names: Iterable[str]) -> str:

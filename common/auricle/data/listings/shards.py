@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from auricle.data.listings.layout import AUDIO_COLUMNS, ID_COLUMNS, Layout, Row
+from auricle.data.listings.layout import AUDIO_COLUMNS, CHANNEL_COLUMN, ID_COLUMNS, Layout, Row
 from auricle.data.listings.times import is_time_column
 from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.data.sources.members import Member
@@ -48,8 +48,8 @@ def _listings(folder: str, names: list[str]) -> list[str]:
 
 
 def only_labels(cells: Mapping[str, str]) -> dict[str, str]:
-    """A shard's audio is cut already. Any path, times and ID beside it are those of where it came from."""
-    dropped = (*AUDIO_COLUMNS, *ID_COLUMNS)
+    """A shard's audio is cut already. Any path, times, channel and ID beside it are those of where it came from."""
+    dropped = (*AUDIO_COLUMNS, *ID_COLUMNS, CHANNEL_COLUMN, "channel", "channel_selector")
     return {name: cell for name, cell in cells.items() if name not in dropped and not is_time_column(name)}
 
 

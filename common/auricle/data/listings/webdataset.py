@@ -1,6 +1,5 @@
 """WebDataset: a tar in which adjacent files with one name, up to its first dot, are a sample."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.data.sources.members import Member, open_bytes
 from auricle.data.tables import column_name
 from auricle.errors import InputError
+from auricle.files.nesting import parse_json
 from auricle.files.reading import MAX_LINE
 
 OWN_CLIPS = "auricle_clips"  # in the .json that `auricle pack` writes: the cells of each clip of that recording
@@ -55,7 +55,7 @@ class WebDataset(Layout):
             yield Row(where, {"wav": next(iter(sample.values())).path}, fault)
             return
         try:
-            facts = dict(json.loads(_text_of(sample["json"], _MOST_JSON_BYTES))) if "json" in sample else {}
+            facts = dict(parse_json(_text_of(sample["json"], _MOST_JSON_BYTES), "it")) if "json" in sample else {}
             texts = {field: _text_of(each) for field, each in sample.items() if field.endswith(_TEXT_FIELDS)}
         except (ValueError, TypeError) as error:
             yield Row(where, {"wav": audio.path}, ("bad label", f"a text or JSON field cannot be read: {error}"))
@@ -87,7 +87,7 @@ class WebDataset(Layout):
 def read_index(shard: Path) -> dict[str, Any] | None:
     """What `auricle pack` wrote beside a tar, if that still has its size. It saves opening any recording."""
     try:
-        index = json.loads(shard.with_suffix(INDEX_SUFFIX).read_bytes())
+        index = parse_json(shard.with_suffix(INDEX_SUFFIX).read_bytes(), shard)
         return index if index["format_version"] == 1 and index["tar_bytes"] == shard.stat().st_size else None
     except (OSError, ValueError, KeyError, TypeError):
         return None  # the tar says all the same, only more slowly

@@ -56,6 +56,11 @@ def inspect_audio(path: str, channel: int | None = None, verify: bool = False) -
         return decoder.sample_rate, length, repairs
 
 
+def count_channels(path: str) -> int:
+    with _opened(path, None) as decoder:
+        return decoder.channels
+
+
 def _warn(path: str, repairs: Repair) -> None:
     for note in repairs.notes:
         log.warning("%s: %s.", path, note)

@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,8 @@ _WORTH_KEEPING_BYTES = 2**19
 _RUN_UP_SECONDS = 1.0  # a lossy decoder needs some frames before its output is right
 _JITTER_SECONDS = 0.1  # of a recorder's timestamps; a larger step is a gap
 _PACKETS_PER_MARK = 32
+_FRAME_COUNT = re.compile(rb"(?:(?:Xing|Info)\0\0\0[\x01\x03\x05\x07\t\v\r\x0f]|VBRI.{10})(.{4})", re.DOTALL)
+_HEADER_WITHIN_BYTES = 2**17
 
 
 @contextmanager
@@ -38,7 +41,7 @@ def open_with_ffmpeg(path: str, status: os.stat_result) -> Iterator["FFmpeg"]:
     keep_open = size_of(path) > _WORTH_KEEPING_BYTES and not path.lower().endswith((".mp3", ".mp2", ".aac"))
     version = (status.st_size, status.st_mtime_ns)
     try:
-        decoder = _kept_open(path, version, os.getpid()) if keep_open else FFmpeg(path, version)
+        decoder = _kept_open(path, version, os.getpid(), threading.get_ident()) if keep_open else FFmpeg(path, version)
     except (av.FFmpegError, IndexError):
         raise AudioError("not audio", "no decoder finds sound in this file, or its header is damaged") from None
     try:
@@ -51,7 +54,8 @@ def open_with_ffmpeg(path: str, status: os.stat_result) -> Iterator["FFmpeg"]:
 
 
 @lru_cache(maxsize=128)
-def _kept_open(path: str, version: tuple[int, int], process: int) -> "FFmpeg":
+def _kept_open(path: str, version: tuple[int, int], process: int, thread: int) -> "FFmpeg":
+    """A decoder has one position, so each process and thread needs its own."""
     return FFmpeg(path, version)
 
 
@@ -121,15 +125,30 @@ class FFmpeg:
             raise AudioError("empty", "the file holds no samples")
         self.sample_rate, self.channels = self.first.sample_rate, self.first.layout.nb_channels
         self.samples_per_tick = float(self.stream.time_base * self.sample_rate)
+        self.lead = self._lead()
+
+    def _lead(self) -> int:
+        """The samples of silence before a sound track that starts after the picture, or after another track."""
+        others = [
+            each for each in self.container.streams if each is not self.stream and each.type in ("video", "audio")
+        ]
+        starts = [each.start_time * each.time_base for each in others if each.start_time is not None]
+        if self.is_bare or self.first.pts is None or not starts:
+            return 0
+        return max(0, round((self.first.pts * self.stream.time_base - min(starts)) * self.sample_rate))
 
     def checked_length(self) -> tuple[int, Repair]:
         promised = round((self.container.duration or 0) / 1e6 * self.sample_rate)
         length = self._bare_length() if self.is_bare else self._length_from(promised) or self._length_from(0)
         repairs = Repair(0)
         if self.is_bare and _marks_of(self.path, self.version).has_stray_bytes:
-            promised, repairs = self._counted_samples(), Repair.STRAY_BYTES  # FFmpeg may count them into its length
+            repairs = Repair.STRAY_BYTES
+        if self.container.format.name == "mp3":
+            promised = self._counted_samples()  # FFmpeg's own length counts stray bytes, and misses a header after them
+        elif self.container.format.name in ("aac", "wav", "amr") or self.container.streams.video:
+            promised = 0  # it is a guess, or the picture's
         is_short = promised - length > max(0.25 * self.sample_rate, 4096)
-        return length, repairs | Repair.CUT_OFF if is_short and self._header_is_exact() else repairs
+        return length, repairs | Repair.CUT_OFF if is_short else repairs
 
     def _bare_length(self) -> int:
         seconds = _marks_of(self.path, self.version).end - self.first.pts * self.stream.time_base
@@ -142,23 +161,13 @@ class FFmpeg:
             length = position + frame.samples
         return length
 
-    def _header_is_exact(self) -> bool:
-        if self.container.format.name != "mp3":
-            return self.container.format.name not in ("aac", "wav", "amr") and not self.container.streams.video
-        return re.search(rb"Xing|Info|VBRI", self._first_frame()[:64]) is not None
-
     def _counted_samples(self) -> int:
-        """By the number of frames in an MP3's Xing header, or 0 if it gives none."""
-        header = re.search(rb"(?:Xing|Info)\0\0\0(.)(.{4})", self._first_frame(), re.DOTALL)
-        frames = int.from_bytes(header[2]) if header and header[1][0] & 1 else 0
-        return frames * (1152 if self.sample_rate >= 32000 else 576)
-
-    def _first_frame(self) -> bytes:
-        """Its start, after any ID3 tag."""
+        """By the number of frames in an MP3's Xing or VBRI header, or 0 if it has none."""
         with open_bytes(self.path) as file:
             tag = file.read(10)
             file.seek(10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) if tag[:3] == b"ID3" else 0)
-            return file.read(80)
+            header = _FRAME_COUNT.search(file.read(_HEADER_WITHIN_BYTES))
+        return int.from_bytes(header[1]) * (1152 if self.sample_rate >= 32000 else 576) if header else 0
 
     def blocks(self, start: int, stop: int, size: int) -> Iterator[np.ndarray]:
         import av
@@ -194,7 +203,7 @@ class FFmpeg:
 
     def _frames_from(self, start: int) -> Iterator[tuple[int, Any]]:
         """Frames with the number of their first sample, from somewhat before `start` to the end."""
-        seconds = start / self.sample_rate - _RUN_UP_SECONDS
+        seconds = (start - self.lead) / self.sample_rate - _RUN_UP_SECONDS
         is_from_start = seconds <= 0 or self.first.pts is None
         frames = self._from_start() if is_from_start else self._from_time(seconds)
         position, skipped = 0 if is_from_start else None, self.skipped_packets
@@ -206,7 +215,7 @@ class FFmpeg:
                 if (has_slipped or skipped != self.skipped_packets) and not has_restarted:
                     position, skipped = clock, self.skipped_packets
             position = position or 0
-            yield position, frame
+            yield self.lead + position, frame
             position += frame.samples
 
     def _from_start(self) -> Iterator[Any]:

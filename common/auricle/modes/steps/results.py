@@ -1,12 +1,17 @@
 """From a run's checkpoint to its scores and its export."""
 
 import logging
+from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 from speechbrain import Stage
 from speechbrain.utils.checkpoints import Checkpoint
 
+from auricle.data.clip import TRAINED_ON
 from auricle.data.loader import Dataset
+from auricle.files.atomic import read_json
+from auricle.files.privacy import last_names
 from auricle.reporting.loggers.base import Logger, finite_or_null
 from auricle.run.card import complete_card
 from auricle.run.folder import RunFolder
@@ -16,7 +21,7 @@ from auricle.training.method import Metrics, Phase
 
 log = logging.getLogger(__name__)
 
-STAGES = {"valid": Stage.VALID, "test": Stage.TEST}
+STAGES = {"valid": Stage.VALID, "test": Stage.TEST, TRAINED_ON: Stage.TEST}
 
 
 def load_checkpoint(brain: StepBrain, which: str | int) -> Checkpoint:
@@ -52,14 +57,24 @@ def get_ready_to_score(brain: StepBrain, datasets: dict[str, Dataset]) -> bool:
 def score(brain: StepBrain, datasets: dict[str, Dataset], split: str, logger: Logger) -> Metrics:
     """Nothing, for a split that the data lacks."""
     brain.harness.phase = Phase.SCORE
+    brain.harness.scored_split = split
     metrics = brain.evaluate(datasets[split], STAGES[split]) if split in datasets else {}
-    if metrics:
+    brain.harness.scored_split = None
+    if metrics and split != TRAINED_ON:
         logger.log(brain.step, split, metrics)
     return metrics
 
 
-def write_results(brain: StepBrain, folder: RunFolder, valid: Metrics, test: Metrics) -> None:
-    results = {"step": brain.step, "valid": finite_or_null(valid), "test": finite_or_null(test)}
+def write_results(brain: StepBrain, folder: RunFolder, scores: Mapping[str, Metrics]) -> None:
+    """With whose voices were scored, and with what the scan left out, as a score means little without those."""
+    summary = read_json(Path(brain.harness.options.manifest_folder, "summary.json"))
+    left_out = {
+        reason: {"clips": amount["clips"], "seconds": round(amount["seconds"], 3)}
+        for reason, amount in summary.get("rejected", {}).items()
+    }
+    results = {"step": brain.step} | {split: finite_or_null(metrics) for split, metrics in scores.items()}
+    results |= {"speakers": {split: brain.speakers_of(split) for split in ("valid", "test") if scores[split]}}
+    results |= {"left_out": left_out}
     brain.ranks.on_main(lambda: folder.outputs.write_json(folder.results.name, results))
 
 
@@ -76,6 +91,8 @@ def write_export(brain: StepBrain, folder: RunFolder, name: str = "export") -> N
                 complete_card(
                     staging / "README.md", RunFolder(brain.harness.options.output_folder), brain.step, entries
                 )
+            if (card := staging / "README.md").is_file():
+                card.write_text(last_names(card.read_text("utf-8")), "utf-8")
 
     brain.modules.eval()
     with brain.averaged(), brain.harness.parallel.whole_on_main(torch.device("cpu")):

@@ -16,6 +16,7 @@ from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle.errors import GuardError, InputError
 from auricle.files.atomic import remove_folder, staged_folder
+from auricle.files.nesting import check_yaml
 from auricle.run.folder import checkpoint_folders, checkpoint_place
 from auricle.training.checkpoint.checksums import SHARDS, is_as_written, is_whole, write_checksums
 from auricle.training.checkpoint.states import host_copy, read_state, write_shards, write_state
@@ -257,7 +258,9 @@ def _write_failure(error: BaseException, step: int, folder: Path) -> BaseExcepti
 
 
 def _read(folder: Path) -> Checkpoint:
-    meta = yaml.safe_load((folder / speechbrain.METAFNAME).read_text())
+    description = (folder / speechbrain.METAFNAME).read_text()
+    check_yaml(description, folder / speechbrain.METAFNAME)
+    meta = yaml.safe_load(description)
     if meta["format_version"] > FORMAT_VERSION:
         raise InputError(f"{folder} was written by a newer Auricle (format {meta['format_version']}). Upgrade Auricle.")
     return Checkpoint(folder, meta, {path.stem: path for path in folder.glob("*.ckpt")})

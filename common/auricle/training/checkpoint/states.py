@@ -106,9 +106,11 @@ def _sharded_tensors_of(part: Any) -> dict[Place, Tensor]:
 def _fill(tensors: dict[str, Tensor], folder: Path) -> None:
     import torch.distributed.checkpoint as dcp
 
+    from auricle.training.checkpoint.shard_metadata import SafeReader
+
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of reading without the other ranks
-            dcp.load(tensors, storage_reader=dcp.FileSystemReader(folder), no_dist=True)
+            dcp.load(tensors, storage_reader=SafeReader(folder), no_dist=True)
     except dcp.CheckpointException as error:
         raise _first_cause(error) from None
 

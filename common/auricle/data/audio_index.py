@@ -1,0 +1,109 @@
+"""Is this audio among those clips? It is known by its path and span, and wherever else it comes, by its fingerprint."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from auricle.data.cleaning.listening import FRAME_SECONDS
+from auricle.data.cleaning.prints import QUIET
+from auricle.data.cleaning.repeats import LEAST_EVIDENCE, at_a_glance, follow
+from auricle.data.clip import Clip
+
+# A copy that was encoded again, or cut at another moment, has few frames with all 32 bits alike. Each mask spares 8.
+_MASKS = np.array([0x00FFFFFF, 0xFF00FFFF, 0xFFFF00FF, 0xFFFFFF00], np.uint32)
+_MOST_HITS = 4  # for one frame and mask; a hum has the same print throughout
+_FRAMES_AT_ONCE = 2**14
+_EDGE_FRAMES = 4  # at each end of a clip, prints also hear the silence or the audio beyond it
+_EVIDENCE_PER_FRAME = 6  # of at most 8: what a word that is too short for LEAST_EVIDENCE must reach
+
+
+class Overlap(NamedTuple):
+    """A stretch, in seconds, that is also in one of the index's clips."""
+
+    start: float
+    end: float
+    original: Clip
+
+
+def times_of(clip: Clip) -> tuple[float, float]:
+    start = clip.start / clip.rate
+    return start, start + clip.duration
+
+
+class AudioIndex:
+    """Of measured clips, each with its fingerprints or with None. Memory is about 4 MB for an hour of them."""
+
+    def __init__(self, entries: Iterable[tuple[Clip, np.ndarray | None]]) -> None:
+        self._real_path = lru_cache(maxsize=16)(os.path.realpath)
+        self._by_path: dict[str, list[Clip]] = defaultdict(list)
+        self._heard: list[Clip] = []
+        rows = [np.empty(0, np.uint32)]
+        for clip, prints in entries:
+            self._by_path[self._real_path(clip.path)].append(clip)
+            if prints is not None:
+                self._heard.append(clip)
+                rows.append(prints)
+        self._bounds = np.cumsum([len(row) for row in rows])
+        self._prints = np.concatenate(rows)
+        sounding = np.flatnonzero(self._prints != QUIET).astype(np.uint32)
+        self._frames = [sounding[np.argsort(self._prints[sounding] & mask, kind="stable")] for mask in _MASKS]
+        self._keys = [self._prints[frames] & mask for frames, mask in zip(self._frames, _MASKS, strict=True)]
+
+    def by_span(self, clip: Clip) -> list[Overlap]:
+        """In seconds of the clip's recording."""
+        others = self._by_path.get(self._real_path(clip.path), ())
+        on_its_channel = (
+            other for other in others if None in (clip.channel, other.channel) or clip.channel == other.channel
+        )
+        return [Overlap(*times_of(other), other) for other in on_its_channel]
+
+    def by_sound(self, prints: np.ndarray, start: float = 0.0) -> Iterator[Overlap]:
+        """Of a stretch of audio that begins at `start` seconds."""
+        followed: dict[int, range] = {}  # for each clip of the index, the last frames that were tried against it
+        for at, then in self._hints(prints):
+            number = int(self._bounds.searchsorted(then, "right")) - 1
+            if at in followed.get(number, ()):
+                continue
+            first, stop = self._bounds[number : number + 2].tolist()
+            behind, ahead = min(at, then - first), min(len(prints) - at, stop - then)
+            frames, evidence = follow(prints, at, self._prints, then, behind, ahead)
+            if evidence >= _evidence_needed(len(frames), len(prints), stop - first):
+                followed[number] = frames = _to_the_edges(frames, range(at - behind, at + ahead))
+                yield Overlap(
+                    start + frames.start * FRAME_SECONDS, start + frames.stop * FRAME_SECONDS, self._heard[number]
+                )
+
+    def _hints(self, prints: np.ndarray) -> Iterator[Sequence[int]]:
+        """Pairs of a frame of these and one of the index that look alike, in the order of the first."""
+        sounding = np.flatnonzero(prints != QUIET)
+        for first in range(0, len(sounding), _FRAMES_AT_ONCE):
+            frames, pairs = sounding[first : first + _FRAMES_AT_ONCE], []
+            for mask, keys, places in zip(_MASKS, self._keys, self._frames, strict=True):
+                wanted = prints[frames] & mask
+                lows, highs = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
+                which, nth = np.nonzero(np.arange(_MOST_HITS) < (highs - lows)[:, None])
+                pairs.append(np.stack([frames[which], places[lows[which] + nth]], axis=1))
+            hints = np.concatenate(pairs)
+            if len(hints):
+                yield from np.unique(
+                    hints[at_a_glance(prints, hints[:, 0], self._prints, hints[:, 1])], axis=0
+                ).tolist()
+
+
+def _evidence_needed(matched: int, own: int, theirs: int) -> float:
+    """A single word has few frames, so less will do if the match is all of one side, and less again if of both."""
+    if matched >= 0.9 * max(own, theirs):
+        return min(LEAST_EVIDENCE / 3, _EVIDENCE_PER_FRAME * max(matched, _EDGE_FRAMES))
+    is_all_of_one = matched >= min(own, theirs) - 2 * _EDGE_FRAMES
+    return LEAST_EVIDENCE / 2 if is_all_of_one else LEAST_EVIDENCE
+
+
+def _to_the_edges(frames: range, room: range) -> range:
+    """A match fades a little before a clip's end."""
+    start = room.start if frames.start - room.start <= 4 * _EDGE_FRAMES else frames.start
+    stop = room.stop if room.stop - frames.stop <= 4 * _EDGE_FRAMES else frames.stop
+    return range(start, stop)

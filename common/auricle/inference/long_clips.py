@@ -1,0 +1,25 @@
+"""Scoring a clip that is longer than any the model was trained on."""
+
+import torch
+from torch import Tensor
+
+from auricle.data.windows import cut_windows
+from auricle.encoders import SpeechEncoder
+from auricle.inference.options import InferenceOptions
+
+
+def logits_in_windows(encoder: SpeechEncoder, waves: Tensor, samples: list[int], window_seconds: float) -> Tensor:
+    """[clips, frames, tokens] for a padded batch. Each clip goes alone, in overlapping windows, as in `transcribe`."""
+    frames_per_second = encoder.sample_rate / encoder.hop
+    size = max(4, int(min(window_seconds, InferenceOptions.window_seconds) * frames_per_second))
+    context = min(int(InferenceOptions.context_seconds * frames_per_second), size // 4)
+    clips = []
+    for wave, length in zip(waves, samples, strict=True):
+        total, parts = encoder.count_frames(length), []
+        for frames in cut_windows(total, size, hop=size - 2 * context):
+            is_first, is_last = frames.start == 0, frames.stop == total
+            stop = length if is_last else (frames.stop + 1) * encoder.hop
+            logits = encoder.head(encoder(wave[None, frames.start * encoder.hop : stop]))[0]
+            parts.append(logits[0 if is_first else context : len(frames) if is_last else size - context])
+        clips.append(torch.cat(parts))
+    return torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
