@@ -10,17 +10,20 @@ import numpy as np
 import soundfile
 import torch
 
+import auricle
 from auricle.data.scanning import scan
 from auricle.hparams.command_line import parse_command_line
 from auricle.reporting import Logger
 from drill_processes import Started
 
 ROOT = Path(__file__).resolve().parent.parent
+AURICLE = ROOT / "common/auricle/__main__.py"
 SAMPLES = ROOT / "sample_corpus"
 RELEASED_NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite")
 NAMES = (*RELEASED_NAMES, "bestrq")
 WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE, BESTRQ = (ROOT / "recipes" / name for name in NAMES)
 MACHINE = ["--num_threads=1", "--precision=fp32", "--device=cpu"]
+IN_PROCESS = {"num_threads": 1, "precision": "fp32", "device": "cpu", "conv_channels": 16}  # for ctc
 QUICK = ["--max_steps=4", "--update_seconds=4", *MACHINE]
 
 
@@ -32,6 +35,25 @@ def write_audio(path, seconds=1.0, rate=16000, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, noise(seconds, rate, seed=sum(path.name.encode())), rate, **options)
     return path
+
+
+def speech_table(folder, cells):
+    """A clip for each row's cells, each with other noise and by default the same word."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = [{"wav": f"{number}.wav", "text": "one", **own} for number, own in enumerate(cells)]
+    for number, line in enumerate(lines):
+        soundfile.write(folder / line["wav"], noise(1, seed=number), 16000)
+    with open(folder / "metadata.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([lines[0], *(line.values() for line in lines)])
+    return folder / "metadata.csv"
+
+
+def prepared(recipe, run, data, **options):
+    """The run folder after `--mode=prepare`, and its summary."""
+    if recipe == WAV2VEC:
+        options.setdefault("probe_folder", None)
+    auricle.train(recipe, "hparams/tiny.yaml", mode="prepare", output_folder=run, data_folder=data, **options)
+    return run, json.loads((run / "manifests/summary.json").read_text())
 
 
 def settings(*options, recipe=WAV2VEC, yaml="hparams/tiny.yaml"):

@@ -39,6 +39,8 @@ class Rewriting(auricle.StepBrain):
         self.inputs = Inputs(self.plan.source, vars(self.hparams))
         given = self.hparams.min_agreement
         self.budget: Any = self._usual_budget() if given == "auto" else given
+        if self.budget == 0 and not self.plan.searches:
+            self.budget = None
         if self.budget is not None and not self.plan.source.class_count():
             raise auricle.InputError(
                 f"min_agreement compares choices along the last axis of the first output, and {self.plan.source.path} "
@@ -58,7 +60,9 @@ class Rewriting(auricle.StepBrain):
 
     def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
         if self.budget is not None and valid_set is None:
-            raise auricle.InputError("min_agreement is checked on validation data, and there is none. Set valid_share.")
+            raise auricle.InputError(
+                "min_agreement is checked on validation data, and there is none. Set valid_share, or --min_agreement=0."
+            )
         beside = self.plan.source.path.parent
         note_dependency(self.hparams.model, [beside / Path(name).name for name in self.hparams.copied_files])
 

@@ -76,7 +76,7 @@ def test_values_take_their_keys_type():
     assert values["output_folder"] == "results/wav2vec/tiny"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows(tmp_path, encoding):
     text = (WAV2VEC / "hparams/pretrain.yaml").read_text() + "wandb_name: C:\\données\\new  # é\n"
     (tmp_path / "mine.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))

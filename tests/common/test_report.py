@@ -7,7 +7,7 @@ import pytest
 from auricle.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, chart
 from auricle.reporting.verdict import Verdict, judge, judge_probe
 from drill_processes import Injection, Started, checkpoints, read_metrics
-from support import CTC, ROOT, collapse, start, train, write_audio
+from support import AURICLE, CTC, collapse, start, train, write_audio
 
 FALLING = [5, 4, 3, 2.5, 2.2, 2]
 
@@ -80,7 +80,9 @@ def test_any_curve_stays_inside_its_frame(values):
 def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
     evil = "<img src=x onerror=alert(1)>&amp;{{7*7}}"
     for split in ("train", "valid"):
-        write_audio(tmp_path / f"data/{split}/{evil}.wav", 2).with_suffix(".txt").write_text("<script>a</script>")
+        write_audio(tmp_path / f"data/{split}/{evil}.wav", 2, 16000 if split == "train" else 8000).with_suffix(
+            ".txt"
+        ).write_text("<script>a</script>")
     (tmp_path / f"data/train/bad{evil}.wav").write_text("no")
     runs = [tmp_path / evil, tmp_path / "other"]
     for run, rate in zip(runs, ("0.123", "0.001"), strict=True):
@@ -91,11 +93,11 @@ def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
     assert all(text in page.text for text in (f"valid/{evil}.wav", f"bad{evil}.wav", "<script>a</script>"))
     assert "Not usable" in page.text and "of the characters are wrong" in page.text
     assert re.search(r"\nlr\s+5e-05\s+0.123\n", page.text)
-    Started([ROOT / "tools/compare_runs.py", *runs, f"--output={tmp_path}/both.html"]).finish()
+    Started([AURICLE, "compare", *runs, f"--output={tmp_path}/both.html"]).finish()
     page = Page(tmp_path / "both.html")
-    assert "img" not in page.tags and page.text.count(f"● {runs[0]}") == page.text.count(f"● {runs[1]}") > 5
+    assert "img" not in page.tags and page.text.count(f"● {runs[0].name}") == page.text.count(f"● {runs[1].name}") > 5
     assert re.search(r"\nlr\s+0.123\s+0.001\n", page.text) and "max_steps" not in page.text
-    Started([ROOT / "tools/compare_runs.py", tmp_path]).finish(2, "no metrics.jsonl")
+    Started([AURICLE, "compare", tmp_path]).finish(2, "no metrics.jsonl")
 
 
 def test_a_collapsed_run_says_so_though_its_loss_fell(tmp_path):

@@ -49,7 +49,7 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "classifier": [*by_count, "--label_column=voice"],
         "audio_llm": ["--update_seconds=1", "--max_duration=1.5"],
         "diffusion": by_count,
-        "rewrite": [f"--model={sources}/model", f"--data_folder={sources}/data"],
+        "rewrite": [f"--model={sources}/model", f"--data_folder={sources}/data", "--min_agreement=0"],
     }[recipe] + {
         "wav2vec/continue": [f"--init_from={sources}/wav2vec"],
         "bestrq/small": ["--micro_batch_seconds=1"],

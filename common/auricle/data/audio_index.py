@@ -17,8 +17,10 @@ from auricle.data.clip import Clip
 _MASKS = np.array([0x00FFFFFF, 0xFF00FFFF, 0xFFFF00FF, 0xFFFFFF00], np.uint32)
 _MOST_HITS = 4  # for one frame and mask; a hum has the same print throughout
 _FRAMES_AT_ONCE = 2**14
+_GAP = np.full(8, QUIET, np.uint32)  # around a clip, so that a glance at a short one does not see its neighbours
+_SLACK_FRAMES = 2  # a clip's ends fall between frames
 _EDGE_FRAMES = 4  # at each end of a clip, prints also hear the silence or the audio beyond it
-_EVIDENCE_PER_FRAME = 6  # of at most 8: what a word that is too short for LEAST_EVIDENCE must reach
+_EVIDENCE_PER_FRAME = 4.5  # of at most 8, in a whole copy. One speaker's two takes of a word reach about 3.
 
 
 class Overlap(NamedTuple):
@@ -41,12 +43,12 @@ class AudioIndex:
         self._real_path = lru_cache(maxsize=16)(os.path.realpath)
         self._by_path: dict[str, list[Clip]] = defaultdict(list)
         self._heard: list[Clip] = []
-        rows = [np.empty(0, np.uint32)]
+        rows = [_GAP]
         for clip, prints in entries:
             self._by_path[self._real_path(clip.path)].append(clip)
             if prints is not None:
                 self._heard.append(clip)
-                rows.append(prints)
+                rows.append(np.concatenate([prints, _GAP]))
         self._bounds = np.cumsum([len(row) for row in rows])
         self._prints = np.concatenate(rows)
         sounding = np.flatnonzero(self._prints != QUIET).astype(np.uint32)
@@ -68,18 +70,19 @@ class AudioIndex:
             number = int(self._bounds.searchsorted(then, "right")) - 1
             if at in followed.get(number, ()):
                 continue
-            first, stop = self._bounds[number : number + 2].tolist()
+            first, stop = int(self._bounds[number]), int(self._bounds[number + 1]) - len(_GAP)
             behind, ahead = min(at, then - first), min(len(prints) - at, stop - then)
             frames, evidence = follow(prints, at, self._prints, then, behind, ahead)
-            if evidence >= _evidence_needed(len(frames), len(prints), stop - first):
-                followed[number] = frames = _to_the_edges(frames, range(at - behind, at + ahead))
+            if evidence >= _evidence_needed(prints[frames.start : frames.stop], len(prints), stop - first):
+                frames = _to_the_edges(frames, range(at - behind, at + ahead))
+                followed[number] = frames = range(frames.start - _SLACK_FRAMES, frames.stop + _SLACK_FRAMES)
                 yield Overlap(
                     start + frames.start * FRAME_SECONDS, start + frames.stop * FRAME_SECONDS, self._heard[number]
                 )
 
     def _hints(self, prints: np.ndarray) -> Iterator[Sequence[int]]:
         """Pairs of a frame of these and one of the index that look alike, in the order of the first."""
-        sounding = np.flatnonzero(prints != QUIET)
+        sounding, padded = np.flatnonzero(prints != QUIET), np.concatenate([_GAP, prints, _GAP])
         for first in range(0, len(sounding), _FRAMES_AT_ONCE):
             frames, pairs = sounding[first : first + _FRAMES_AT_ONCE], []
             for mask, keys, places in zip(_MASKS, self._keys, self._frames, strict=True):
@@ -90,16 +93,17 @@ class AudioIndex:
             hints = np.concatenate(pairs)
             if len(hints):
                 yield from np.unique(
-                    hints[at_a_glance(prints, hints[:, 0], self._prints, hints[:, 1])], axis=0
+                    hints[at_a_glance(padded, hints[:, 0] + len(_GAP), self._prints, hints[:, 1])], axis=0
                 ).tolist()
 
 
-def _evidence_needed(matched: int, own: int, theirs: int) -> float:
-    """A single word has few frames, so less will do if the match is all of one side, and less again if of both."""
-    if matched >= 0.9 * max(own, theirs):
-        return min(LEAST_EVIDENCE / 3, _EVIDENCE_PER_FRAME * max(matched, _EDGE_FRAMES))
-    is_all_of_one = matched >= min(own, theirs) - 2 * _EDGE_FRAMES
-    return LEAST_EVIDENCE / 2 if is_all_of_one else LEAST_EVIDENCE
+def _evidence_needed(matched: np.ndarray, own: int, theirs: int) -> float:
+    """A single word has few frames, so less will do for a whole copy of it, or for all of it in a longer recording."""
+    shorter, longer = sorted((own, theirs))
+    if len(matched) >= 0.9 * longer:
+        return min(LEAST_EVIDENCE, _EVIDENCE_PER_FRAME * max(int(np.count_nonzero(matched)), _EDGE_FRAMES))
+    is_a_piece = len(matched) >= shorter - 2 * _EDGE_FRAMES and longer > 3 * shorter
+    return LEAST_EVIDENCE / 2 if is_a_piece else LEAST_EVIDENCE
 
 
 def _to_the_edges(frames: range, room: range) -> range:

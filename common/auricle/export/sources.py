@@ -29,10 +29,12 @@ def using_source(export: str, facts: Mapping[str, str]) -> Iterator[str]:
 
     Elsewhere, a source that is a folder may also lie beside the export.
     """
-    folder, name = fetch_model(export).resolve(), facts["name"]
+    name = facts["name"]
     if name.startswith("../"):
+        given = Path(export).resolve()  # and not a run's copy of it, from where the way leads elsewhere
+        folder = given if given.name == "export" or (given / "config.json").is_file() else given / "export"
         places = (os.path.normpath(folder / name), str(folder.with_name(Path(name).name)))
         name = next((place for place in places if os.path.exists(place) and place != str(folder)), places[0])
-    copy = folder / facts["copy"]
+    copy = fetch_model(export) / facts["copy"]
     with using_copy(name, copy if copy.is_dir() else None):
         yield name

@@ -70,7 +70,7 @@ class Begun:
         for key, (then, now) in self.differences().items():
             if not self.settings.is_default(key):
                 continue
-            was_default = key in first and first[key] == then
+            was_default = key in self.lacked or (key in first and first[key] == then)
             if key in _RETENTION_KEYS or (was_default and key not in harmless):
                 self.take(key)
                 kept.append(f"{key}={then} (the default is {now})" if not is_code(self.nodes[key]) else key)

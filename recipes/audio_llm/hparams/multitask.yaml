@@ -17,8 +17,8 @@ normalise_captions: True  # lower case, and no punctuation
 clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, and those with a transcript are not trained on, and are scored in windows
 piano_seconds: 5.0  # [float >= 0.2, <= 60] the windows that piano music is heard in
 max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this much
-max_question_tokens: 200  # [int >= 3] rows with longer questions are left out
-max_answer_tokens: 700  # [int >= 8] training rows with longer answers are left out, and generation stops here
+max_question_tokens: 120  # [int >= 3] rows with longer questions are left out
+max_answer_tokens: 420  # [int >= 8] training rows with longer answers are left out, and generation stops here
 
 # Scoring
 train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_*

@@ -6,7 +6,7 @@
 model: null  # [text] an .onnx or .tflite file, or an export folder; it is only read
 unmodified_model: null  # [text] the original, if model is already a rewrite: its outputs are then the targets
 blocks: one  # [one | auto] auto searches the whole model for the cheapest that meets min_agreement
-min_agreement: auto  # [auto | float >= 0, <= 1] with the original on validation, or there is no export; auto is 0.98, for a model that chooses among classes
+min_agreement: auto  # [auto | float >= 0, <= 1] with the original on validation, or there is no export; auto is 0.98, for a model that chooses among classes; 0 is no limit
 input_tensor: null  # [text] where the one block begins; with neither named, it is the costliest that the replacement fits
 output_tensor: null  # [text] where it ends; blocks.py lists the choices
 input_shape: []  # [list of int >= 1] of one example, such as [3, 224, 224], if the model leaves it free

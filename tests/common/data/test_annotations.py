@@ -1,3 +1,4 @@
+import io
 import shutil
 
 import pytest
@@ -6,6 +7,7 @@ from pympi import Eaf
 
 from auricle import InputError, scan
 from auricle.data.annotations import Annotation, Tier, Utterance, elan_text, read_document
+from auricle.data.held_out import without_held_out
 from support import settings, write_audio
 
 
@@ -138,8 +140,13 @@ def test_drafts_of_held_out_audio_are_left_out_and_untouched_or_orphaned_ones_ar
     write_draft(tmp_path / "mine/copy.eaf", shutil.copy(held_out, tmp_path / "mine/copy.wav"), "corrected")
     write_draft(tmp_path / "mine/untouched.eaf", fresh, "as heard")
     write_draft(tmp_path / "mine/orphan.eaf", tmp_path / "gone.wav", "also corrected")
-    found = scan(settings(f"--data_folder={tmp_path}").values(), need_text=True)
+    options = settings(f"--data_folder={tmp_path}")
+    found = without_held_out(scan(options.values(), need_text=True), options.plain, io.BytesIO())
     fates = {clip.labels["wrd"]: clip.reason or clip.split for clip in found if clip.labels}
-    assert fates == {"true words": "valid", "corrected": "held out", "as heard": "train", "also corrected": "missing"}
-    assert caplog.text.count("still as the recogniser") == 1 and "untouched.eaf is still" in caplog.text
+    assert fates == {
+        "true words": "valid",
+        "corrected": "held out",
+        "as heard": "unchecked draft",
+        "also corrected": "missing",
+    }
     assert "orphan.eaf gives no clips" in caplog.text

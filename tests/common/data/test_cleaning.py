@@ -1,4 +1,6 @@
 import os
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -97,19 +99,22 @@ def test_a_stopped_scan_hears_only_what_it_had_not_and_blocks_change_nothing(tmp
     monkeypatch.setattr(listening, "_BLOCK_FRAMES", 200)
     before, cache = spans("run"), tmp_path / "run" / listening.CACHE_NAME
     np.testing.assert_allclose(before, in_one_block, atol=0.1 * RATE)
-    os.truncate(cache, cache.stat().st_size - 5)
+    with closing(sqlite3.connect(cache)) as table, table:
+        table.execute("DELETE FROM heard WHERE key = (SELECT max(key) FROM heard)")
     monkeypatch.setattr(listening, "read_audio", counted)
     assert spans("run").tolist() == before.tolist() and (tmp_path / "reads").read_text() == "x"
+    cache.write_text("damaged" * 100)
+    assert spans("run").tolist() == before.tolist()
 
 
 def test_the_search_follows_only_real_hints_in_a_row_of_any_length(monkeypatch):
     prints = np.random.default_rng(0).integers(1, 2**32, 300_000, dtype=np.uint32)
     prints[250_000:250_100] = prints[1000:1100]
-    followed, follow = [], repeats._follow
-    monkeypatch.setattr(repeats, "_follow", lambda *given: followed.append(1) or follow(*given))
+    followed, follow = [], repeats.follow
+    monkeypatch.setattr(repeats, "follow", lambda *given: followed.append(1) or follow(*given))
     monkeypatch.setattr(repeats, "_PRINTS_AT_ONCE", 2**15)
     assert list(repeats.find_repeats(prints, np.array([0, len(prints)]))) == [(range(250_000, 250_100), 1000)]
-    assert len(followed) == 2
+    assert len(followed) == 1
 
 
 def test_check_advises_cleaning_and_prepare_plays_what_it_dropped(tmp_path, radio):

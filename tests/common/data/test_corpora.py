@@ -250,7 +250,11 @@ def test_a_group_stays_on_one_side(tmp_path, layout):
         return {(os.path.basename(c.path)[0], c.split) for c in scanned(f"--data_folder={tmp_path}", *options)[0]}
 
     grouped = sides(f"--group_column={column}")
-    assert len(sides()) > len(grouped) == 8 and {split for _, split in grouped} == {"train", "valid", "test"}
+    assert len(sides("--hold_out=recordings")) > len(grouped) == 8 and {split for _, split in grouped} == {
+        "train",
+        "valid",
+        "test",
+    }
     with pytest.raises(InputError, match="no clip has such a value"):
         sides("--group_column=absent")
 

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from auricle import InputError
+from auricle.files import assuming_encoding
 from support import scanned, write_audio
 
 TEXTS = ["007", "NA", "null", "$5", 'she said "café", twice; really', "two\nlines"]
@@ -47,7 +48,8 @@ def test_a_table_as_people_save_it_equals_the_clean_one(folder, seed):
         writer.writerows([row, *pick([[], [[]], [["", "", "", ""]]])])
     encoding = pick(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 
-    kept, rejected = read(folder, text.getvalue().encode(encoding))
+    with assuming_encoding(encoding if encoding in ("utf-16-le", "utf-16-be", "cp1252") else None):
+        kept, rejected = read(folder, text.getvalue().encode(encoding))
     assert not rejected
     assert [(clip.path, clip.duration, clip.labels["wrd"]) for clip in kept] == [
         (str(folder / f"clips é/{n}.wav"), 1.5, texts[n]) for n in range(6)
@@ -81,7 +83,7 @@ def test_a_key_overrides_the_guess(folder):
         ("wav,WAV\n0.wav,1.wav\n", "two columns"),
         ("\n\n", "is empty"),
         ("wav\n" + "x" * 1_000_001, "line 2: longer than the limit"),
-        ("wav,wrd\n0.wav,ééé\n1.wav,".encode() + b"\xe9\n", "line 2 is UTF-8, and other lines are not"),
+        ("wav,wrd\n0.wav,ééé\n1.wav,".encode() + b"\xe9\n", "line 3 is not utf-8 text"),
     ],
     ids=range(10),
 )

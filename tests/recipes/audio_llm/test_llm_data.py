@@ -119,7 +119,9 @@ def test_a_table_keeps_each_question_and_nothing_is_cut(tmp_path):
         "a.wav;;x;train",
     ]
     (tmp_path / "qa.csv").write_text("\r\n".join(["Audio;Question;Answer;Split", *rows]), "utf-8-sig")
-    clips = list(prepare(values(tmp_path, f"--train_csv={tmp_path}/qa.csv")))
+    clips = list(
+        prepare(values(tmp_path, f"--train_csv={tmp_path}/qa.csv", "--tokenizer=bert", "--max_answer_tokens=40"))
+    )
     assert [clip.reason or clip.split for clip in clips] == [
         *("train", "train", "answer too long", "too long", "unknown characters", "no question", "test")
     ]
@@ -148,7 +150,12 @@ def test_any_task_is_question_answering_and_a_near_miss_is_pointed_out(tmp_path,
         "\n".join(["audio,question,answer,task", *rows, "a.wav,What?,hi,recogniton"]), "utf-8"
     )
     assert [row[1:] for row in prepared(tmp_path)] == [
-        *(("test", "counting", "two"), ("test", "emotion", "glad"), ("test", "recogniton", "hi"), ("too long",))
+        *(
+            ("test", "counting", "two"),
+            ("test", "emotion", "glad"),
+            ("test", "counting", "two"),
+            ("test", "recogniton", "hi"),
+        )
     ]
     assert caplog.text.count("Did you mean") == 1 and "Did you mean recognition?" in caplog.text
 

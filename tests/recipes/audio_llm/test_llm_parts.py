@@ -11,7 +11,7 @@ import audio_llm_midi as midi
 import auricle
 from audio_llm_build import build_decoder
 from audio_llm_encoders import MelConvolutions, Wav2Vec, Whisper
-from audio_llm_metrics import bleu, cider, note_scores, score_answers
+from audio_llm_metrics import Spell, bleu, cider, note_scores, score_answers
 from audio_llm_model import AudioLLM
 from audio_llm_panns import Cnn14, PianoCRNN, load_checkpoint
 from audio_llm_tokens import Tokens, whole_tokens
@@ -203,7 +203,7 @@ def test_perfect_answers_about_scattered_windows_are_perfect():
         shared | {"start": at, "seconds": s, "answer": " ".join(midi.to_tokens(notes, at, s))}
         for at, s in ((0, 1), (2, 1), (3, 0.55))
     ]
-    assert score_answers(records, str) == {"onset_f1": 1, "note_f1": 1}
+    assert score_answers(records, Spell()) == {"onset_f1": 1, "note_f1": 1}
 
 
 def test_each_task_gets_its_own_metric(tokens):
@@ -213,7 +213,7 @@ def test_each_task_gets_its_own_metric(tokens):
         ("recognition", "I DON'T KNOW IT", "i don't no it"),
     ]
     records = [{"task": task, "references": [right], "answer": said} for task, right, said in rows]
-    assert score_answers(records, tokens.spelling) == {"accuracy": 0.5, "wer": 0.25, "cer": 2 / 15}
+    assert score_answers(records, Spell(tokens.spelling)) == {"accuracy": 0.5, "wer": 0.25, "cer": 2 / 15}
     right, said = (
         [midi.Note(0, 1, 60, 1), midi.Note(1, 2, 60, 1)],
         [midi.Note(0.04, 1.1, 60, 1), midi.Note(1, 3, 60, 1)],

@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 
+import jiwer
 import numpy as np
 import pytest
 import soundfile
@@ -13,10 +14,11 @@ import audio_llm_midi as midi
 import auricle
 from audio_llm_build import describe, load_export
 from auricle.export import fetch_model
+from auricle.text import TextRules
 from auricle.training import TrainedOnly
 from drill_processes import Started, largest_difference, read_metrics
 from small_encoders import save_small
-from support import AUDIO_LLM, noise, piano_piece, refuse, results, settings
+from support import AUDIO_LLM, noise, piano_piece, refuse, results, settings, speech_table
 
 SMALL = {"encoder": "mel", "encoder_source": None, "mel_channels": 16, "mel_layers": 1, "hidden_size": 32}
 SMALL |= {"num_heads": 2, "frame_stack": 5, "audio_dropout": 0, "max_shift_seconds": 0, "max_answer_tokens": 9}
@@ -120,7 +122,14 @@ def test_a_full_cache_gives_the_weights_of_an_empty_one(tmp_path, data):
 def test_piano_of_any_length_becomes_a_midi_file_and_a_roll(tmp_path):
     piano_piece(tmp_path / "data/a.wav", [(n + 0.5, n + 0.75, 60, 64) for n in range(4)], seconds=4)
     (table := tmp_path / "data/list.csv").write_text("audio,midi\na.wav,a.mid\n")
-    options = BRIEF | {"train_csv": table, "test_csv": table, "tokenizer": "bert_midi", "shuffled_control": True}
+    piano_piece(tmp_path / "other/c.wav", [(n + 0.5, n + 0.75, 60, 64) for n in range(4)], seconds=4)
+    (tmp_path / "other/list.csv").write_text("audio,midi\nc.wav,c.mid\n")
+    options = BRIEF | {
+        "train_csv": tmp_path / "other/list.csv",
+        "test_csv": table,
+        "tokenizer": "bert_midi",
+        "shuffled_control": True,
+    }
     run = train(tmp_path / "run", None, "hparams/tiny_piano.yaml", **options)
     assert 0 <= results(run)["test"]["onset_f1"] < 1 and 0 <= results(run)["test"]["shuffled_onset_f1"] < 1
     page = (run / "report.html").read_text()
@@ -191,3 +200,22 @@ def test_gradient_checkpointing_changes_no_weight_and_asks_nothing_of_transforme
     train(tmp_path / "plain", data, **BRIEF)
     train(tmp_path / "recomputed", data, **BRIEF, gradient_checkpointing=True)
     assert largest_difference(tmp_path / "plain", tmp_path / "recomputed") < 1e-6
+
+
+def test_answers_keep_their_letters_and_a_long_held_out_clip_is_scored(tmp_path):
+    texts = ["kúl ka:ta", "कुल", "कूल", "പുറത്ത്"]
+    speech_table(tmp_path / "data", [{"text": text, "split": split} for split in ("train", "test") for text in texts])
+    soundfile.write(tmp_path / "data/4.wav", noise(5, seed=4), 16000)
+    options = BRIEF | {"tokenizer": "auto", "clip_seconds": 2, "valid_share": 0, "max_eval_batches": None}
+    run = train(tmp_path / "run", tmp_path / "data", **options | {"max_answer_tokens": 20})
+    tokens = auricle.load(run).tokens
+    assert [tokens.decode(tokens.encode(text)) for text in texts] == texts and results(run)["left_out"] == {}
+    answers = [json.loads(line) for line in (run / "answers_test.jsonl").read_text().splitlines()]
+    rules = TextRules(letters=":")
+    references, said = (
+        [rules(text) or text.strip() for text in side]
+        for side in zip(*((each["references"][0], each["answer"]) for each in answers), strict=True)
+    )
+    assert sorted(references) == sorted(texts) and results(run)["test"]["cer"] == pytest.approx(
+        jiwer.cer(references, said)
+    )

@@ -8,6 +8,7 @@ from scipy import stats
 
 import audio_llm_midi as midi
 import auricle
+from audio_llm_metrics import Spell
 from audio_llm_report import baseline_rows, keys_shown, piano_roll
 from audio_llm_scores import Scores
 from audio_llm_verdict import judge_listening
@@ -26,7 +27,7 @@ def scored(**tasks):
             facts = {"id": f"{task}{row}", "set": "data", "task": task, "references": [right]}
             records.append(facts | {"answer": said, "heard": auricle.Clip(f"{row}.wav")})
             control.append(facts | {"answer": shuffled, "heard": auricle.Clip(f"{row + 1}.wav")})
-    scores = Scores(records, str, names_sets=False)
+    scores = Scores(records, Spell(), names_sets=False)
     scores.add_control(control)
     return scores
 

@@ -58,7 +58,7 @@ def test_the_export_feeds_the_other_recipes(run, tmp_path):
 
 def test_the_verdict_is_the_probes_against_the_untrained_model_or_else_unmeasured(run, tmp_path):
     assert re.match("Unmeasured .*--probe_folder", verdict(run))
-    pretrain(tmp_path, "--frame_stack=4", *PROBE).finish()
+    pretrain(tmp_path, "--frame_stack=4", *PROBE, f"--probe_folder={SAMPLES}/train").finish()
     probed = read_metrics(tmp_path, "valid")
     assert [line["step"] for line in probed] == [0, 2, 4]
     assert {line["probe_cer_at_start"] for line in probed} == {probed[0]["probe_cer"]}

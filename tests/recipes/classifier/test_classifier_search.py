@@ -221,7 +221,7 @@ def test_heads_on_an_export_of_the_first_release(season):
         for seed in range(3):
             soundfile.write(f"classes/{letter}/{seed}.wav", calls(letter * 4, seed), RATE)
     stored = ROOT / "tests/regression/released/format-1/classifier/run"
-    train(stored, "run", "--data_folder=classes").finish(says="15 windows were embedded")
+    train(stored, "run", "--data_folder=classes", "--match_held_out=path").finish(says="15 windows were embedded")
     losses = []
     for row in rows("run/manifests/valid.csv"):
         first = auricle.load("run").classify(row["wav"].replace("$data_root", "classes"), threshold=0)[:3]

@@ -40,7 +40,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ctc")
     lines = (SAMPLES / "valid/metadata.csv").read_text().splitlines()
     (table := folder / "six.csv").write_text("\n".join(lines[:7]))
-    tables = [f"--{split}_csv={table}" for split in ("train", "valid", "test")]
+    shutil.copytree(SAMPLES / "valid", folder / "copies")  # which only their sound could give away
+    tables = [f"--{split}_csv={table}" for split in ("valid", "test")]
+    tables += [f"--train_csv={shutil.copy(table, folder / 'copies')}", "--match_held_out=path"]
     plain = ["--dropout=0", "--speeds=[1]", "--time_mask_prob=0", "--channel_mask_prob=0", "--conv_channels=16"]
     finetune(folder / "run", *tables, *plain, "--max_steps=250", "--valid_every=50", "--length_buckets=1").finish()
     return folder / "run"
@@ -298,8 +300,9 @@ def test_a_draft_opens_elsewhere_and_once_corrected_is_training_data(run, talk, 
 
     draft.write_text(draft.read_text().replace(tiers["draft"][0][2], "corrected", 1))
     clips = list(auricle.scan(settings(f"--data_folder={tmp_path}").values(), need_text=True))
-    assert [clip.labels["wrd"] for clip in clips] == ["corrected", *(text for *_, text in tiers["draft"][1:])]
-    Started(command).finish(2, "--overwrite")
+    assert [clip.labels["wrd"] for clip in clips][:1] == ["corrected"]
+    assert [clip.reason for clip in clips] == ["", *["unchecked draft"] * (len(tiers["draft"]) - 1)]
+    Started(command).finish(says="1 outputs were edited")
 
 
 @pytest.mark.parametrize("name", ["talk.eaf", "talk.TextGrid"])
@@ -356,8 +359,16 @@ def test_the_log_shows_what_normalisation_drops_and_letters_keeps_it(tmp_path):
     texts = ["ja' tz'i' [noise]", "onón:tsi |gam <unk>", "ışık"]
     table = [("wav", "text"), *((write_audio(tmp_path / f"{n}.wav", 2), text) for n, text in enumerate(texts))]
     write_table(tmp_path / "all.csv", table)
-    options = [f"--{split}_csv={tmp_path}/all.csv" for split in ("train", "valid")]
-    output = finetune(tmp_path / "plain", *options, "--mode=prepare").finish().output
+    write_table(
+        tmp_path / "other.csv",
+        [("wav", "text"), *((write_audio(tmp_path / f"b{n}.wav", 2), text) for n, text in enumerate(texts))],
+    )
+    options = [f"--train_csv={tmp_path}/other.csv", f"--valid_csv={tmp_path}/all.csv"]
+    assert (
+        "These spell words, and are kept: : | '"
+        in finetune(tmp_path / "auto", *options, "--mode=prepare").finish().output
+    )
+    output = finetune(tmp_path / "plain", *options, "--mode=prepare", "--letters=null").finish().output
     assert ":  U+003A x 2: onón:tsi becomes onón tsi" in output and "[noise] x 2, <unk> x 2" in output
     assert "--target_lang=tr" in output
     output = finetune(tmp_path / "run", *options, "--letters=':|", "--max_steps=0").finish().output

@@ -8,16 +8,16 @@ import pytest
 import soundfile
 import torch
 
+import support
 from auricle import InputError
 from auricle.data.batching import Batching, Epochs
 from auricle.data.plan import Cursor, UnlabelledStream, plan_updates
 from auricle.training import WeightAverage
 from ctc_drafts import Draft, most_worth_transcribing
-from ctc_prepare import prepare
 from ctc_teacher import Teacher, guesses
 from drill_faults import signal_group
 from drill_processes import Injection, largest_difference, read_metrics
-from support import CTC, SAMPLES, rows, settings, train, write_audio
+from support import CTC, SAMPLES, rows, train, write_audio
 
 SMALL = "--fixed_accumulation=2 --micro_batch_seconds=3 --conv_channels=16 --hidden_size=32 --max_eval_batches=1"
 TAUGHT = "--max_steps=8 --log_every=1 --min_confidence=0 --lr=1e-4 --teacher_decay=0.5 --unlabelled_seconds=1"
@@ -87,16 +87,21 @@ def test_held_out_and_labelled_audio_is_left_out_under_any_name(tmp_path):
         (tmp_path / f"{split}.csv").write_text(f"wav,text,start_time,end_time\naudio/{lines}\n")
 
     def prepared(folder):
-        options = [f"--{split}_csv={tmp_path}/{split}.csv" for split in tables]
-        values = settings(*options, f"--unlabelled_folder={folder}", "--unlabelled_seconds=4", recipe=CTC).values()
-        return {
-            clip.id.removeprefix("unlabelled/"): clip.reason for clip in prepare(values) if clip.split == "unlabelled"
-        }
+        options = {f"{split}_csv": tmp_path / f"{split}.csv" for split in tables}
+        run, _ = support.prepared(
+            CTC, tmp_path / f"run-{folder.name}", None, **options, unlabelled_folder=folder, unlabelled_seconds=4
+        )
+        kept = [row["ID"].removeprefix("unlabelled/") for row in support.rows(run / "manifests/unlabelled.csv")]
+        rejected = support.rows(run / "manifests/rejected.csv")
+        return kept, [
+            (row["wav"].removeprefix("$data_root/audio/"), row["reason"].partition(":")[0]) for row in rejected
+        ]
 
-    assert prepared(tmp_path / "audio") == {
-        **dict.fromkeys(["free.wav", "long.wav#1"], ""),
-        **dict.fromkeys(["train.wav", "long.wav#0"], "labelled"),
-        **dict.fromkeys(["valid.wav#0", "valid.wav#1", "test.wav", "copy.wav", "test/other.wav"], "held out"),
+    kept, rejected = prepared(tmp_path / "audio")
+    assert kept == ["free.wav", "long.wav#1", "valid.wav#0@16000", "valid.wav#1"]
+    assert dict(rejected) == {
+        **dict.fromkeys(["train.wav", "long.wav"], "labelled"),
+        **dict.fromkeys(["valid.wav", "test.wav", "copy.wav", "test/other.wav"], "held out"),
     }
     (tmp_path / "empty").mkdir()
     for name, message in (("empty", "no usable audio"), ("absent", "is not a folder")):

@@ -117,7 +117,10 @@ def test_a_files_score_does_not_depend_on_the_others(run, tmp_path):
     def scores(*files, status=0):
         Started([DIFFUSION / "score.py", run, *files, f"--output={tmp_path}/s.csv", "--draws=2"]).finish(status)
         with open(tmp_path / "s.csv", encoding="utf-8-sig", newline="") as file:
-            return {row["file"]: float(row["bits_per_dimension"]) for row in csv.DictReader(file)}
+            return {
+                str((tmp_path / row["file"]).resolve()): float(row["bits_per_dimension"])
+                for row in csv.DictReader(file)
+            }
 
     speech, noise = str(SAMPLES / "test/synthetic_000.opus"), str(write_audio(tmp_path / "a,b.wav", 0.05))
     together = scores(noise, speech, tmp_path / "gone.wav", status=2)
@@ -145,8 +148,8 @@ def test_oddness_finds_a_steady_hiss_that_takes_fewer_bits_than_speech(run, tmp_
     command = [DIFFUSION / "score.py", run, *speech, hiss, f"--output={tmp_path}/s.csv", "--draws=8", "--num_threads=1"]
     Started([*command, "--ordinary", *ordinary]).finish()
     files, examples = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(tmp_path / "s_examples.csv")
-    assert files.file[0] == str(hiss) and files.bits_per_dimension.argmin() == 0
-    assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == str(hiss)].mean(), abs=1e-4)
+    assert files.file[0] == hiss.name and files.bits_per_dimension.argmin() == 0
+    assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == hiss.name].mean(), abs=1e-4)
 
 
 def test_second_order_fine_tuning_of_an_export(run, tmp_path):

@@ -105,3 +105,10 @@ def test_changed_data_is_recorded_again(tmp_path):
 def test_blocks_lists_them_or_says_what_is_wrong(tmp_path):
     Started([REWRITE / "blocks.py", small_cnn(tmp_path)]).finish(says="110,592")
     Started([REWRITE / "blocks.py", tmp_path / "data/inputs.npy"]).finish(2, "cannot be read as an ONNX model")
+
+
+def test_by_default_one_block_that_harms_the_model_is_not_exported(tmp_path):
+    options = [f"--model={small_cnn(tmp_path)}", f"--data_folder={tmp_path}/data", "--valid_share=0.4", "--max_steps=1"]
+    start(REWRITE, tmp_path / "run", *options, "--latency_runs=1").finish(says="Finished with no model")
+    assert "misses the budget of 98.0%" in (tmp_path / "run/export/README.md").read_text()
+    assert not list(tmp_path.glob("run/export/*.onnx"))

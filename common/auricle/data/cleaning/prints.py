@@ -15,6 +15,7 @@ _WINDOW = 4096  # long against the hop, so that a copy may start at any moment
 _LAG = 4  # frames between the two that are compared
 _BAND_EDGES = np.round(np.geomspace(250, 3400, 34) * _WINDOW / RATE).astype(int)  # a telephone has them all
 _QUIET_BELOW, _LOUDEST_WITHIN = 1e-3, 61  # an energy, against that of the loudest of so many frames
+_SILENCE = 1e-3  # the energy of noise at -94 dB. A codec makes the same faint pattern of every digital silence.
 
 
 def _prints(wave: np.ndarray) -> np.ndarray:
@@ -26,7 +27,9 @@ def _prints(wave: np.ndarray) -> np.ndarray:
     prints = np.packbits(balance[_LAG:] > balance[:-_LAG], axis=1).view("<u4")[:, 0]
     energy = bands.sum(axis=1)
     energy = energy[_LAG:] + energy[:-_LAG]
-    return np.where(energy > _QUIET_BELOW * maximum_filter1d(energy, _LOUDEST_WITHIN), prints, QUIET)
+    return np.where(
+        energy > np.maximum(_QUIET_BELOW * maximum_filter1d(energy, _LOUDEST_WITHIN), _SILENCE), prints, QUIET
+    )
 
 
-PRINTS = Sense("prints 1", "<u4", _prints)
+PRINTS = Sense("prints 2", "<u4", _prints)

@@ -32,12 +32,17 @@ class _Unpickler(pickle.Unpickler):
 
 
 class SafeReader(FileSystemReader):
-    def read_metadata(self, *arguments: Any, **options: Any) -> Metadata:
-        path = Path(self.path, ".metadata")
-        with path.open("rb") as file:
+    """It reads the metadata at once, as torch would bury the reason for a refusal."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        with open(folder / ".metadata", "rb") as file:
             try:
-                return _Unpickler(file).load()
+                self._metadata = _Unpickler(file).load()
             except (pickle.UnpicklingError, EOFError) as error:
                 raise InputError(
-                    f"{path} is not what Auricle writes ({error}), and could run code. Use another checkpoint."
+                    f"{file.name} is not what Auricle writes ({error}), and could run code. Use another checkpoint."
                 ) from None
+
+    def read_metadata(self, *arguments: Any, **options: Any) -> Metadata:
+        return self._metadata
