@@ -16,15 +16,15 @@ demo: $(INSTALLED)
 # The tests start hundreds of processes, which must not each compile the source, even where Python writes no caches.
 # Two tests run at a time, so a thread that waits must not spin.
 test: $(INSTALLED)
-	$(BIN)/python -m compileall -q common recipes tools
+	$(BIN)/python -m compileall -q common recipes tests
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist=worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy common/auricle tools
-	for recipe in recipes/*/; do $(BIN)/mypy $$recipe || exit 1; done
-	$(BIN)/lint-imports
+	$(BIN)/mypy common/auricle tools benchmarks
+	for recipe in recipes/*/; do MYPYPATH=$$recipe $(BIN)/mypy --explicit-package-bases $$recipe || exit 1; done
+	PYTHONPATH=$$(printf '%s:' recipes/*/) $(BIN)/lint-imports
 
 # The pages link to files all over the repository, so the site is built from a copy that keeps their places.
 docs: $(INSTALLED)

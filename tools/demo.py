@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import auricle
+from auricle.config.command_line import split_arguments
 from auricle.data import Manifest
 from auricle.export import fetch_model
-from auricle.hparams.command_line import split_arguments
 from auricle.inference import Transcript
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -103,7 +103,8 @@ def can_fetch_published_encoder() -> bool:
 
 def show_transcripts(recogniser: Path, data: Path) -> None:
     test, valid = (Manifest(recogniser / f"manifests/{split}.csv", str(data)) for split in ("test", "valid"))
-    held_out, model = test if len(test) else valid, auricle.load(recogniser)
+    held_out = test if len(test) else valid
+    model = auricle.load(recogniser)
     print("\n== Transcribe clips that it has not learnt from")
     for row in range(min(len(held_out), CLIPS_SHOWN)):
         clip = held_out[row]

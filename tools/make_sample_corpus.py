@@ -16,7 +16,7 @@ import soxr
 from huggingface_hub import hf_hub_download
 from tqdm import tqdm
 
-from tool_files import new_folder
+from auricle.files import new_folder
 
 VOICES = {
     "ljspeech": "en/en_US/ljspeech/medium/en_US-ljspeech-medium",
@@ -52,7 +52,8 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, rng = new_folder(parser.parse_args().folder), random.Random(0)
+    folder = new_folder(parser.parse_args().folder)
+    rng = random.Random(0)
     voices = [(name, load_voice(path)) for name, path in VOICES.items()]
     texts = iter(distinct_texts(sum(CLIPS.values()), rng))
     for split, count in CLIPS.items():
@@ -61,7 +62,8 @@ def main() -> None:
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["file_name", "text", "voice"])
             for number in tqdm(range(count), desc=split):
-                (name, voice), text = voices[number % len(voices)], next(texts)
+                (name, voice) = voices[number % len(voices)]
+                text = next(texts)
                 chunks = voice.synthesize(f"{text}.", SynthesisConfig(length_scale=rng.uniform(0.85, 1.1)))
                 wave = np.concatenate([chunk.audio_float_array for chunk in chunks])
                 wave = 0.7 * soxr.resample(wave, voice.config.sample_rate, 16000)

@@ -2,15 +2,18 @@
 """Write docs/reference/ from docstrings, YAML comments and argument parsers. Edit those, and not the pages."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from auricle.shipped import shipped_recipes, shipped_yamls
-from reference_api import api_pages
-from reference_commands import command_entry, parser_of
-from reference_options import recipe_options, shared_options
+from reference.api import api_pages
+from reference.commands import command_entry, parser_of
+from reference.options import recipe_options, shared_options
+from reference.types import declared_module
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "docs/reference"
+DECLARED = ROOT / "common/auricle/declared.py"
 NOTICE = "<!-- Written by tools/write_reference.py. Edit the source, and run that. -->"
 
 
@@ -42,11 +45,21 @@ def pages() -> dict[str, str]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    FOLDER.mkdir(exist_ok=True)
-    for name, text in pages().items():
-        (FOLDER / name).write_text(text, encoding="utf-8")
-    print(f"Wrote {FOLDER.relative_to(ROOT)}/.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a file is out of date")
+    parser.add_argument("--print", type=Path, metavar="YAML", help="only print the reference of this file's keys")
+    options = parser.parse_args()
+    if options.print:
+        print("\n\n".join(recipe_options([options.print])))
+        return
+    texts = {FOLDER / name: text for name, text in pages().items()} | {DECLARED: declared_module()}
+    stale = [path for path, text in texts.items() if not path.exists() or path.read_text(encoding="utf-8") != text]
+    left_over = [path for path in FOLDER.iterdir() if path not in texts]
+    if options.check:
+        sys.exit(f"Out of date: {', '.join(path.name for path in stale + left_over)}" if stale or left_over else 0)
+    for path in stale:
+        path.write_text(texts[path], encoding="utf-8")
+    print(f"Wrote {len(stale)} files.")
 
 
 if __name__ == "__main__":

@@ -20,15 +20,14 @@ except OSError as error:
         "pip install --force-reinstall torch torchaudio"
     ) from None
 
-from auricle import compat, data, encoders, export, files, inference, nn, reporting, run, text, training  # noqa: F401
+from auricle import data, encoders, export, files, inference, nn, reporting, run, text, training  # noqa: F401
 from auricle.api import Run, load, train
-from auricle.compat import *  # noqa: F403
 from auricle.data import Clip, Dataset, Draw, load_datasets, read_audio, scan
 from auricle.encoders import SpeechEncoder
 from auricle.errors import AudioError, GuardError, InputError, Interrupted, import_extra
 from auricle.inference import Model
-from auricle.launch import main, run_script
 from auricle.reporting import log
+from auricle.runner.launch import main, run_script
 from auricle.training.brain import StepBrain
 from auricle.training.method import Phase
 from auricle.training.statistics import Loss
@@ -58,7 +57,6 @@ __all__ = [
     "train",
 ]
 _SHOWN = [*__all__, *"data encoders export files inference nn reporting run text training".split()]
-__all__ += compat.__all__  # `from auricle import *` keeps giving them
 
 
 def __dir__() -> list[str]:

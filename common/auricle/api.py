@@ -9,21 +9,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from auricle import devices
+from auricle.config.command_line import load_settings
 from auricle.errors import InputError
 from auricle.files.atomic import read_json
-from auricle.hparams.command_line import load_settings
 from auricle.inference.loading import open_model
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
-from auricle.job import Recipe
-from auricle.launch import instead_of_main, run_job
 from auricle.reporting.console import console
 from auricle.reporting.report import read_metrics
+from auricle.runner.job import Recipe
+from auricle.runner.launch import instead_of_main, run_job
 from auricle.shipped import OPENING_COMMANDS, SHIPPED_YAMLS, find_recipe
 
 if TYPE_CHECKING:
@@ -134,16 +135,19 @@ def _as_typed(key: str, value: object) -> str:
 @contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
     """A recipe's modules are forgotten afterwards: the next may be a copy of it, with the same names."""
-    names = {path.stem for path in folder.glob("*.py")}
-    hidden = {name: sys.modules.pop(name) for name in names & sys.modules.keys()}
-    sys.path.insert(0, str(folder))
+    names = {path.stem for path in folder.glob("*.py")} | {mark.parent.name for mark in folder.glob("*/__init__.py")}
+
+    def forget() -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in names}
+
+    hidden = forget()
+    sys.path.insert(0, str(folder))  # as Python does for a script
     importlib.invalidate_caches()
     try:
         yield
     finally:
         sys.path.remove(str(folder))
-        for name in names:
-            sys.modules.pop(name, None)
+        forget()
         sys.modules.update(hidden)
 
 

@@ -20,7 +20,8 @@ _OUT_OF_MEMORY = "can't allocate memory|bad_alloc|CUDA error: out of memory|STAT
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES")
 # NVIDIA's images say "all" on any machine, so that is no sign of a GPU.
 _NO_GPU = ("", "-1", "all", "none", "void", "NoDevFiles")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 
 
 def choose_device(name: str, local_rank: int | None = None) -> torch.device:
@@ -83,8 +84,10 @@ def keep_freed_memory(keep: bool = True) -> None:
 @contextmanager
 def restoring_global_settings() -> Iterator[None]:
     """For work inside someone's own process, such as a notebook's."""
-    threads, tf32 = torch.get_num_threads(), (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    threads = torch.get_num_threads()
+    tf32 = (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
     try:
         with torch.random.fork_rng(devices=[] if gpu is None else range(torch.cuda.device_count())):

@@ -3,8 +3,6 @@
 import importlib
 from types import ModuleType
 
-_MOVED_TO_EXTRA = {"kenlm": "kenlm", "pygtrie": "kenlm"}  # copies of the first ctc recipe look for them in `lm`
-
 
 class RunEnded(Exception):
     exit_status = 1
@@ -22,7 +20,8 @@ class AudioError(InputError):
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
-        self.reason, self.detail = reason, detail
+        self.reason = reason
+        self.detail = detail
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
@@ -46,7 +45,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        extra = _MOVED_TO_EXTRA.get(module, extra)
         raise InputError(
             f"{module} cannot be imported ({error}). Install Auricle's '{extra}' extra: "
             f"run `pip install '.[{extra}]'` in its checkout, or add [{extra}] to what you installed it from."

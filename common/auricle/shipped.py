@@ -1,22 +1,19 @@
-"""The shipped recipes: where they are, and handing out a copy of one."""
+"""The shipped recipes: where they are, and what they are made of."""
 
-import os
-import re
 from functools import cache
 from pathlib import Path
 
 from auricle.errors import InputError
-from auricle.files.atomic import write_text
 
 #: Named one by one, because users keep their own YAMLs beside them. The first of each is the one the others extend.
 SHIPPED_YAMLS = {
-    "wav2vec": "pretrain pretrain_large continue tiny",
-    "bestrq": "pretrain continue small tiny",
-    "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny",
-    "classifier": "classifier embedder wav2vec tiny",
-    "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano tiny_sentences",
-    "diffusion": "audio cifar10 imagenet32 second_order tiny",
-    "rewrite": "rewrite tiny",
+    "wav2vec": "pretrain pretrain_large continue tiny smoke",
+    "bestrq": "pretrain continue small tiny smoke",
+    "ctc": "finetune laptop small paper_10min paper_1h paper_10h paper_100h tiny smoke",
+    "classifier": "classifier embedder wav2vec tiny smoke",
+    "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano tiny_sentences smoke",
+    "diffusion": "audio cifar10 imagenet32 second_order tiny smoke",
+    "rewrite": "rewrite tiny smoke",
 }
 #: For exports whose network only their recipe can build: by `model_type`, the command whose `MODEL` opens them.
 OPENING_COMMANDS = {"auricle_audio_llm": ("audio_llm", "ask.py")}
@@ -48,23 +45,8 @@ def find_recipe(name: str) -> Path:
     return recipes[name]
 
 
-def copy_recipe(recipe: str, target: Path, name: str | None = None) -> str:
-    """Copy a recipe into a new or empty folder, with `<recipe>_x.py` as `<name>_x.py`. Returns what to do next."""
-    source, name = find_recipe(recipe), recipe if name is None else name
-    if not re.fullmatch(r"[A-Za-z_]\w{0,59}", name, re.ASCII):
-        raise InputError(
-            f"'{name}' cannot begin a module's name. Use up to 60 letters, digits and _, such as my_birds."
-        )
-    if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target} already exists, and is left as it is. Choose a new or empty folder.")
-    modules = "|".join(path.stem.removeprefix(f"{recipe}_") for path in source.glob(f"{recipe}_*.py"))
-
-    folder = re.sub(r"[^\w.-]", "_", target.resolve().name)  # a run is filed under its recipe's folder
-
-    def renamed(text: str) -> str:
-        text = re.sub(rf"\b{recipe}_({modules})\b", rf"{name}_\1", text)
-        return text.replace(f"python recipes/{recipe}/", "python ").replace(f"results/{recipe}/", f"results/{folder}/")
-
-    for path in (*source.glob("*.py"), *source.glob("*.md"), *source.glob("hparams/*.yaml")):
-        write_text(target / renamed(str(path.relative_to(source))), renamed(path.read_text(encoding="utf-8")))
-    return f"Copied {recipe} to {target}. In that folder, `python train.py --help` lists its options."
+def source_files(recipe: Path) -> list[Path]:
+    """A recipe's scripts, its packages and its YAMLs."""
+    packages = [mark.parent for mark in recipe.glob("*/__init__.py")]
+    modules = [path for package in packages for path in package.rglob("*.py")]
+    return sorted([*recipe.glob("*.py"), *modules, *recipe.glob("hparams/*.yaml")])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-import audio_llm_midi as midi
 import auricle
-from audio_llm_answerer import Answerer, Decoding
+from audio_llm import midi
+from audio_llm.answerer import Answerer, Decoding
 from auricle.data import find_files, has_audio_suffix
 from auricle.inference import Batch, InferenceOptions, add_shared_options
 
@@ -41,7 +41,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     decoding = Decoding(options.beam_size, options.temperature, options.top_k, options.seed, options.batch_size)
-    files, model = dict(find_files([options.audio])), Answerer(options.model, InferenceOptions.of(options))
+    files = dict(find_files([options.audio]))
+    model = Answerer(options.model, InferenceOptions.of(options))
     question = model.question(options.question, options.midi)
     folder = options.output_folder if question.is_piano else None
     with Batch(folder, options.overwrite, [model.version(), question, decoding]) as batch:

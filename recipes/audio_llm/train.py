@@ -7,7 +7,6 @@ python recipes/audio_llm/train.py hparams/recognition.yaml --data_folder=/my/Lib
 import json
 from functools import partial
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,33 +15,28 @@ import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
-from audio_llm_examples import Examples, with_shuffled_audio
-from audio_llm_export import export_model
-from audio_llm_metrics import Spell
-from audio_llm_prepare import SET_KEYS, prepare
-from audio_llm_report import answer_cards, baseline_rows
-from audio_llm_scores import Scores
-from audio_llm_verdict import judge_listening
+from audio_llm.data.examples import Examples, with_shuffled_audio
+from audio_llm.data.prepare import SET_KEYS, prepare
+from audio_llm.export import export_model
+from audio_llm.scoring.metrics import Spell
+from audio_llm.scoring.report import answer_cards, baseline_rows
+from audio_llm.scoring.scores import Scores
+from audio_llm.scoring.verdict import judge_listening
 from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
 from auricle.reporting import Verdict, save_sounds
 from auricle.text import Spelling, TextRules
 from auricle.training import TrainedOnly
 
-#: What leaves the weights alone, and so can be given to a finished run. With the values that older runs get.
-AFTERWARDS = {"validate_at_start": False, "shuffled_control": False, "beam_size": 1, "export_whole": True}
-
 
 class Answer(auricle.StepBrain):
-    free_keys = frozenset({"train_sample_size", "valid_sample_size", "cache_folder", *AFTERWARDS})
-    data_keys = frozenset({"datasets", "shuffle_audio", "normalise_captions", *SET_KEYS})
-    added_keys = MappingProxyType({"paraphrase_separator": "|", "exact_text": False} | AFTERWARDS)
-
     def setup(self) -> None:
         hparams = self.hparams
-        self.model, self.tokens = self.modules["model"], hparams.tokens
+        self.model = self.modules["model"]
+        self.tokens = hparams.tokens
         self.train_sample: auricle.Dataset | None = None
-        self.scoring, self.beam_size = "", 1
+        self.scoring = ""
+        self.beam_size = 1
         self.shuffled_records: list[Any] = []
         self.check_lengths()
         if left_out := self.model.left_to_sources():
@@ -57,7 +51,9 @@ class Answer(auricle.StepBrain):
                 layer.forward = partial(recomputed, True, layer.forward)
 
     def layers_to_shard(self) -> list[list[torch.nn.Module]]:
-        encoder = [] if self.hparams.cache else self.model.encoder.layers_to_shard()  # the cache encodes in fp32
+        encoder = (
+            [] if self.hparams.cache is not None else self.model.encoder.layers_to_shard()
+        )  # the cache encodes in fp32
         return [encoder, list(self.model.decoder.model.layers)]
 
     def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
@@ -80,7 +76,8 @@ class Answer(auricle.StepBrain):
         return self.beam_size > 1
 
     def check_lengths(self) -> None:
-        hparams, model = self.hparams, self.model
+        hparams = self.hparams
+        model = self.model
         seconds = max(hparams.clip_seconds, hparams.piano_seconds if model.clock_seconds else 0)
         if seconds > model.encoder.max_seconds:
             raise auricle.InputError(f"This encoder hears {model.encoder.max_seconds:g} s at most. Lower clip_seconds.")
@@ -118,7 +115,8 @@ class Answer(auricle.StepBrain):
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """Two more passes come first. Training examples show overfitting, and shuffled audio a model that guesses."""
-        hparams, seen = self.hparams, {}
+        hparams = self.hparams
+        seen = {}
         if stage == Stage.VALID and self.train_sample is not None:
             self.scoring = "train"
             seen = {f"train_{name}": value for name, value in super().evaluate(self.train_sample, stage).items()}

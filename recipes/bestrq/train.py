@@ -14,13 +14,12 @@ import auricle
 from auricle.data import augment, crop, scan_in_pieces
 from auricle.encoders import Masks, encoder_of
 from auricle.training import PretrainingBrain, set_lr_share
-from bestrq_loss import score
+from bestrq.loss import score
 
 MIN_FRAMES = 2  # one to mask, and one to guess it from
 
 
 class Pretrain(PretrainingBrain):
-    free_keys = PretrainingBrain.free_keys | {"collapse_patience", "stall_patience"}
     method = "BEST-RQ"
 
     def setup(self) -> None:
@@ -31,7 +30,8 @@ class Pretrain(PretrainingBrain):
         self.score = self.compiled(score)
 
     def compute_forward(self, batch: Any, stage: Stage) -> tuple[torch.Tensor, torch.Tensor]:
-        waves, spectra = batch.sig.data, self.encoder.spectra(batch.sig.data)
+        waves = batch.sig.data
+        spectra = self.encoder.spectra(batch.sig.data)
         nothing = torch.zeros(spectra.shape[:2], dtype=torch.bool, device=waves.device)
         masks = Masks(nothing.scatter(1, batch.masked.data, True), nothing.new_zeros(len(waves), self.encoder.width))
         head_only = self.phase is auricle.Phase.TRAIN and self.step <= self.hparams.head_only_steps

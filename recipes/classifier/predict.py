@@ -28,8 +28,8 @@ from auricle.inference import (
     file_progress,
     load_for_command,
 )
-from classifier_formats import TABLE_COLUMNS, Recording, table_rows, write_audacity, write_raven
-from classifier_thresholds import thresholds_for
+from classifier.formats import TABLE_COLUMNS, Recording, table_rows, write_audacity, write_raven
+from classifier.scoring.thresholds import thresholds_for
 
 SUFFIXES = {"csv": "", "raven": ".selections.txt", "audacity": ".labels.txt", "embeddings": ".npy"}
 TABLE = "detections.csv"
@@ -63,7 +63,8 @@ class Predictor:
     """Listens to one recording at a time."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.silent = options, 0
+        self.options = options
+        self.silent = 0
         self.model = load_for_command(Classifier, "classify", options)
         self.model.check("embedding" if options.format == "embeddings" else f"{options.head}_logits", options.overlap)
         self.thresholds: list[float] = []
@@ -104,7 +105,8 @@ def write_one_table(predictor: Predictor, files: dict[str, str], batch: TableBat
 
 
 def write_a_file_each(predictor: Predictor, files: dict[str, str], batch: Batch) -> None:
-    kind, has_clock = predictor.options.format, any(map(clock_start, files))
+    kind = predictor.options.format
+    has_clock = any(map(clock_start, files))
     left = batch.plan({path: name + SUFFIXES[kind] for path, name in files.items()})
     with file_progress(len(left)) as bar:
         for path in left:
@@ -121,7 +123,9 @@ def write_a_file_each(predictor: Predictor, files: dict[str, str], batch: Batch)
 
 def main() -> None:
     options = parse_options()
-    files, folder, predictor = dict(find_files(options.audio)), options.output_folder, Predictor(options)
+    files = dict(find_files(options.audio))
+    folder = options.output_folder
+    predictor = Predictor(options)
     how = options.overwrite, predictor.method()
     with TableBatch(folder, [TABLE], *how) if options.format == "csv" else Batch(folder, *how) as batch:
         if isinstance(batch, TableBatch):

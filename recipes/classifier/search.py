@@ -16,12 +16,12 @@ from auricle.data import find_files
 from auricle.files import assuming_encoding, to_cell
 from auricle.inference import Batch, add_shared_options, clock_start
 from auricle.reporting import progress_bar, review_page, sound_card
-from classifier_answers import COLUMNS, Window, read_answers
-from classifier_embedder import USUAL_FOLDER, Embedder
-from classifier_labels import class_name
-from classifier_search import Archive, Hit, Query, example_windows, likeness, row_of
-from classifier_start import open_start
-from classifier_store import Store
+from classifier.answers import COLUMNS, Window, read_answers
+from classifier.data.labels import class_name
+from classifier.frozen.embedder import USUAL_FOLDER, Embedder
+from classifier.frozen.store import Store
+from classifier.search import Archive, Hit, Query, example_windows, likeness, row_of
+from classifier.start import open_start
 
 MOST_HITS = 1000
 Answers = dict[tuple[Window, str], str]
@@ -99,7 +99,8 @@ def card_of(hit: Hit, title: str, store: Store, measure: str) -> dict[str, objec
 
 
 def page_of(hits: list[Hit], archive: Archive, answers: Answers, options: argparse.Namespace) -> str:
-    measure, cards = "likeness" if options.like else "confidence", []
+    measure = "likeness" if options.like else "confidence"
+    cards = []
     with progress_bar("Drawing", len(hits), "window", transient=True) as bar:
         for rank, hit in enumerate(hits, 1):
             name = archive.names.get(hit.window.path) or os.path.basename(hit.window.path)
@@ -116,7 +117,9 @@ def page_of(hits: list[Hit], archive: Archive, answers: Answers, options: argpar
 
 
 def search(options: argparse.Namespace, batch: Batch) -> None:
-    files, outputs, table = find_files(options.audio), batch.outputs, options.output.with_suffix(".csv")
+    files = find_files(options.audio)
+    outputs = batch.outputs
+    table = options.output.with_suffix(".csv")
     outputs.check([options.output.name, table.name])
     with assuming_encoding(options.encoding):
         answers = read_answers(options.answers, outputs.folder)

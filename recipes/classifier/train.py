@@ -5,7 +5,6 @@ python recipes/classifier/train.py hparams/classifier.yaml --data_folder=/my/lab
 """
 
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -14,34 +13,25 @@ from speechbrain import Stage
 import auricle
 from auricle.data import data_sets, mix
 from auricle.reporting import Verdict
-from classifier_augment import join_neighbours
-from classifier_embedded import EmbeddedClips, Rows
-from classifier_embedder import EMBEDDER_KEYS
-from classifier_export import EXPORT_KEYS, check_export, eval_peak, export_classifier
-from classifier_frontend import set_peak
-from classifier_labels import LABEL_KEYS
-from classifier_loss import masked_mean
-from classifier_model import HeadsOnFrozen
-from classifier_prepare import SET_KEYS, prepare
-from classifier_report import Summary, too_few_held_out
-from classifier_store import Store
-from classifier_targets import Targets
-from classifier_thresholds import load_thresholds
+from classifier.data.augment import join_neighbours
+from classifier.data.prepare import SET_KEYS, prepare
+from classifier.export import check_export, eval_peak, export_classifier
+from classifier.frozen.embedded import EmbeddedClips, Rows
+from classifier.frozen.store import Store
+from classifier.network.frontend import set_peak
+from classifier.network.loss import masked_mean
+from classifier.network.model import HeadsOnFrozen
+from classifier.scoring.report import Summary, too_few_held_out
+from classifier.scoring.thresholds import load_thresholds
+from classifier.targets import Targets
 
 
 class Classify(auricle.StepBrain):
-    # The taxonomy is compared by content.
-    free_keys = frozenset({"taxonomy", "cache_megabytes", "embedding_folder", *EXPORT_KEYS})
-    data_keys = frozenset({"datasets", "stratify", *LABEL_KEYS})
-    added_keys = MappingProxyType(
-        dict.fromkeys(("stratify", "birdnet_folders", "read_answers", "export_tflite"), False)
-        | dict.fromkeys((*EMBEDDER_KEYS, "tflite_converter"), None)
-        | {"raven_sliver": 0.0}
-    )
-
     def setup(self) -> None:
-        self.classifier, self.heads = self.modules["model"], self.hparams.heads
-        self.model, self.is_frozen = self.compiled(self.classifier), isinstance(self.classifier, HeadsOnFrozen)
+        self.classifier = self.modules["model"]
+        self.heads = self.hparams.heads
+        self.model = self.compiled(self.classifier)
+        self.is_frozen = isinstance(self.classifier, HeadsOnFrozen)
         self.sizes = [len(head.classes) for head in self.heads]
         self.doubts: list[str] = []
         if self.is_frozen and self.hparams.parallel == "fsdp":
@@ -74,7 +64,8 @@ class Classify(auricle.StepBrain):
         return self.model(waves, batch.band_gain.data, hidden).logits
 
     def compute_objectives(self, logits: list[torch.Tensor], batch: Any, stage: Stage) -> auricle.Loss:
-        present, annotated = batch.present.data, batch.annotated.data
+        present = batch.present.data
+        annotated = batch.annotated.data
         if stage == Stage.TRAIN and not self.is_frozen:
             present, annotated = (join_neighbours(each, batch.mixed.data) for each in (present, annotated))
         per_head = zip(logits, present.float().split(self.sizes, 1), annotated.split(self.sizes, 1), strict=True)
@@ -105,7 +96,8 @@ class Classify(auricle.StepBrain):
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
-    model, sets = hparams["modules"]["model"], data_sets(hparams, SET_KEYS)
+    model = hparams["modules"]["model"]
+    sets = data_sets(hparams, SET_KEYS)
     targets = Targets(hparams["heads"], sets, Path(hparams["manifest_folder"]))
 
     if isinstance(model, HeadsOnFrozen):

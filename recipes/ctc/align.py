@@ -11,8 +11,8 @@ from pathlib import Path
 import auricle
 from auricle.files import Outputs, assuming_encoding, read_text
 from auricle.inference import Batch, Transcriber, add_inference_options, add_shared_options, load_for_command
-from ctc_formats import SUFFIXES, format_transcript, output_name
-from ctc_segments import Segment, cut_segments
+from ctc.formats import SUFFIXES, format_transcript, output_name
+from ctc.segments import Segment, cut_segments
 
 _MOST_TEXT_BYTES = 5_000_000
 
@@ -51,7 +51,9 @@ def doubtful_name(table: Path) -> str:
 
 def main() -> None:
     options = parse_options()
-    (recording,), folder, table = options.audio, options.output_folder, options.segments
+    (recording,) = options.audio
+    folder = options.output_folder
+    table = options.segments
     tables = table and Outputs(table.parent, options.overwrite)
     if tables:
         tables.check([table.name, doubtful_name(table)])

@@ -26,8 +26,8 @@ from auricle.inference import (
     load_for_command,
     version_of,
 )
-from ctc_annotations import filled_text
-from ctc_formats import SUFFIXES, format_transcript, output_name
+from ctc.annotations import filled_text
+from ctc.formats import SUFFIXES, format_transcript, output_name
 
 _MOST_HOT_WORD_BYTES = 1_000_000
 _PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
@@ -67,7 +67,8 @@ def read_hot_words(options: argparse.Namespace) -> tuple[str, ...]:
 
 def name_outputs(options: argparse.Namespace) -> dict[str, str]:
     """By the path of each recording or annotation file."""
-    kind, names = options.format or "text", {}
+    kind = options.format or "text"
+    names = {}
     for path, name in find_files(options.audio):
         names[path] = name if is_annotation_file(path) else output_name(name, kind)
         if is_annotation_file(path) and options.format and not path.lower().endswith(options.format):
@@ -83,7 +84,9 @@ def name_outputs(options: argparse.Namespace) -> dict[str, str]:
 
 def main() -> None:
     options = parse_options()
-    kind, folder, names = options.format or "text", options.output_folder, name_outputs(options)
+    kind = options.format or "text"
+    folder = options.output_folder
+    names = name_outputs(options)
     search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus)
     search = replace(search, hot_words=read_hot_words(options), hot_word_bonus=options.hot_word_bonus)
     model = load_for_command(Transcriber, "transcribe", options)

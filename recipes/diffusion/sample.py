@@ -24,10 +24,10 @@ from auricle.files import Outputs, sha256, write_array
 from auricle.inference import Progress, add_shared_options
 from auricle.reporting import png_bytes, progress_bar
 from auricle.training import Ranks
-from diffusion_grids import MOST_SHOWN, REAL_EXAMPLES, side_by_side
-from diffusion_model import Diffusion, load_export
-from diffusion_ode import Solver, draw_samples
-from diffusion_prepare import examples_of, is_data_for
+from diffusion.grids import MOST_SHOWN, REAL_EXAMPLES, side_by_side
+from diffusion.model import Diffusion, load_export
+from diffusion.ode import Solver, draw_samples
+from diffusion.prepare import examples_of, is_data_for
 
 GRID = "samples.png"
 
@@ -58,7 +58,8 @@ class Sampling:
     """The samples are solved in fixed batches, so neither the number of ranks nor a stop changes them."""
 
     def __init__(self, options: argparse.Namespace, model: Diffusion) -> None:
-        self.options, self.model = options, model
+        self.options = options
+        self.model = model
         self.batches = {str(numbers.start): numbers for numbers in in_stretches(options.count, options.batch_size)}
         weights = sha256(fetch_model(options.model) / "model.safetensors")
         identity = [weights, model.config, abs(options.seed), options.tolerance]
@@ -72,7 +73,8 @@ class Sampling:
 
     def draw(self, names: list[str], ranks: Ranks) -> None:
         shape, spectrograms = self.model.data
-        solver, seed = Solver(self.options.tolerance), abs(self.options.seed)
+        solver = Solver(self.options.tolerance)
+        seed = abs(self.options.seed)
         title = "Sampling" if ranks.count == 1 else f"Sampling, on the first of {ranks.count} ranks"
         with progress_bar(title, self._size(names), "sample", ranks.is_main) as bar:
             for name in names:
@@ -100,7 +102,8 @@ class Results:
     """The files that the samples end in. Only the main rank writes them."""
 
     def __init__(self, options: argparse.Namespace, model: Diffusion) -> None:
-        self.outputs, self.spectrograms = Outputs(options.output_folder, options.overwrite), model.data.spectrograms
+        self.outputs = Outputs(options.output_folder, options.overwrite)
+        self.spectrograms = model.data.spectrograms
         self.shards = {"samples.npz": options.count}
         if options.shard_size:  # with the total in each name, a pattern cannot pick up the rest of a larger set
             sizes = [len(numbers) for numbers in in_stretches(options.count, options.shard_size)]
@@ -159,7 +162,8 @@ def main() -> None:
     options = parse_options()
     ranks = Ranks(options.device)
     model = load_export(options.model).to(ranks.device).eval()
-    sampling, results = Sampling(options, model), Results(options, model)
+    sampling = Sampling(options, model)
+    results = Results(options, model)
     ranks.on_main(results.check)
     real = ranks.on_main(lambda: real_examples(options, model))
     left = ranks.on_main(sampling.left)

@@ -30,12 +30,12 @@ from auricle.inference import (
     file_progress,
     version_of,
 )
-from diffusion_bits import Place, standard_error
-from diffusion_model import load_export
-from diffusion_oddness import Ordinary, shape_bits
-from diffusion_ode import Likelihood, Solver
-from diffusion_prepare import examples_of, is_data_for
-from diffusion_process import from_levels, to_bits_per_dimension
+from diffusion.bits import Place, standard_error
+from diffusion.model import load_export
+from diffusion.oddness import Ordinary, shape_bits
+from diffusion.ode import Likelihood, Solver
+from diffusion.prepare import examples_of, is_data_for
+from diffusion.process import from_levels, to_bits_per_dimension
 
 FILE_COLUMNS = ("file", "bits_per_dimension", "examples", "highest", "highest_at", "standard_error")
 
@@ -60,7 +60,8 @@ def parse_options() -> argparse.Namespace:
 
 class Scorer:
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.device = options, choose_device(options.device)
+        self.options = options
+        self.device = choose_device(options.device)
         self.model = load_export(options.model).to(self.device).eval()
 
     def find(self, files_or_folders: list[str]) -> list[str]:
@@ -73,7 +74,8 @@ class Scorer:
     def each(self, measure: Callable[[Tensor, tqdm], Tensor], clips: list[auricle.Clip], bar: tqdm) -> np.ndarray:
         """Every file gets the same random draws, so its score does not depend on the others."""
         torch.manual_seed(0)
-        found, size = [], self.options.batch_size
+        found = []
+        size = self.options.batch_size
         for first in range(0, len(clips), size):
             levels = np.stack([self.model.data.read(clip) for clip in clips[first : first + size]])
             found += measure(from_levels(torch.from_numpy(levels).to(self.device)), bar).tolist()
@@ -81,7 +83,8 @@ class Scorer:
         return np.array(found)
 
     def bits(self, x: Tensor, bar: tqdm) -> Tensor:
-        options, process = self.options, self.model.process
+        options = self.options
+        process = self.model.process
         if options.method == "variational":
             return to_bits_per_dimension(torch.stack(process.bound(x, options.draws, options.batch_size)[:3]).sum(0), x)
         try:
@@ -94,7 +97,8 @@ class Scorer:
         return torch.stack([x.flatten(1).mean(1), shape_bits(self.model.process, x, self.options.batch_size)], dim=1)
 
     def ordinary(self, faults: Faults) -> Ordinary:
-        files, found = self.find(self.options.ordinary), list[np.ndarray]()
+        files = self.find(self.options.ordinary)
+        found = list[np.ndarray]()
         with file_progress(len(files)) as bar:
             for path in files:
                 with faults.skipping(path):
@@ -122,7 +126,8 @@ def score_file(scorer: Scorer, path: str, ordinary: Ordinary | None, bar: tqdm) 
     clips = scorer.examples(path)
     shown_as = shareable_path(path, scorer.options.output.parent) if os.path.isabs(path) else path
     places = [Place.of(clip)._replace(file=shown_as) for clip in clips]
-    bits, oddness = scorer.each(scorer.bits, clips, bar), None
+    bits = scorer.each(scorer.bits, clips, bar)
+    oddness = None
     if ordinary:
         measured = scorer.each(scorer.loudness_and_shape, clips, bar)
         oddness = np.array([ordinary.oddness(*each) for each in measured])
@@ -133,7 +138,8 @@ def score_file(scorer: Scorer, path: str, ordinary: Ordinary | None, bar: tqdm) 
 
 def main() -> None:
     options = parse_options()
-    by_file, by_example = options.output.name, f"{options.output.stem}_examples.csv"
+    by_file = options.output.name
+    by_example = f"{options.output.stem}_examples.csv"
     scorer = Scorer(options)
     ordinary_files = scorer.find(options.ordinary) if options.ordinary else []
     models = version_of(options.model, Path(options.model, "export"), *ordinary_files)

@@ -6,7 +6,6 @@ python recipes/diffusion/train.py hparams/audio.yaml --data_folder=/my/audio
 
 from contextlib import suppress
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,24 +15,18 @@ from speechbrain import Stage
 import auricle
 from auricle.data import derive_rng
 from auricle.export import save_export
-from diffusion_bits import Bounds, Place, Scored
-from diffusion_grids import MOST_SHOWN, REAL_EXAMPLES, side_by_side
-from diffusion_model import KIND
-from diffusion_ode import draw_samples
-from diffusion_prepare import prepare
-from diffusion_process import Process, from_levels, spread_times, to_bits_per_dimension
+from diffusion.bits import Bounds, Place, Scored
+from diffusion.grids import MOST_SHOWN, REAL_EXAMPLES, side_by_side
+from diffusion.model import KIND
+from diffusion.ode import draw_samples
+from diffusion.prepare import prepare
+from diffusion.process import Process, from_levels, spread_times, to_bits_per_dimension
 
 
 class Diffuse(auricle.StepBrain):
-    free_keys = frozenset(
-        "bound_draws valid_ode_examples test_ode_examples ode_tolerance ode_max_evaluations ode_trace dequantisation "
-        "importance_samples ode_draws logged_samples logged_samples_tolerance".split()
-    )
-    data_keys = frozenset({"test_last", "test_on_valid", "patch_overlap"})
-    added_keys = MappingProxyType({"test_on_valid": False})
-
     def setup(self) -> None:
-        hparams, self.model = self.hparams, self.modules["model"]
+        hparams = self.hparams
+        self.model = self.modules["model"]
         auricle.import_extra("torchdiffeq", "diffusion")  # not only at the first validation
         if hparams.second_order_weight and self.model.process.predicts_noise:
             raise auricle.InputError("The second-order loss is for velocities. Use a model with prediction=velocity.")
@@ -47,7 +40,8 @@ class Diffuse(auricle.StepBrain):
         self.process = Process(
             network, self.model.process.schedule, self.model.config["prediction"], hparams.importance_sampling
         )
-        self.solving, self.bounds = False, Bounds([], is_audio=False)
+        self.solving = False
+        self.bounds = Bounds([], is_audio=False)
 
     def count_noisy(self, batch: Any) -> int:
         return int(self.hparams.high_noise_share * len(batch))
@@ -66,7 +60,8 @@ class Diffuse(auricle.StepBrain):
 
     def compute_objectives(self, predictions: Any, batch: Any, stage: Stage) -> auricle.Loss:
         if self.solving:
-            bits, evaluations = to_bits_per_dimension(predictions[0], batch.levels.data), predictions[1]
+            bits = to_bits_per_dimension(predictions[0], batch.levels.data)
+            evaluations = predictions[1]
             return auricle.Loss(bits.sum(), len(batch), {"ode_evaluations": (evaluations, 1)}, records(batch, bits))
         terms = {name: to_bits_per_dimension(nats, batch.levels.data) for name, nats in predictions._asdict().items()}
         second_order = terms.pop("second_order")
@@ -105,18 +100,21 @@ class Diffuse(auricle.StepBrain):
         return metrics | (self.bounds.ode_metrics() if self.solving else self.bounds.variational_metrics())
 
     def show_samples(self) -> None:
-        count, real = self.hparams.logged_samples, self.real_examples()
+        count = self.hparams.logged_samples
+        real = self.real_examples()
         with self.outputs.file(REAL_EXAMPLES) as file:  # for the grid of sample.py
             np.save(file, real)
         if count:
             noise = torch.randn((count, *self.model.data.shape), generator=torch.Generator().manual_seed(0))
-            solver, parts = self.hparams.logging_solver, noise.to(self.device).split(self.hparams.micro_batch_size)
+            solver = self.hparams.logging_solver
+            parts = noise.to(self.device).split(self.hparams.micro_batch_size)
             samples = torch.cat([draw_samples(self.model.process, part, solver, self.stop.check)[0] for part in parts])
             self.log_image("samples", side_by_side(samples.cpu().numpy(), real))
 
     def real_examples(self) -> np.ndarray:
         """The same ones at each validation, from all over the split."""
-        manifest, found = self.evaluated.manifest, []
+        manifest = self.evaluated.manifest
+        found = []
         for row in derive_rng("real").permutation(len(manifest))[: max(MOST_SHOWN, self.hparams.logged_samples)]:
             with suppress(auricle.AudioError):  # the evaluation itself reports what it cannot read
                 found.append(self.model.data.read(manifest[int(row)]))

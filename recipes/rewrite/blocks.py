@@ -11,8 +11,8 @@ import torch
 
 import auricle
 from auricle.inference import add_shared_options
-from rewrite_blocks import describe, list_blocks
-from rewrite_formats import open_model
+from rewrite.graphs.blocks import describe, list_blocks
+from rewrite.graphs.formats import open_model
 
 
 def main() -> None:

@@ -4,41 +4,68 @@
 python recipes/rewrite/train.py hparams/tiny.yaml --model=model.tflite --data_folder=/my/inputs --blocks=auto
 """
 
-from types import MappingProxyType
 from typing import Any
 
+import torch
+from speechbrain import Stage
+
 import auricle
-from rewrite_brain import HostBatch
-from rewrite_inputs import Inputs
-from rewrite_one_block import OneBlock
-from rewrite_prepare import prepare
-from rewrite_whole_model import WholeModel
+from auricle.nn import to_device
+from rewrite.brain import HostBatch
+from rewrite.data.inputs import Inputs, stacked
+from rewrite.data.prepare import prepare
+from rewrite.one_block import OneBlock
+from rewrite.whole_model import WholeModel
 
 
-class Distil(auricle.StepBrain):
-    """It declares the recipe's keys, and hands over to one of two Brains."""
+class DistilBlock(OneBlock):
+    """A student learns to give a block's outputs from the block's inputs. `OneBlock` records those, and reports."""
 
-    free_keys = frozenset(
-        {"checkpoint_at", "latency_runs", "latency_threads", "copied_files", "labels", "label_column", "classes"}
-    )
-    data_keys = frozenset({"window_overlap"})
-    added_keys = MappingProxyType(
-        {"blocks": "one", "min_agreement": "auto", "minimise": "operations", "target_factor": None}
-        | {"cost_shares": None, "trial_share": 0.2, "trial_examples": 96, "turns": 4, "turn_share": 0.4}
-        | {"block_loss_weight": 4.0, "shift_share": 0.125, "pixel_range": [], "pixel_mean": [], "pixel_std": []}
-        | {"labels": "auto", "label_column": None, "classes": [], "split": "auto", "cost_share": 0.4}
-        | {"start_examples": 256, "inner_width": 1.0}
-    )
+    def compute_forward(self, batch: Any, stage: Stage) -> tuple[torch.Tensor, torch.Tensor]:
+        inputs = [torch.stack(getattr(batch, name)) for name in ("student", "teacher") if hasattr(batch, name)]
+        augments = stage == Stage.TRAIN and bool(self.hparams.augment)
+        if augments:
+            inputs = self.hparams.augment(inputs, self.deviations)
+        outputs = self.run_student(to_device(inputs[0], self.device))  # a GPU works on while the teacher does
+        targets = self.teacher(inputs[-1]) if augments else torch.stack(batch.target)
+        return outputs, to_device(targets, self.device)
 
-    def __new__(cls, hparams: dict[str, Any], *more: Any) -> Any:
-        return (WholeModel if hparams["plan"].searches else OneBlock)(hparams, *more)
+    def compute_objectives(
+        self, predictions: tuple[torch.Tensor, torch.Tensor], batch: Any, stage: Stage
+    ) -> auricle.Loss:
+        errors = (predictions[0].float() - predictions[1]).square().flatten(1).mean(1)
+        return auricle.Loss(errors.sum(), len(batch), records=batch.clip)
+
+
+class DistilModel(WholeModel):
+    """Students inside the model learn its outputs and their blocks' outputs. `WholeModel` chooses which to keep."""
+
+    def compute_forward(self, batch: Any, stage: Stage) -> dict[str, torch.Tensor]:
+        examples = stacked(batch.example)
+        return self.assembly()(self.augmented(examples) if stage == Stage.TRAIN else examples)
+
+    def compute_objectives(self, errors: dict[str, torch.Tensor], batch: Any, stage: Stage) -> auricle.Loss:
+        assembly = self.assembly()
+        count = len(batch)
+        loss = of_blocks = torch.stack([errors[name] for name in assembly.block_outputs]).mean()
+        stats = {"block_error": of_blocks * count}
+        if assembly.together and assembly.scores:
+            of_outputs = torch.stack([errors[name] for name in assembly.scores]).mean()
+            loss = of_outputs + self.hparams.block_loss_weight * of_blocks
+            stats["output_error"] = of_outputs * count
+        return auricle.Loss(loss * count, count, stats, batch.clip)
+
+
+def choose_brain(settings: dict[str, Any]) -> type[auricle.StepBrain]:
+    return DistilModel if settings["blocks"] == "auto" else DistilBlock
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
     """One block learns from a recording of its two ends, and a whole model from the model's own inputs."""
     if not hparams["plan"].searches:
         return auricle.load_datasets(hparams, hparams["recording"].example, HostBatch)
-    inputs, shift_share = Inputs(hparams["plan"].source, hparams), hparams["shift_share"]
+    inputs = Inputs(hparams["plan"].source, hparams)
+    shift_share = hparams["shift_share"]
 
     def example(clip: auricle.Clip, draw: auricle.Draw) -> dict[str, Any]:
         values = inputs.read(clip)
@@ -49,4 +76,4 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
 
 
 if __name__ == "__main__":
-    auricle.main(Distil, prepare, dataio_prepare)
+    auricle.main(choose_brain, prepare, dataio_prepare)

@@ -31,7 +31,8 @@ def parse_options() -> argparse.Namespace:
 @torch.no_grad()
 def main() -> None:
     options = parse_options()
-    encoder, device = load_encoder(options.model), choose_device(options.device)
+    encoder = load_encoder(options.model)
+    device = choose_device(options.device)
     encoder.model.to(device).eval()
     layers = options.layers or [encoder.depth]
     if not all(0 <= layer <= encoder.depth for layer in layers):

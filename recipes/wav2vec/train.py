@@ -13,12 +13,11 @@ import auricle
 from auricle.data import augment, crop, scan_in_pieces
 from auricle.encoders import Wav2Vec2, encoder_of, normalises
 from auricle.training import PretrainingBrain
-from wav2vec_loss import Predictions, predict, score
-from wav2vec_masking import MIN_FRAMES
+from wav2vec.loss import Predictions, predict, score
+from wav2vec.masking import MIN_FRAMES
 
 
 class Pretrain(PretrainingBrain):
-    free_keys = PretrainingBrain.free_keys | {"collapse_patience", "stall_patience"}
     method = "wav2vec 2.0"
     encoder: Wav2Vec2
 

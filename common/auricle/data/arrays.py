@@ -73,7 +73,8 @@ def data_files(hparams: Mapping[str, object], is_wanted: Callable[[str], bool]) 
 
 def split_of_file(path: str, member: str, hparams: Mapping[str, object], by_name: bool = True) -> str:
     """The split that its folders name, or `by_name` a word of its member's name or its own, as in `x_test`."""
-    options, name = Options(hparams), Path(relative_name(path, data_root(hparams)))
+    options = Options(hparams)
+    name = Path(relative_name(path, data_root(hparams)))
     if options.audio_column or options.text_column:
         raise InputError(f"audio_column and text_column are for tables, and no table lists {name}. Leave them out.")
     words = re.split(r"[\W_\d]+", f"{member} {name.stem}".lower()) if by_name else []

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from auricle.data.cleaning.fingerprints import QUIET
 from auricle.data.cleaning.listening import FRAME_SECONDS
-from auricle.data.cleaning.prints import QUIET
 from auricle.data.cleaning.repeats import LEAST_EVIDENCE, at_a_glance, follow
 from auricle.data.clip import Clip
 
@@ -19,7 +19,7 @@ _MOST_HITS = 4  # for one frame and mask; a hum has the same print throughout
 _FRAMES_AT_ONCE = 2**14
 _GAP = np.full(8, QUIET, np.uint32)  # around a clip, so that a glance at a short one does not see its neighbours
 _SLACK_FRAMES = 2  # a clip's ends fall between frames
-_EDGE_FRAMES = 4  # at each end of a clip, prints also hear the silence or the audio beyond it
+_EDGE_FRAMES = 4  # at each end of a clip, fingerprints also hear the silence or the audio beyond it
 _EVIDENCE_PER_FRAME = 4.5  # of at most 8, in a whole copy. One speaker's two takes of a word reach about 3.
 
 
@@ -44,16 +44,16 @@ class AudioIndex:
         self._by_path: dict[str, list[Clip]] = defaultdict(list)
         self._heard: list[Clip] = []
         rows = [_GAP]
-        for clip, prints in entries:
+        for clip, fingerprints in entries:
             self._by_path[self._real_path(clip.path)].append(clip)
-            if prints is not None:
+            if fingerprints is not None:
                 self._heard.append(clip)
-                rows.append(np.concatenate([prints, _GAP]))
+                rows.append(np.concatenate([fingerprints, _GAP]))
         self._bounds = np.cumsum([len(row) for row in rows])
-        self._prints = np.concatenate(rows)
-        sounding = np.flatnonzero(self._prints != QUIET).astype(np.uint32)
-        self._frames = [sounding[np.argsort(self._prints[sounding] & mask, kind="stable")] for mask in _MASKS]
-        self._keys = [self._prints[frames] & mask for frames, mask in zip(self._frames, _MASKS, strict=True)]
+        self._fingerprints = np.concatenate(rows)
+        sounding = np.flatnonzero(self._fingerprints != QUIET).astype(np.uint32)
+        self._frames = [sounding[np.argsort(self._fingerprints[sounding] & mask, kind="stable")] for mask in _MASKS]
+        self._keys = [self._fingerprints[frames] & mask for frames, mask in zip(self._frames, _MASKS, strict=True)]
 
     def by_span(self, clip: Clip) -> list[Overlap]:
         """In seconds of the clip's recording."""
@@ -63,37 +63,42 @@ class AudioIndex:
         )
         return [Overlap(*times_of(other), other) for other in on_its_channel]
 
-    def by_sound(self, prints: np.ndarray, start: float = 0.0) -> Iterator[Overlap]:
+    def by_sound(self, fingerprints: np.ndarray, start: float = 0.0) -> Iterator[Overlap]:
         """Of a stretch of audio that begins at `start` seconds."""
         followed: dict[int, range] = {}  # for each clip of the index, the last frames that were tried against it
-        for at, then in self._hints(prints):
+        for at, then in self._hints(fingerprints):
             number = int(self._bounds.searchsorted(then, "right")) - 1
             if at in followed.get(number, ()):
                 continue
-            first, stop = int(self._bounds[number]), int(self._bounds[number + 1]) - len(_GAP)
-            behind, ahead = min(at, then - first), min(len(prints) - at, stop - then)
-            frames, evidence = follow(prints, at, self._prints, then, behind, ahead)
-            if evidence >= _evidence_needed(prints[frames.start : frames.stop], len(prints), stop - first):
+            first = int(self._bounds[number])
+            stop = int(self._bounds[number + 1]) - len(_GAP)
+            behind = min(at, then - first)
+            ahead = min(len(fingerprints) - at, stop - then)
+            frames, evidence = follow(fingerprints, at, self._fingerprints, then, behind, ahead)
+            if evidence >= _evidence_needed(fingerprints[frames.start : frames.stop], len(fingerprints), stop - first):
                 frames = _to_the_edges(frames, range(at - behind, at + ahead))
                 followed[number] = frames = range(frames.start - _SLACK_FRAMES, frames.stop + _SLACK_FRAMES)
                 yield Overlap(
                     start + frames.start * FRAME_SECONDS, start + frames.stop * FRAME_SECONDS, self._heard[number]
                 )
 
-    def _hints(self, prints: np.ndarray) -> Iterator[Sequence[int]]:
+    def _hints(self, fingerprints: np.ndarray) -> Iterator[Sequence[int]]:
         """Pairs of a frame of these and one of the index that look alike, in the order of the first."""
-        sounding, padded = np.flatnonzero(prints != QUIET), np.concatenate([_GAP, prints, _GAP])
+        sounding = np.flatnonzero(fingerprints != QUIET)
+        padded = np.concatenate([_GAP, fingerprints, _GAP])
         for first in range(0, len(sounding), _FRAMES_AT_ONCE):
-            frames, pairs = sounding[first : first + _FRAMES_AT_ONCE], []
+            frames = sounding[first : first + _FRAMES_AT_ONCE]
+            pairs = []
             for mask, keys, places in zip(_MASKS, self._keys, self._frames, strict=True):
-                wanted = prints[frames] & mask
-                lows, highs = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
+                wanted = fingerprints[frames] & mask
+                lows = keys.searchsorted(wanted)
+                highs = keys.searchsorted(wanted, "right")
                 which, nth = np.nonzero(np.arange(_MOST_HITS) < (highs - lows)[:, None])
                 pairs.append(np.stack([frames[which], places[lows[which] + nth]], axis=1))
             hints = np.concatenate(pairs)
             if len(hints):
                 yield from np.unique(
-                    hints[at_a_glance(padded, hints[:, 0] + len(_GAP), self._prints, hints[:, 1])], axis=0
+                    hints[at_a_glance(padded, hints[:, 0] + len(_GAP), self._fingerprints, hints[:, 1])], axis=0
                 ).tolist()
 
 

@@ -47,10 +47,12 @@ class Shards(NamedTuple):
     def shuffle(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         shards = np.split(rows, self.starts[1:])
         order = rng.permutation(len(shards))
-        mixed, done = np.empty_like(rows), 0
+        mixed = np.empty_like(rows)
+        done = 0
         for few in np.array_split(order, -(-len(order) // self.at_once)):
             own = rng.permutation(np.concatenate([shards[number] for number in few]))
-            mixed[done : done + len(own)], done = own, done + len(own)
+            mixed[done : done + len(own)] = own
+            done = done + len(own)
         return mixed
 
 
@@ -62,10 +64,14 @@ class Epochs:
             durations = np.full(len(durations), batching.example_seconds)
         elif batching.longest_seconds is not None:
             durations = np.minimum(durations, batching.longest_seconds)
-        self.durations, self.batching, self.seed, self.shards = durations, batching, seed, shards
+        self.durations = durations
+        self.batching = batching
+        self.seed = seed
+        self.shards = shards
         sign = 1 if batching.equalise == "crop" else -1  # padding is cropping with the axis turned round
         edges = _bucket_edges(sign * durations, batching.length_buckets)
-        self._bucket, counts = np.empty(len(durations), np.int16), np.zeros(len(edges), np.int64)
+        self._bucket = np.empty(len(durations), np.int16)
+        counts = np.zeros(len(edges), np.int64)
         for part in _in_parts(len(durations)):
             self._bucket[part] = np.searchsorted(edges, sign * durations[part], side="right") - 1
             counts += np.bincount(self._bucket[part], minlength=len(edges))
@@ -103,7 +109,8 @@ class Epochs:
         return MicroBatch(rows, length, float(np.minimum(self.durations[rows], length).sum()))
 
     def _arrange(self, epoch: int) -> None:
-        rng, sorting = derive_rng(self.seed, "epoch", epoch), self.batching.sorting
+        rng = derive_rng(self.seed, "epoch", epoch)
+        sorting = self.batching.sorting
         rows = np.arange(len(self.durations), dtype=np.min_scalar_type(len(self.durations)))
         if self.shards and sorting == "random":
             self._take(self.shards.shuffle(rows, rng))
@@ -112,14 +119,17 @@ class Epochs:
             self._take(rng.permutation(rows))
             self._order = rng.permutation(len(self))
         else:
-            direction, rows = 1 if sorting == "ascending" else -1, rng.permutation(rows)
+            direction = 1 if sorting == "ascending" else -1
+            rows = rng.permutation(rows)
             self._take(rows[np.argsort(direction * self.durations[rows], kind="stable")])
             self._order = np.argsort(direction * self._clip_seconds, kind="stable")
         self._epoch = epoch
 
     def _take(self, rows: np.ndarray) -> None:
         """Note an epoch's order of rows, and the places in it that a stable sort by bucket gives."""
-        self._rows, self._places, filled = rows, np.empty_like(rows), self._bucket_starts.copy()
+        self._rows = rows
+        self._places = np.empty_like(rows)
+        filled = self._bucket_starts.copy()
         for part in _in_parts(len(rows)):
             buckets = self._bucket[rows[part]]
             counts = np.bincount(buckets, minlength=len(filled))
@@ -144,7 +154,8 @@ def _bucket_edges(ordered: np.ndarray, most: int) -> np.ndarray:
     kept = candidates[:, None] * (below[None, :] - below[:-1, None])
     kept[np.tril_indices(len(candidates), 0, len(below))] = -np.inf
     total = ordered.sum()
-    best, previous = kept[0], list[np.ndarray]()
+    best = kept[0]
+    previous = list[np.ndarray]()
     while len(previous) + 1 < min(most, len(candidates)) and total - best[-1] > _WASTE_WORTH_A_BUCKET * abs(total):
         options = best[:-1, None] + kept
         previous.append(options.argmax(axis=0))

@@ -23,20 +23,23 @@ Learn = Callable[[str], Fact | AudioError]
 Survey = Callable[[Sequence[str]], Iterator[Fact | AudioError]]
 
 _RECORD_BYTES = 24  # a key and a fact, as three uint64
-_BLOCKS, _BLOCK_BYTES = 8, 4096
+_BLOCKS = 8
+_BLOCK_BYTES = 4096
 
 
 class _Known:
     """By a hash of the file's path, size and time, and of the question. Faults are not kept: they may pass."""
 
     def __init__(self, cache: Path | None, question: str, learn: Learn) -> None:
-        self.question, self.learn = question, learn
+        self.question = question
+        self.learn = learn
         content = cache.read_bytes() if cache and cache.exists() else b""
         if cache and (torn := len(content) % _RECORD_BYTES):
             os.truncate(cache, len(content) - torn)
         records = np.frombuffer(content, "<u8", len(content) // _RECORD_BYTES * 3).reshape(-1, 3)
         order = records[:, 0].argsort()
-        self.keys, self.facts = records[order, 0], records[order, 1:]
+        self.keys = records[order, 0]
+        self.facts = records[order, 1:]
 
     def __call__(self, path: str) -> tuple[int | None, Fact | AudioError]:
         """The key to keep the fact under, if it is new, and the fact."""

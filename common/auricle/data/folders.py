@@ -32,7 +32,8 @@ def walk(root: str) -> Iterator[tuple[str, list[str]]]:
             continue
         if folder != root and any(entry.name == RUN_FOLDER_MARK for entry in entries):
             continue
-        names, plain = [], []
+        names = []
+        plain = []
         for entry in entries:
             if entry.name.startswith(".") or entry.name in _LEFTOVERS:
                 continue

@@ -20,10 +20,12 @@ class Groups:
     """It is first shown every usable clip. `kind` is then one of its `kinds`, or None for recordings."""
 
     def __init__(self, options: Options, root: str) -> None:
-        self.root, self.column = root, options.group_column
+        self.root = root
+        self.column = options.group_column
         self.finds_kinds = self.column is None and options.hold_out == "auto"
         self._values: dict[str, set[str]] = defaultdict(set)  # no more than it takes to decide
-        self._clips_with, self._clips = Counter[str](), 0
+        self._clips_with = Counter[str]()
+        self._clips = 0
         self._named_splits: dict[str, set[str]] = defaultdict(set)  # by the value of `group_column`
         self._ungrouped = 0
 
@@ -61,7 +63,9 @@ class Groups:
             log.warning(
                 "The data's own splits have %d values of %s on more than one side, such as '%s'. They stay so; "
                 "--use_split_folders=False or a single table has the data split anew.",
-                *(len(shared), self.column, shared[0]),
+                len(shared),
+                self.column,
+                shared[0],
             )
 
     def _group_of(self, clip: Clip) -> str:

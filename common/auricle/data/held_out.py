@@ -10,8 +10,8 @@ from typing import BinaryIO
 import numpy as np
 
 from auricle.data.audio_index import AudioIndex, Overlap, times_of
+from auricle.data.cleaning.fingerprints import FINGERPRINTS
 from auricle.data.cleaning.listening import CACHE_NAME, Listen, listening
-from auricle.data.cleaning.prints import PRINTS
 from auricle.data.clip import RESERVED, TRAINED_ON, Clip
 from auricle.data.passages import Passage, is_audio, passages
 from auricle.data.scanning import cache_of
@@ -21,17 +21,18 @@ from auricle.options import Options
 log = logging.getLogger(__name__)
 
 HELD_OUT = "held out"
-TRAINED_PRINTS = "trained.prints"  # among the manifests: arrays in NumPy's format, one after the other
+TRAINED_FINGERPRINTS = "trained.fingerprints"  # among the manifests: arrays in NumPy's format, one after the other
 _TOUCHING_SECONDS = 0.1  # neighbouring clips may share so much, as times are rounded
 _SLIVER_SECONDS = 0.6  # what is left beside held-out audio is mostly its own edge
 
 
-def without_held_out(clips: Iterable[Clip], options: Options, trained_prints: BinaryIO) -> Iterator[Clip]:
+def without_held_out(clips: Iterable[Clip], options: Options, trained_fingerprints: BinaryIO) -> Iterator[Clip]:
     """The held-out side wins. A clip with labels goes whole, and of any other only the stretch that overlaps.
 
-    The fingerprints of what is left to learn from are written to `trained_prints`.
+    The fingerprints of what is left to learn from are written to `trained_fingerprints`.
     """
-    lost_clips, lost_seconds = 0, 0.0
+    lost_clips = 0
+    lost_seconds = 0.0
     with spooled(clips) as again, _listening(options) as listen:
         index = _index_of(again(), listen)
         for passage in passages((clip for clip in again() if clip.split != RESERVED), listen):
@@ -40,27 +41,36 @@ def without_held_out(clips: Iterable[Clip], options: Options, trained_prints: Bi
                 lost_clips += bool(lost)
                 lost_seconds += sum(lost)
                 for part in parts:
-                    if is_audio(part) and not part.is_held_out and (prints := passage.prints_of(part)) is not None:
-                        np.save(trained_prints, prints)
+                    if (
+                        is_audio(part)
+                        and not part.is_held_out
+                        and (fingerprints := passage.fingerprints_of(part)) is not None
+                    ):
+                        np.save(trained_fingerprints, fingerprints)
                 yield from parts
     if lost_clips:
         log.warning(
             "%d clips to learn from hold validation or test audio. Those %.1f s are left out, and are in rejected.csv.",
-            *(lost_clips, lost_seconds),
+            lost_clips,
+            lost_seconds,
         )
 
 
 def with_trained_apart(
-    clips: Iterable[Clip], options: Options, trained_prints: Path | None, trained: Iterable[Clip] = ()
+    clips: Iterable[Clip], options: Options, trained_fingerprints: Path | None, trained: Iterable[Clip] = ()
 ) -> Iterator[Clip]:
     """For an evaluation: held-out clips that a model has learnt from move to a split of their own.
 
-    What it learnt from is known by a run's `trained_prints`, and else by its `trained` clips.
+    What it learnt from is known by a run's `trained_fingerprints`, and else by its `trained` clips.
     """
     with spooled(clips) as again, _listening(options) as listen:
         index = _index_of(again(), listen)
-        if trained_prints:
-            overlaps = (overlap for prints in _read_prints(trained_prints) for overlap in index.by_sound(prints))
+        if trained_fingerprints:
+            overlaps = (
+                overlap
+                for fingerprints in _read_prints(trained_fingerprints)
+                for overlap in index.by_sound(fingerprints)
+            )
         else:
             overlaps = (
                 each for passage in passages(trained, listen) for _, own in _overlaps(passage, index) for each in own
@@ -75,12 +85,12 @@ def with_trained_apart(
 def _listening(options: Options) -> AbstractContextManager[Listen | None]:
     if options.match_held_out == "path":
         return nullcontext()
-    return listening([PRINTS], options.channel, cache_of(options, CACHE_NAME), "Fingerprinting")
+    return listening([FINGERPRINTS], options.channel, cache_of(options, CACHE_NAME), "Fingerprinting")
 
 
 def _index_of(clips: Iterable[Clip], listen: Listen | None) -> AudioIndex:
     held_out = (replace(clip, labels={}) for clip in clips if clip.is_held_out and is_audio(clip))
-    return AudioIndex((clip, each.prints_of(clip)) for each in passages(held_out, listen) for clip in each.clips)
+    return AudioIndex((clip, each.fingerprints_of(clip)) for each in passages(held_out, listen) for clip in each.clips)
 
 
 def _overlaps(passage: Passage, index: AudioIndex) -> Iterator[tuple[Clip, list[Overlap]]]:
@@ -88,9 +98,11 @@ def _overlaps(passage: Passage, index: AudioIndex) -> Iterator[tuple[Clip, list[
     found: list[Overlap] = []
     if passage.whole and not all(clip.is_held_out for clip in passage.clips):
         found = index.by_span(passage.whole)
-        if passage.prints is not None:
+        if passage.fingerprints is not None:
             by_span = list(found)
-            found += [each for each in index.by_sound(passage.prints, passage.start) if not _is_itself(each, by_span)]
+            found += [
+                each for each in index.by_sound(passage.fingerprints, passage.start) if not _is_itself(each, by_span)
+            ]
     for clip in passage.clips:
         yield clip, [] if clip.is_held_out else [each for each in found if _shares_audio(clip, each)]
 
@@ -120,9 +132,11 @@ def _checked(passage: Passage, index: AudioIndex, shortest: float) -> Iterator[t
 
 def _cut(clip: Clip, overlaps: list[Overlap], shortest: float) -> Iterator[Clip]:
     assert clip.stop is not None
-    rate, reached = clip.rate, clip.start
+    rate = clip.rate
+    reached = clip.start
     for overlap in sorted(overlaps, key=lambda each: each.start):
-        start, stop = round(overlap.start * rate), round(overlap.end * rate)
+        start = round(overlap.start * rate)
+        stop = round(overlap.end * rate)
         if start - reached >= shortest * rate:
             yield clip.part(reached, start)
             reached = start

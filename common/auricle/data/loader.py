@@ -69,7 +69,8 @@ class Dataset:
     shards_at_once: int | None = None
 
     def __getitem__(self, task: Task) -> Loaded:
-        examples, loaded = [], Loaded(None)
+        examples = []
+        loaded = Loaded(None)
         manifest = self.unlabelled.manifest if self.unlabelled and task.micro_batch.is_unlabelled else self.manifest
         for row in task.micro_batch.rows.tolist():
             clip = manifest[row]
@@ -126,7 +127,8 @@ def load_datasets(
 ) -> dict[str, Dataset]:
     """The run's splits that hold any clips, by name."""
     options = Options(hparams)
-    folder, root = Path(options.manifest_folder), data_root(hparams)
+    folder = Path(options.manifest_folder)
+    root = data_root(hparams)
     manifests = {split: Manifest(folder / f"{split}.csv", root, options.channel) for split in splits_in(folder)}
     return {
         split: Dataset(manifest, example, collate, shards_at_once=options.shards_at_once)

@@ -80,13 +80,16 @@ class Manifest:
     """The rows of a manifest by number. Only offsets and durations are in memory: 16 bytes a row."""
 
     def __init__(self, path: Path, root: str, channel: int | None = None) -> None:
-        self.path, self.root, self.channel = path, root, channel
+        self.path = path
+        self.root = root
+        self.channel = channel
         self._chosen: np.ndarray | None = None
         try:
             status = os.stat(path)
             self._version = status.st_size, status.st_mtime_ns
             self._index = stored_index(path) or {"row_ends": find_row_ends(path), "durations": find_durations(path)}
-            self._row_ends, self.durations = self._index["row_ends"], np.asarray(self._index["durations"])
+            self._row_ends = self._index["row_ends"]
+            self.durations = np.asarray(self._index["durations"])
             self.columns = self._cells(0, int(self._row_ends[0]))
             if len(self.durations) != len(self._row_ends) - 1:
                 raise ValueError("a line is empty")
@@ -104,7 +107,9 @@ class Manifest:
 
     def _find_shard_starts(self) -> list[int]:
         """Only a line that lacks the name of the shard before is parsed."""
-        starts, shard, offset = list[int](), b"\0", int(self._row_ends[0])
+        starts = list[int]()
+        shard = b"\0"
+        offset = int(self._row_ends[0])
         with open(self.path, "rb") as file:
             file.seek(offset)
             for line in file:
@@ -125,7 +130,8 @@ class Manifest:
     def select(self, rows: np.ndarray) -> "Manifest":
         """A manifest of these rows, which may repeat."""
         view = copy.copy(self)
-        view.durations, view._chosen = self.durations[rows], rows if self._chosen is None else self._chosen[rows]
+        view.durations = self.durations[rows]
+        view._chosen = rows if self._chosen is None else self._chosen[rows]
         return view
 
     def __len__(self) -> int:

@@ -49,14 +49,18 @@ def find_durations(path: Path) -> np.ndarray:
 
 def find_row_ends(path: Path) -> np.ndarray:
     """The offset after each line end that is not inside quotes."""
-    ends, offset, quotes_before = [], 0, 0
+    ends = []
+    offset = 0
+    quotes_before = 0
     with open(path, "rb") as file:
         while block := file.read(2**22):
             content = np.frombuffer(block, np.uint8)
-            line_ends, quotes = np.flatnonzero(content == ord("\n")), np.flatnonzero(content == ord('"'))
+            line_ends = np.flatnonzero(content == ord("\n"))
+            quotes = np.flatnonzero(content == ord('"'))
             outside = (np.searchsorted(quotes, line_ends) + quotes_before) % 2 == 0
             ends.append(line_ends[outside] + offset + 1)
-            offset, quotes_before = offset + len(block), quotes_before + len(quotes)
+            offset = offset + len(block)
+            quotes_before = quotes_before + len(quotes)
     if offset == 0:
         raise ValueError("it is empty")
     found = np.concatenate(ends)

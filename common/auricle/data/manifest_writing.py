@@ -144,11 +144,13 @@ def _rejected_row(rejection: Rejection, root: str) -> tuple[str, ...]:
 
 
 def describe_data(counts: Counts, folder: Path) -> str:
-    kept, rejected = counts["kept"], counts["rejected"]
+    kept = counts["kept"]
+    rejected = counts["rejected"]
     is_audio = any(amount["seconds"] for amount in kept.values())
 
     def row(name: str, *amounts: Amount) -> str:
-        rows, seconds = sum(each["clips"] for each in amounts), sum(each["seconds"] for each in amounts)
+        rows = sum(each["clips"] for each in amounts)
+        seconds = sum(each["seconds"] for each in amounts)
         clips = rows - sum(each.get("repeats", 0) for each in amounts)
         size = f"clips{seconds / 3600:>12.3f} hours" if is_audio else "examples"
         return f"  {name:<18}{clips:>10,} {size}" + (f", in {rows:,} rows" if rows > clips else "")

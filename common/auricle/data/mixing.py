@@ -21,7 +21,8 @@ def mix(datasets: dict[str, Dataset], sets: Sequence[DataSet]) -> dict[str, Data
     """
     if "train" not in datasets or len(sets) == 1:
         return datasets
-    dataset, weights = datasets["train"], {each.name: each.weight for each in sets}
+    dataset = datasets["train"]
+    weights = {each.name: each.weight for each in sets}
     names = np.array([name for _, name in read_label(dataset.manifest.path, "set")])
     members = {name: rows for name in weights if len(rows := np.flatnonzero(names == name))}
     scale = max(len(rows) / weights[name] for name, rows in members.items())

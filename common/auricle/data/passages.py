@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auricle.data.audio_index import times_of
+from auricle.data.cleaning.fingerprints import FINGERPRINTS
 from auricle.data.cleaning.listening import FRAME_SECONDS, Listen
-from auricle.data.cleaning.prints import PRINTS
 from auricle.data.clip import Clip
 from auricle.data.spool import in_chunks
 from auricle.errors import AudioError
@@ -21,17 +21,17 @@ class Passage:
 
     clips: list[Clip]
     whole: Clip | None
-    prints: np.ndarray | None = None  # none for audio that cannot be read: the loader will report that
+    fingerprints: np.ndarray | None = None  # none for audio that cannot be read: the loader will report that
 
     @property
     def start(self) -> float:
         return times_of(self.whole)[0] if self.whole else 0.0
 
-    def prints_of(self, clip: Clip) -> np.ndarray | None:
-        if self.prints is None:
+    def fingerprints_of(self, clip: Clip) -> np.ndarray | None:
+        if self.fingerprints is None:
             return None
         first, stop = (round((time - self.start) / FRAME_SECONDS) for time in times_of(clip))
-        return self.prints[first:stop]
+        return self.fingerprints[first:stop]
 
     def takes(self, clip: Clip) -> bool:
         """Whether the clip has joined it."""
@@ -41,7 +41,8 @@ class Passage:
         assert whole.stop is not None and clip.stop is not None
         if max(clip.start - whole.stop, whole.start - clip.stop) > _WIDEST_GAP_SECONDS * whole.rate:
             return False
-        start, stop = min(whole.start, clip.start), max(whole.stop, clip.stop)
+        start = min(whole.start, clip.start)
+        stop = max(whole.stop, clip.stop)
         self.whole = replace(whole, start=start, stop=stop, duration=(stop - start) / whole.rate)
         self.clips.append(clip)
         return True
@@ -53,7 +54,7 @@ def is_audio(clip: Clip) -> bool:
 
 
 def passages(clips: Iterable[Clip], listen: Listen | None) -> Iterator[Passage]:
-    """All the clips, in their order. With no `listen`, there are no prints."""
+    """All the clips, in their order. With no `listen`, there are no fingerprints."""
     for chunk in in_chunks(clips):
         found: list[Passage] = []
         for clip in chunk:
@@ -64,5 +65,5 @@ def passages(clips: Iterable[Clip], listen: Listen | None) -> Iterator[Passage]:
         heard = listen([each.whole for each in found if each.whole]) if listen else None
         for passage in found:
             senses = next(heard) if heard and passage.whole else None
-            prints = None if senses is None or isinstance(senses, AudioError) else senses[PRINTS.name]
-            yield replace(passage, prints=prints)
+            fingerprints = None if senses is None or isinstance(senses, AudioError) else senses[FINGERPRINTS.name]
+            yield replace(passage, fingerprints=fingerprints)

@@ -57,7 +57,8 @@ class UnlabelledStream:
         first_step: int,
         shards: Shards | None = None,
     ) -> None:
-        self.labelled, self.first_step = labelled, first_step
+        self.labelled = labelled
+        self.first_step = first_step
         self.epochs = Epochs(durations, labelled.batching, labelled.seed, shards)
         own_size, labelled_size = (each.durations.sum() / len(each) for each in (self.epochs, labelled))
         self.per_labelled = (1 / labelled_share - 1) * labelled_size / own_size

@@ -26,7 +26,8 @@ _RECOGNISERS_SETTINGS = {
     BEGUN_SIDES: None,
 }
 # A twentieth of a few minutes is too little to judge by.
-_SCORED_SHARE, _ENOUGH_SCORED_SECONDS = 0.2, 60.0
+_SCORED_SHARE = 0.2
+_ENOUGH_SCORED_SECONDS = 60.0
 
 
 def probe_clips(hparams: Mapping[str, object]) -> list[Clip]:

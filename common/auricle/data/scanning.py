@@ -41,7 +41,8 @@ def scan(
     takes the place of the search for clips, for a corpus that only the recipe can read. A recipe
     that `scores_long_clips` also gets the held-out clips that are over `max_duration`.
     """
-    options, root = Options(hparams), data_root(hparams)
+    options = Options(hparams)
+    root = data_root(hparams)
     is_labelled = need_text or annotate is not None
     reader = _reader(options, root, keep_cells=annotate is not None)
     listed = _listed(options, reader, need_text) if listing is None else iter(listing)
@@ -117,7 +118,8 @@ def _rows_of_split(rows: Iterable[Clip], split: str) -> Iterator[Clip]:
 
 def _measured(clips: Iterable[Clip], root: str, options: Options, is_labelled: bool) -> Iterator[Clip]:
     measure = partial(_measure, channel=options.channel, verify=options.verify_audio)
-    question, cache = f"with repairs {measure.keywords}", cache_of(options, CACHE_NAME)
+    question = f"with repairs {measure.keywords}"
+    cache = cache_of(options, CACHE_NAME)
     trusts_index = options.channel is None and not options.verify_audio
     with surveying(measure, question, cache) as survey, progress_bar("Scanning", None, " files") as bar:
         for chunk in in_chunks(clips):
@@ -150,12 +152,14 @@ def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError, is_la
     """Fix the clip's samples and duration by what its file really holds."""
     if isinstance(measured, AudioError):
         return clip.rejected(measured.reason, measured.detail)
-    (repairs, rate), length = divmod(measured[0], _ABOVE_ANY_RATE), measured[1]
+    (repairs, rate) = divmod(measured[0], _ABOVE_ANY_RATE)
+    length = measured[1]
     clip.repairs = Repair(repairs)
     runs_to_the_end = clip.stop is None and (clip.seconds is None or clip.seconds[1] is None)
     if clip.seconds is not None:
         begin, end = clip.seconds
-        clip.start, clip.stop = round(begin * rate), None if end is None else round(end * rate)
+        clip.start = round(begin * rate)
+        clip.stop = None if end is None else round(end * rate)
         if clip.stop is not None and clip.stop <= length + _END_TOLERANCE * rate:
             clip.stop = min(clip.stop, length)
     stop = length if clip.stop is None else clip.stop
@@ -166,7 +170,8 @@ def _placed(clip: Clip, root: str, measured: tuple[int, int] | AudioError, is_la
     if not clip.id:
         clip.id = relative_name(clip.path, root) + (f"@{clip.start}-{stop}" if stop - clip.start < length else "")
         clip.id += f"/channel {clip.channel}" if clip.channel else ""
-    clip.stop, clip.duration = stop, (stop - clip.start) / rate
+    clip.stop = stop
+    clip.duration = (stop - clip.start) / rate
     if is_labelled and runs_to_the_end and Repair.CUT_OFF in clip.repairs and clip.labels.get("wrd"):
         return clip.rejected("cut off", "the end of the file is lost, and its transcript is for all of it")
     return clip

@@ -30,7 +30,9 @@ def data_sets(hparams: Mapping[str, Any], own_keys: Collection[str]) -> list[Dat
             raise InputError(f"datasets, entry {number}: it needs a folder, and may have {allowed}.")
     named_splits = {str(entry.get("split")) for entry in entries}
     for number, entry in enumerate(entries, 1):
-        name, weight, split = str(entry.get("name") or entry["folder"]), entry.get("weight", 1.0), entry.get("split")
+        name = str(entry.get("name") or entry["folder"])
+        weight = entry.get("weight", 1.0)
+        split = entry.get("split")
         if type(weight) not in (int, float) or weight <= 0 or split not in (None, *SPLITS):
             raise InputError(f"datasets, entry {number}: weight must be above 0, and split train, valid or test.")
         if name in [each.name for each in sets]:

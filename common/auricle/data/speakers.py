@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from auricle.data.clip import Clip
 
-NEW, KNOWN, UNKNOWN = "new speakers", "known speakers", "unknown"
+NEW = "new speakers"
+KNOWN = "known speakers"
+UNKNOWN = "unknown"
 
 
 class Speakers:

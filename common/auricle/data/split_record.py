@@ -35,7 +35,8 @@ class Sides:
     def __init__(self, keys: np.ndarray | None = None, splits: np.ndarray | None = None) -> None:
         self.keys = np.empty(0, np.uint64) if keys is None else keys  # sorted
         self.splits = np.empty(0, np.uint8) if splits is None else splits  # places in SPLITS
-        self._new_keys, self._new_splits = array("Q"), array("B")
+        self._new_keys = array("Q")
+        self._new_splits = array("B")
 
     @classmethod
     def of(cls, clips: Iterable[Clip]) -> "Sides":
@@ -99,7 +100,8 @@ class SplitRecord:
             log.warning(
                 "The split cannot be remembered in %s (%s), so new data may move it. Set XDG_STATE_HOME to a folder "
                 "that you can write to.",
-                *(self._path.parent, error.strerror),
+                self._path.parent,
+                error.strerror,
             )
 
 

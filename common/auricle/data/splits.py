@@ -26,7 +26,8 @@ def assign_splits(hparams: Mapping[str, object], clips: Iterable[Clip], purpose:
     A clip keeps the side that it had in earlier scans of the same data for the same `purpose`.
     """
     options = Options(hparams)
-    shares, groups = Shares(options), Groups(options, data_root(hparams))
+    shares = Shares(options)
+    groups = Groups(options, data_root(hparams))
     with spooled(_counted(clips, shares, groups, options)) as again:
         if options.only_scores:
             unnamed = "train" if shares.named_splits & {"valid", "test"} else "test"
@@ -41,7 +42,8 @@ class Shares:
     """How much is to be held out, once every usable clip was counted."""
 
     def __init__(self, options: Options) -> None:
-        self.options, self.seconds = options, 0.0
+        self.options = options
+        self.seconds = 0.0
         self.named_splits = set(options.tables)  # even with no usable row: training data must not stand in
 
     def count(self, clip: Clip) -> None:
@@ -111,7 +113,9 @@ class _Units:
 
     def __init__(self, clips: Iterable[tuple[str, float, str]], are_uneven: bool) -> None:
         """Each clip is its unit's name, its seconds, and the side that it had before. Speakers `are_uneven` in size."""
-        places, seconds, earlier = array("d"), array("d"), array("B")
+        places = array("d")
+        seconds = array("d")
+        earlier = array("B")
         for name, duration, side in clips:
             places.append(place_of(name))
             seconds.append(duration)
@@ -128,7 +132,9 @@ class _Units:
         """Those whose place lies within the share. A small corpus still fills the side, and training keeps one."""
         if not share:
             return
-        total, held, is_empty = self.seconds.sum(), self.held_before[side], not self.has_before[side]
+        total = self.seconds.sum()
+        held = self.held_before[side]
+        is_empty = not self.has_before[side]
         spare = np.isin(self.sides, (_TRAIN, _UNDECIDED)).sum() - 1
         candidates = np.flatnonzero(self.sides == _UNDECIDED)
         if self.are_uneven:

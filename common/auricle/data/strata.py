@@ -28,10 +28,13 @@ def split_by_class(
     A speaker, site, group or recording stays whole. One with a clip whose classes are None stays in training. A clip
     keeps the side that it had in earlier scans, or that `earlier` gives its path.
     """
-    options, clips = Options(hparams), list(scanned)
+    options = Options(hparams)
+    clips = list(scanned)
     if options.only_scores or not (options.valid_share or options.test_share):
         return clips
-    shares, groups, record = Shares(options), Groups(options, data_root(hparams)), SplitRecord(hparams, "classes")
+    shares = Shares(options)
+    groups = Groups(options, data_root(hparams))
+    record = SplitRecord(hparams, "classes")
     for clip in (clip for clip in clips if not clip.reason):
         shares.count(clip)
         groups.count(clip)
@@ -85,7 +88,8 @@ class _Strata:
         for name in ordered:
             for label in self.classes[name]:
                 recordings[label].append(name)
-        held, training = self._count(side), self._count("train")
+        held = self._count(side)
+        training = self._count("train")
 
         def take(name: str) -> bool:
             is_spare = name not in self.sides and all(training[label] > 1 for label in self.classes[name])

@@ -93,7 +93,8 @@ class Table:
 
     def _mended(self, cells: list[str]) -> list[str]:
         """Common Voice's sentences may hold tabs and line ends. A part of a row names no file, and so is left out."""
-        at, surplus = self.columns.index("sentence"), len(cells) - len(self.columns)
+        at = self.columns.index("sentence")
+        surplus = len(cells) - len(self.columns)
         if surplus < 0:
             return [" ".join(cells), *[""] * (len(self.columns) - 1)]
         return [*cells[:at], " ".join(cells[at : at + surplus + 1]), *cells[at + surplus + 1 :]]

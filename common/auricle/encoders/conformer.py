@@ -20,11 +20,9 @@ class Conformer(SpeechEncoder):
 
     def __init__(self, model: Pretrained, normalises: bool | None = None) -> None:
         super().__init__(model, normalises)
-        bands, stack, width = (
-            self.extractor.num_mel_bins,
-            self.extractor.stride,
-            model.config.feature_projection_input_dim,
-        )
+        bands = self.extractor.num_mel_bins
+        stack = self.extractor.stride
+        width = model.config.feature_projection_input_dim
         if bands * stack != width or stack % 2:
             raise InputError(
                 f"This model takes {width} inputs, and its feature extractor stacks {stack} frames of {bands} bands. "
@@ -48,7 +46,8 @@ class Conformer(SpeechEncoder):
 
     def model_inputs(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[clips, frames, stacked bands]: log-mel levels, with each band normalised over its clip."""
-        filler, stack = self.extractor.padding_value, self.extractor.stride
+        filler = self.extractor.padding_value
+        stack = self.extractor.stride
         spectra = normalised_spectra(self.body.mel, waves, None if lengths is None else _count_spectra(lengths), filler)
         return stacked(spectra, _count_stacks(spectra.shape[1], stack), stack, filler)
 
@@ -62,7 +61,8 @@ class Conformer(SpeechEncoder):
         return self(waves, masks=masks) if self.untested else self._encode(spectra, None, None, masks)
 
     def _encode(self, spectra: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
-        projection, encoder = self.body.feature_projection, self.body.encoder
+        projection = self.body.feature_projection
+        encoder = self.body.encoder
         hidden = projection.projection(projection.layer_norm(spectra))
         hidden = masked(dropout(hidden, rate_of(projection.dropout)), masks, self.body)
         hidden = dropout(hidden, rate_of(encoder.dropout))

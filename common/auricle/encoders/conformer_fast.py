@@ -23,7 +23,8 @@ SWITCHES: Switches = {
 
 def positions(encoder: Pretrained, hidden: Tensor) -> Tensor | None:
     """What all layers share: rotary's cosines and sines."""
-    config, places = encoder.config, torch.arange(hidden.shape[1], device=hidden.device)
+    config = encoder.config
+    places = torch.arange(hidden.shape[1], device=hidden.device)
     if config.position_embeddings_type == "rotary":
         angles = (places[:, None] * encoder.embed_positions.inv_freq).repeat(1, 2)[:, None]
         return torch.stack([angles.cos(), angles.sin()])
@@ -40,7 +41,8 @@ def layer(block: Pretrained, hidden: Tensor, valid: Tensor | None, places: Tenso
 
 
 def _self_attention(block: Pretrained, hidden: Tensor, valid: Tensor | None, places: Tensor | None) -> Tensor:
-    turned, distances = hidden, None
+    turned = hidden
+    distances = None
     if places is not None:
         turned = _rotated(hidden.unflatten(2, (block.num_heads, -1)), places).flatten(2)
     if block.position_embeddings_type == "relative_key":

@@ -40,7 +40,8 @@ def new_conformer(model_class: Pretrained, sizes: Mapping[str, object], **more: 
 
 def _look_nearby(attention: Pretrained) -> None:
     """Each head starts by attending near a frame of its own: 1 ahead, 2 ahead, 1 back and so on, ever less sharply."""
-    vectors, queries = attention.distance_embedding.weight, attention.linear_q.bias.view(attention.num_heads, -1)
+    vectors = attention.distance_embedding.weight
+    queries = attention.linear_q.bias.view(attention.num_heads, -1)
     distances = torch.arange(len(vectors)) - attention.left_max_position_embeddings
     for head in range(min(queries.shape)):
         place = [1, 2, -1, 4, -2, 8, -4, -8][head % 8]

@@ -1,6 +1,7 @@
 """What recipes and commands may assume about a speech encoder, whatever its family."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -43,6 +44,8 @@ class SpeechEncoder(ABC):
     fast_switches: ClassVar[Switches | None] = None
     takes_normalised_audio: ClassVar[bool] = False  # or else its features set their own level
     usual_head_convolutions: ClassVar[int] = 0
+    has_ctc_class: ClassVar[bool] = True  # in transformers, so that its pipeline opens a recogniser
+    max_seconds = math.inf  # that it hears at once
     sample_rate = 16000
     shortest: int  # the samples that make one frame
 
@@ -186,7 +189,8 @@ class SpeechEncoder(ABC):
                 f"transformers could not open a '{self.model.config.model_type}' model with convolutions in its head. "
                 "Set head_convolutions=0."
             )
-        self.model.lm_head, self.model.config.vocab_size = torch.nn.Linear(self.width, tokens), tokens
+        self.model.lm_head = torch.nn.Linear(self.width, tokens)
+        self.model.config.vocab_size = tokens
 
     def head(self, frames: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The CTC head's logits for the encoder's output."""
@@ -200,7 +204,8 @@ class SpeechEncoder(ABC):
         if count > self.depth:
             raise InputError(f"This encoder has {self.depth} layers, so {count} cannot be kept. Ask for fewer.")
         if count < self.depth:
-            self.body.encoder.layers, self.model.config.num_hidden_layers = self.body.encoder.layers[:count], count
+            self.body.encoder.layers = self.body.encoder.layers[:count]
+            self.model.config.num_hidden_layers = count
             if resets_norm and getattr(self.model.config, "do_stable_layer_norm", False):
                 self.body.encoder.layer_norm.reset_parameters()
 

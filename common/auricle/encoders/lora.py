@@ -36,7 +36,8 @@ def merged_weights(model: nn.Module) -> dict[str, Tensor]:
 
 def save_adapter(encoder: SpeechEncoder, folder: Path, source: str) -> None:
     """With the CTC head, as `PeftModel.from_pretrained` reads them."""
-    peft, model = import_extra("peft", "lora"), encoder.model
+    peft = import_extra("peft", "lora")
+    model = encoder.model
     head = {f"lm_head.{name}": weight for name, weight in model.lm_head.state_dict().items()}
     weights = peft.get_peft_model_state_dict(model, save_embedding_layers=False) | head
     named = {f"base_model.model.{name}": weight.detach().cpu() for name, weight in weights.items()}
@@ -66,8 +67,10 @@ def is_unmerged(source: str) -> bool:
 
 def load_merged(family: type[SpeechEncoder], source: str, ctc_head: bool, **config: object) -> SpeechEncoder:
     """The source's model, with the adapter merged into it. The head is the adapter's."""
-    peft, folder = import_extra("peft", "lora"), fetch_model(source)
-    facts, own = read_model_file(source, "source.json"), read_model_file(source, "config.json")
+    peft = import_extra("peft", "lora")
+    folder = fetch_model(source)
+    facts = read_model_file(source, "source.json")
+    own = read_model_file(source, "config.json")
     language = facts["language"]
     with using_source(source, facts) as base:
         try:

@@ -51,7 +51,8 @@ def fetch_language(source: str, language: str) -> Path:
 @torch.no_grad()
 def load_language(encoder: SpeechEncoder, source: str, language: str) -> None:
     """transformers' `load_adapter` would go to the hub by itself, past the run's own copy."""
-    model, weights = encoder.model, load_file(fetch_language(source, language))
+    model = encoder.model
+    weights = load_file(fetch_language(source, language))
     if hasattr(model, "lm_head"):
         encoder.new_head(len(weights["lm_head.weight"]))
     prefix = "" if hasattr(model, "lm_head") else f"{model.base_model_prefix}."

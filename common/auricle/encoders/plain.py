@@ -21,7 +21,8 @@ def clip_by_clip(
     """Many of its layers let padding through, whatever mask they get, so it is never shown any."""
     if lengths is None:
         return run(waves, layer, masks)
-    total, clips = count_frames(waves.shape[1]), []
+    total = count_frames(waves.shape[1])
+    clips = []
     for row, length in enumerate(lengths.tolist()):
         own = masks and Masks(masks.frames[row : row + 1], masks.channels[row : row + 1])
         frames = run(waves[row : row + 1, :length], layer, own)
@@ -31,8 +32,10 @@ def clip_by_clip(
 
 def forward(body: Pretrained, inputs: Tensor, layer: int | None, masks: Masks | None, drops_layers: bool) -> Tensor:
     """Hooks put the masks in before the Transformer, and take an inner layer's frames out."""
-    layers, reduction = body.encoder.layers, subsampling(body.config)
-    is_inner, taken = layer is not None and layer < len(layers), []
+    layers = body.encoder.layers
+    reduction = subsampling(body.config)
+    is_inner = layer is not None and layer < len(layers)
+    taken = []
     if is_inner and reduction > 1:
         raise InputError("This model's adapter changes the frame rate, so only its output can be used. Name no layer.")
 
@@ -63,7 +66,8 @@ def subsampling(config: Pretrained) -> int:
 
 def _fitted(masks: Masks, hidden: Tensor, reduction: int) -> Masks:
     """Masks are drawn for the output, which an adapter makes shorter and perhaps narrower."""
-    frames, (_, length, width) = masks.frames.repeat_interleave(reduction, dim=1), hidden.shape
+    frames = masks.frames.repeat_interleave(reduction, dim=1)
+    (_, length, width) = hidden.shape
     return Masks(
         F.pad(frames, (0, length - frames.shape[1])), F.pad(masks.channels, (0, width - masks.channels.shape[1]))
     )

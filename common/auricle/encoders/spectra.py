@@ -9,12 +9,16 @@ from auricle.export.pretrained import Pretrained
 from auricle.nn.mel import MelSpectrogram
 
 WINDOW, HOP, USUAL_BANDS = 400, 160, 80  # that extractor fixes the first two
-_FFT_SIZE, _PRE_EMPHASIS, _FULL_SCALE, _FLOOR = 512, 0.97, 2.0**15, 2.0**-23
+_FFT_SIZE = 512
+_PRE_EMPHASIS = 0.97
+_FULL_SCALE = 2.0**15
+_FLOOR = 2.0**-23
 
 
 def kaldi_filter_bank(extractor: Pretrained, model: Pretrained) -> MelSpectrogram:
     """To be made a part of `model`. It has no weights, but follows its device and mode."""
-    window, filters = torch.from_numpy(extractor.window), torch.from_numpy(extractor.mel_filters).float()
+    window = torch.from_numpy(extractor.window)
+    filters = torch.from_numpy(extractor.mel_filters).float()
     bank = MelSpectrogram(window, HOP, filters, fft_size=_FFT_SIZE, exportable=True, shaping=_emphasised)
     return bank.to(model.device).train(model.training)
 

@@ -29,7 +29,8 @@ def untested_switches(config: Pretrained, tested: Switches | None) -> list[str]:
     """Each as `name=value`. An entry at the default of transformers' class switches nothing on."""
     if tested is None:
         return [f"model_type={config.model_type}"]
-    defaults, found = type(config)().to_dict(), []
+    defaults = type(config)().to_dict()
+    found = []
     for name, value in config.to_dict().items():
         if name in tested:
             values = tested[name]

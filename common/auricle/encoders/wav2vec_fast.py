@@ -60,11 +60,14 @@ class FastEncoder:
                 f"A model with {known[0]} (adapter or batch norm layers) cannot be run in stages, as pre-training "
                 "needs. Use its base model. Fine-tuning and auricle.encoders.encoder_of do take it."
             )
-        self.model, self.gradient_checkpointing = model, gradient_checkpointing
+        self.model = model
+        self.gradient_checkpointing = gradient_checkpointing
         self.drops_layers = True  # turn it off to measure the most memory that a pass can take
         # Block by block: layer drop stays outside the graphs, and all layers share one compilation.
-        self._convolutions, self._positions = compiled(_convolutions), compiled(_positions)
-        self._layer, self._has_warned = compiled(_layer), False
+        self._convolutions = compiled(_convolutions)
+        self._positions = compiled(_positions)
+        self._layer = compiled(_layer)
+        self._has_warned = False
 
     def __call__(self, waves: Tensor, lengths: Tensor | None = None, layer: int | None = None) -> Tensor:
         """The frames after `layer` Transformer layers (default: the model's output), without masking."""
@@ -97,9 +100,11 @@ class FastEncoder:
         self, hidden: Tensor, valid: Tensor | None = None, only: Tensor | None = None, layer: int | None = None
     ) -> Tensor:
         """The Transformer. With `only`, [clips, count], the last layer computes just those frames."""
-        encoder, config = self.model.encoder, self.model.config
+        encoder = self.model.encoder
+        config = self.model.config
         pre_norm = config.model_type != "data2vec-audio" and config.do_stable_layer_norm
-        blocks, distances = list(encoder.layers)[:layer], None
+        blocks = list(encoder.layers)[:layer]
+        distances = None
         layer_drop = config.layerdrop if self.model.training and self.drops_layers else 0.0
         if config.model_type == "wavlm":  # its first layer holds the position bias of all, and is never dropped
             distances = encoder.layers[0].attention.compute_bias(hidden.shape[1], hidden.shape[1])
@@ -125,7 +130,8 @@ class FastEncoder:
 def _convolutions(layers: Pretrained, waves: Tensor, lengths: Tensor | None) -> Tensor:
     x = waves
     for index, layer in enumerate(layers):
-        conv, norm = layer.conv, getattr(layer, "layer_norm", None)
+        conv = layer.conv
+        norm = getattr(layer, "layer_norm", None)
         if index > 0:
             x = convolve(x, conv.weight, conv.bias, conv.stride[0])
         elif isinstance(norm, torch.nn.GroupNorm):
@@ -149,7 +155,8 @@ def group_normalised_factors(
     A channel is linear in the waveform's patches, so its variance over time follows from their small
     covariance matrix. On a steady hum that is a difference of near-equal numbers, which plain fp32 gets wrong.
     """
-    kernel, stride = conv.kernel_size[0], conv.stride[0]
+    kernel = conv.kernel_size[0]
+    stride = conv.stride[0]
     on_cpu = waves.device.type == "cpu"  # where float64 is cheap
     with torch.autocast("cpu" if on_cpu else "cuda", enabled=False):
         # Without its offset, a constant signal is exactly 0. fp32 would leave its rounding, for the norm to magnify.

@@ -15,7 +15,9 @@ _STRETCH = 128  # frames that come out of those
 
 class Int8Convolutions:
     def __init__(self, layers: Pretrained) -> None:
-        self.first, self.early, self.late = layers[0], layers[1 : 1 + _IN_INTEGERS], layers[1 + _IN_INTEGERS :]
+        self.first = layers[0]
+        self.early = layers[1 : 1 + _IN_INTEGERS]
+        self.late = layers[1 + _IN_INTEGERS :]
         self.products = [Int8Convolution(layer.conv) for layer in self.early]
         self.stride, self.reach = 1, 1  # in frames of the first layer
         for product in self.products:
@@ -36,10 +38,12 @@ class Int8Convolutions:
         return x
 
     def _first_factors(self, waves: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
-        conv, norm = self.first.conv, getattr(self.first, "layer_norm", None)
+        conv = self.first.conv
+        norm = getattr(self.first, "layer_norm", None)
         if isinstance(norm, torch.nn.GroupNorm):
             return group_normalised_factors(conv, norm, waves, lengths)
-        patches, taps = waves.unfold(1, conv.kernel_size[0], conv.stride[0]), conv.weight[:, 0].T
+        patches = waves.unfold(1, conv.kernel_size[0], conv.stride[0])
+        taps = conv.weight[:, 0].T
         if conv.bias is None:
             return patches.contiguous(), taps
         return F.pad(patches, (0, 1), value=1.0), torch.cat([taps, conv.bias[None]])

@@ -25,6 +25,7 @@ class Whisper(SpeechEncoder):
     model_types = ("whisper",)
     extractor_class = "WhisperFeatureExtractor"
     usual_head_convolutions = 2
+    has_ctc_class = False
     lora_targets = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
     fast_switches = {  # noqa: RUF012
         **free("d_model encoder_layers encoder_attention_heads encoder_ffn_dim activation_function num_mel_bins"),
@@ -37,7 +38,8 @@ class Whisper(SpeechEncoder):
 
     def __init__(self, model: Pretrained, normalises: bool | None = None) -> None:
         super().__init__(model, normalises)
-        extractor, bands = self.extractor, model.config.num_mel_bins
+        extractor = self.extractor
+        bands = model.config.num_mel_bins
         if extractor.feature_size != bands:
             raise InputError(
                 f"This model takes {bands} mel bands, and its feature extractor gives {extractor.feature_size}. "
@@ -45,7 +47,9 @@ class Whisper(SpeechEncoder):
             )
         self.shortest = self.hop
         self.longest = model.config.max_source_positions * self.hop
-        window, filters = torch.hann_window(extractor.n_fft), torch.from_numpy(extractor.mel_filters).float()
+        self.max_seconds = self.longest / self.sample_rate
+        window = torch.hann_window(extractor.n_fft)
+        filters = torch.from_numpy(extractor.mel_filters).float()
         mel = MelSpectrogram(window, extractor.hop_length, filters, padding="centre", exportable=True)
         self.body.mel = mel.to(model.device)  # no weights, but it moves with the model
         self._layer = _layer
@@ -88,7 +92,8 @@ class Whisper(SpeechEncoder):
             return super().__call__(inputs, lengths, layer, masks)
         pieces = []
         for start in range(0, inputs.shape[1] - self.hop + 1, self.longest):
-            piece, first = inputs[:, start : start + self.longest], start // self.hop
+            piece = inputs[:, start : start + self.longest]
+            first = start // self.hop
             # A clip that has ended keeps one frame, as attention to none gives NaN.
             left = None if lengths is None else (lengths - start).clamp(self.hop, piece.shape[1])
             own = masks and Masks(masks.frames[:, first : first + self.count_frames(piece.shape[1])], masks.channels)
@@ -96,7 +101,8 @@ class Whisper(SpeechEncoder):
         return torch.cat(pieces, dim=1)
 
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
-        encoder, features = self.body.encoder, self.model_inputs(inputs)
+        encoder = self.body.encoder
+        features = self.model_inputs(inputs)
         real = None if lengths is None else within(2 * self.count_frames(lengths), features.shape[1])
         hidden = masked(_convolutions(encoder, features, real), masks, self.body)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
@@ -108,7 +114,9 @@ class Whisper(SpeechEncoder):
 
     def own_forward(self, waves: Tensor, layer: int | None, masks: Masks | None) -> Tensor:
         """It insists on 30 s, so here the clip is followed by silence."""
-        encoder, frames, taken = self.body.encoder, self.count_frames(waves.shape[1]), []
+        encoder = self.body.encoder
+        frames = self.count_frames(waves.shape[1])
+        taken = []
         features = self.model_inputs(F.pad(waves, (0, self.longest - waves.shape[1]))).mT
 
         def hide(_: object, given: object, output: Tensor) -> Tensor:

@@ -16,14 +16,17 @@ class ConvolutionalHead(nn.Module):
 
     def __init__(self, config: WhisperConfig) -> None:
         super().__init__()
-        width, count = config.ctc_head_width, config.ctc_head_convolutions
-        self.narrow, self.spell = nn.Linear(config.d_model, width), nn.Linear(width, config.vocab_size)
+        width = config.ctc_head_width
+        count = config.ctc_head_convolutions
+        self.narrow = nn.Linear(config.d_model, width)
+        self.spell = nn.Linear(width, config.vocab_size)
         self.convolutions: Pretrained = nn.ModuleList(nn.Conv1d(width, width, _KERNEL) for _ in range(count))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(count + 1))
         self.config = config
 
     def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
-        hidden, rate = self.narrow(frames), getattr(self.config, "final_dropout", 0.0) if self.training else 0.0
+        hidden = self.narrow(frames)
+        rate = getattr(self.config, "final_dropout", 0.0) if self.training else 0.0
         for convolution, norm in zip(self.convolutions, self.norms, strict=False):
             heard = norm(hidden) if valid is None else norm(hidden) * valid[..., None]
             mixed = F.gelu(convolve(heard, convolution.weight, convolution.bias, padding=_KERNEL // 2))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from auricle.errors import GuardError, InputError, import_extra
 from auricle.export.network import Network
-from auricle.export.onnx import Proto
-from auricle.export.onnx_network import OnnxNetwork, set_input_size
-from auricle.export.tflite_network import TfliteNetwork
+from auricle.export.onnx.conversion import Proto
+from auricle.export.onnx.network import OnnxNetwork, set_input_size
+from auricle.export.tflite.network import TfliteNetwork
 
 _INSTALL = "python3.12 -m venv ~/onnx2tf && ~/onnx2tf/bin/pip install 'onnx2tf>=2.6'"
 
@@ -68,5 +68,6 @@ def _write_with_fixed_shapes(network: OnnxNetwork, path: Path) -> None:
         del model.graph.value_info[:]
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath, options.log_severity_level = str(path), 3
+    options.optimized_model_filepath = str(path)
+    options.log_severity_level = 3
     onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

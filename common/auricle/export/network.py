@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from auricle.errors import InputError
-from auricle.export.onnx import check_agreement
+from auricle.export.onnx.conversion import check_agreement
 from auricle.files.atomic import staged_file
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,8 @@ class Network(ABC):
 
     def __init__(self, path: Path, input_shapes: Sequence[Sequence[int | None]], takes_floats: bool) -> None:
         """A free axis is None."""
-        self.path, self.input_shape = path, list(input_shapes[0]) if input_shapes else []
+        self.path = path
+        self.input_shape = list(input_shapes[0]) if input_shapes else []
         self.has_batch_axis = len(self.input_shape) > 1
         long_axes = [axis for axis, size in enumerate(self.input_shape) if size != 1 and axis >= self.has_batch_axis]
         if len(input_shapes) != 1 or len(long_axes) != 1 or not takes_floats:
@@ -71,7 +72,8 @@ class Network(ABC):
 
     def run(self, output: str, windows: np.ndarray) -> np.ndarray:
         """A row for each of [windows, samples], whatever batch the file was made for."""
-        size, parts = self.fixed_batch_size or len(windows), []
+        size = self.fixed_batch_size or len(windows)
+        parts = []
         for first in range(0, len(windows), size):
             part = windows[first : first + size]
             filled = np.pad(part, ((0, size - len(part)), (0, 0)))
@@ -80,7 +82,8 @@ class Network(ABC):
 
     def embedder(self, tensor: str | None, samples: int) -> Self:
         """From windows of `samples` to `embedding` alone. With no `tensor`, the usual one is taken."""
-        tensor, clips = tensor or self._usual_embedding(), self.fixed_batch_size or 2
+        tensor = tensor or self._usual_embedding()
+        clips = self.fixed_batch_size or 2
         try:
             cut = self.cut_at(tensor, samples)
             shape = cut._invoke(cut.outputs, cut._shaped(np.zeros((clips, samples), np.float32)))[0].shape

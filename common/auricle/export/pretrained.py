@@ -94,7 +94,8 @@ def load_model(
     import torch
 
     folder = fetch_model(source)
-    found, wanted = (read_model_file(source, "config.json").get("model_type"), model_class.config_class.model_type)
+    found = read_model_file(source, "config.json").get("model_type")
+    wanted = model_class.config_class.model_type
     if found != wanted:
         raise InputError(f"{source} is a '{found}' model, and a '{wanted}' model is needed here. Choose another.")
     try:
@@ -153,7 +154,8 @@ def quiet_transformers() -> Iterator[None]:
     """Its loading report and progress bars would bury our own, plainer messages."""
     from transformers.utils import logging as theirs
 
-    level, had_bars = theirs.get_verbosity(), theirs.is_progress_bar_enabled()
+    level = theirs.get_verbosity()
+    had_bars = theirs.is_progress_bar_enabled()
     theirs.set_verbosity_error()
     theirs.disable_progress_bar()
     try:

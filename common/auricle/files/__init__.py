@@ -1,6 +1,15 @@
 """Reading text as people save it, and writing files that are whole or absent and never replace someone's work."""
 
-from auricle.files.atomic import read_json, sha256, staged_file, staged_folder, write_array, write_json, write_text
+from auricle.files.atomic import (
+    new_folder,
+    read_json,
+    sha256,
+    staged_file,
+    staged_folder,
+    write_array,
+    write_json,
+    write_text,
+)
 from auricle.files.dependencies import kept_copy, note_dependency
 from auricle.files.nesting import parse_json
 from auricle.files.ownership import Outputs
@@ -13,6 +22,7 @@ __all__ = [
     "assuming_encoding",
     "from_cell",
     "kept_copy",
+    "new_folder",
     "note_dependency",
     "parse_json",
     "read_json",

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from auricle.errors import InputError
 from auricle.files.nesting import parse_json
 
 
@@ -90,6 +91,14 @@ def scratch_folder(staging: Path) -> Iterator[Path]:
         yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def new_folder(folder: Path) -> Path:
+    """Make a folder that is to hold nothing else. One that holds something is refused."""
+    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists, and is left as it is. Choose a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def remove_folder(folder: Path) -> None:

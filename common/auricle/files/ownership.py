@@ -31,7 +31,9 @@ class Outputs:
     """
 
     def __init__(self, folder: str | Path, overwrite: bool = False, keep_aside: bool = False) -> None:
-        self.folder, self.overwrite, self.keep_aside = Path(folder), overwrite, keep_aside
+        self.folder = Path(folder)
+        self.overwrite = overwrite
+        self.keep_aside = keep_aside
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse now, before any work is done, if writing these would replace someone's file."""

@@ -24,7 +24,8 @@ def last_names(content: Any) -> Any:
         return list(map(last_names, content))
     if not isinstance(content, str):
         return content
-    kept, position = [], 0
+    kept = []
+    position = 0
     while root := _ROOT.search(content, position):
         name_starts = _end_of_folders(content, root.start())
         is_path = name_starts > root.end()  # or it is a slash in a transcript

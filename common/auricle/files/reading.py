@@ -69,7 +69,8 @@ def _is_unicode(path: Path, longest: int) -> bool:
 
 
 def _lines(path: Path, encoding: str, longest: int) -> Iterator[str]:
-    number, unfinished = 1, ""
+    number = 1
+    unfinished = ""
     try:
         for text in _decoded(path, encoding):
             *lines, rest = text.split("\n")

@@ -21,6 +21,7 @@ from auricle.inference.scripts import (
 )
 from auricle.inference.search import Search
 from auricle.inference.speech import Embedder, Transcriber
+from auricle.inference.store import OutputStore, Span
 from auricle.inference.transcript import Alignment, TimedWord, Transcript
 from auricle.inference.unfinished import Progress
 from auricle.processes import usable_cores
@@ -35,8 +36,10 @@ __all__ = [
     "InferenceOptions",
     "LanguageModel",
     "Model",
+    "OutputStore",
     "Progress",
     "Search",
+    "Span",
     "Strict",
     "TableBatch",
     "TimedWord",

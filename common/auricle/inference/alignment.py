@@ -23,7 +23,9 @@ _SURE_RUN = 10  # equal characters in a row, which chance hardly gives
 # Costs, in nats against the best path of all.
 _OTHER_SPEECH, _UNKNOWN_LETTER = 2.5, 1.0  # for a frame that has a character
 _UNKNOWN_SILENCE = 0.01  # or an unknown letter would take the pause beside it
-_BEGIN_OTHER_SPEECH, _BEGIN_SKIP, _SKIPPED_LETTER = 6.0, 8.0, 1.0
+_BEGIN_OTHER_SPEECH = 6.0
+_BEGIN_SKIP = 8.0
+_SKIPPED_LETTER = 1.0
 _STAY, _STEP, _OVER_BLANK, _OVER_PAUSE, _RETURN, _SKIP = range(6)  # how a state was reached
 
 
@@ -40,7 +42,8 @@ class Aligned(NamedTuple):
 def align_words(blocks: Iterable[np.ndarray], spellings: Sequence[list[int]], vocabulary: Vocabulary) -> list[Aligned]:
     """From logits, a block at a time, and each word's tokens."""
     frames = _Frames(blocks, {token for spelling in spellings for token in spelling}, vocabulary)
-    anchors, words = _anchors(frames.best, spellings, vocabulary), list[Aligned]()
+    anchors = _anchors(frames.best, spellings, vocabulary)
+    words = list[Aligned]()
     states = list(accumulate((2 * len(spelling) + 1 for spelling in spellings), initial=0))
     with progress_bar("Aligning", len(spellings), "word", transient=True) as bar:
         for heard, written in _pieces(range(len(frames.best)), range(len(spellings)), anchors, states):
@@ -55,9 +58,13 @@ class _Frames:
     def __init__(self, blocks: Iterable[np.ndarray], tokens: set[int], vocabulary: Vocabulary) -> None:
         kept = sorted(tokens - {ANY} | {vocabulary.blank})
         silent = [vocabulary.blank, *([] if vocabulary.space is None else [vocabulary.space])]
-        self.blank, self.pause, self.other_speech = kept.index(vocabulary.blank), len(kept), len(kept) + 1
+        self.blank = kept.index(vocabulary.blank)
+        self.pause = len(kept)
+        self.other_speech = len(kept) + 1
         self.columns = {token: column for column, token in enumerate(kept)} | {ANY: len(kept) + 2}
-        shortfalls, bests, peaks = [], [], []
+        shortfalls = []
+        bests = []
+        peaks = []
         for block in blocks:
             scores = torch.from_numpy(block).log_softmax(-1).numpy()
             peaks.append(scores.max(-1))
@@ -111,18 +118,22 @@ class _Trellis:
     """Each word has CTC's states. Before it and after the last lie two more: other speech, and a pause."""
 
     def __init__(self, spellings: Sequence[list[int]], frames: _Frames) -> None:
-        self.frames, columns, pauses = frames, list[int](), []
+        self.frames = frames
+        columns = list[int]()
+        pauses = []
         for spelling in [*spellings, []]:
             pauses.append(len(columns) + 1)
             letters = [column for token in spelling for column in (frames.blank, frames.columns[token])]
             columns += [frames.other_speech, frames.pause, *letters[1:]]
-        self.columns, self.pauses = np.array(columns), np.array(pauses)
+        self.columns = np.array(columns)
+        self.pauses = np.array(pauses)
         self.skipped = _SKIPPED_LETTER * np.cumsum([0, *map(len, spellings)])
 
         # What it costs to enter a state from one, two or three before it.
         is_new_letter = [self.columns != np.roll(self.columns, back) for back in (2, 3)]
         self.costs = np.full((3, len(columns)), -np.inf)
-        self.costs[0], self.costs[0, self.pauses - 1] = 0, -np.inf
+        self.costs[0] = 0
+        self.costs[0, self.pauses - 1] = -np.inf
         self.costs[1, is_new_letter[0] & (np.roll(self.columns, 1) == frames.blank)] = 0
         self.costs[1, self.pauses] = 0
         firsts = self.pauses[1:-1] + 1
@@ -147,9 +158,12 @@ class _Trellis:
         return words
 
     def _best_path(self, shortfalls: np.ndarray) -> np.ndarray:
-        pauses, count = self.pauses, len(self.columns)
-        moves, origins = np.zeros((len(shortfalls) + 1, count), np.int8), dict[int, np.ndarray]()
-        scores, ways = np.full(count, -np.inf), np.full((5, count), -np.inf)
+        pauses = self.pauses
+        count = len(self.columns)
+        moves = np.zeros((len(shortfalls) + 1, count), np.int8)
+        origins = dict[int, np.ndarray]()
+        scores = np.full(count, -np.inf)
+        ways = np.full((5, count), -np.inf)
         scores[pauses[0]] = 0
         self._skip_words(scores, moves[0], origins, 0)
         for frame, shortfall in enumerate(shortfalls, 1):
@@ -161,11 +175,13 @@ class _Trellis:
             scores = ways.max(axis=0) + shortfall[self.columns]
             self._skip_words(scores, moves[frame], origins, frame)
         ends = np.arange(max(0, count - 3), count)  # the last letter, other speech, or the pause
-        state, path = int(ends[scores[ends].argmax()]), np.empty(len(shortfalls), int)
+        state = int(ends[scores[ends].argmax()])
+        path = np.empty(len(shortfalls), int)
         for frame in range(len(shortfalls), 0, -1):
             if moves[frame, state] >= _SKIP:
                 state = int(pauses[origins[frame][pauses.searchsorted(state)]])
-            path[frame - 1], move = state, int(moves[frame, state] % _SKIP)
+            path[frame - 1] = state
+            move = int(moves[frame, state] % _SKIP)
             state += 1 if move == _RETURN else -move
         return path
 

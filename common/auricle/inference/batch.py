@@ -20,7 +20,8 @@ from auricle.inference.scripts import Faults
 log = logging.getLogger(__name__)
 
 SOURCES = ".auricle-sources"  # a JSON line for each output, with what it was made from
-_LOCK, _ROWS = ".auricle-lock", ".auricle-rows"
+_LOCK = ".auricle-lock"
+_ROWS = ".auricle-rows"
 
 
 class _Origin(NamedTuple):
@@ -39,7 +40,8 @@ class Batch(Faults):
 
     def __init__(self, folder: Path | None, overwrite: bool = False, method: object = None) -> None:
         super().__init__()
-        self.folder, self.outputs = folder, Outputs(folder or "", overwrite)
+        self.folder = folder
+        self.outputs = Outputs(folder or "", overwrite)
         self.written = 0
         self._method = _digest(method)
         self._names: dict[str, str] = {}  # of the outputs, by the inputs' paths
@@ -132,7 +134,8 @@ class TableBatch(Batch):
 
     def __init__(self, folder: Path, tables: Sequence[str], overwrite: bool = False, method: object = None) -> None:
         super().__init__(folder, overwrite, method)
-        self.tables, self._prefix = tables, f"{_ROWS}/{tables[0]}/"
+        self.tables = tables
+        self._prefix = f"{_ROWS}/{tables[0]}/"
 
     def plan_rows(self, paths: Iterable[str]) -> list[str]:
         """The inputs that are left to do."""

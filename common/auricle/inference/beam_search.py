@@ -17,7 +17,8 @@ from auricle.text.characters import Vocabulary
 
 IMPOSSIBLE = -100.0  # as a log probability; an infinite one would leave the search with no path at all
 _SURELY_BLANK = math.log(0.999)
-_TOKENS_PER_FRAME, _BEAM_WIDTH = 10, 20.0
+_TOKENS_PER_FRAME = 10
+_BEAM_WIDTH = 20.0
 
 
 class BeamSearch:
@@ -27,7 +28,8 @@ class BeamSearch:
         import_extra("flashlight.lib.text.decoder", "lm")
         from torchaudio.models.decoder import ctc_decoder
 
-        self.vocabulary, self.has_lexicon = vocabulary, model is not None and not model.of_characters
+        self.vocabulary = vocabulary
+        self.has_lexicon = model is not None and not model.of_characters
         self._lock = threading.Lock()
         settings: Any = search.completed()
         self.blank_penalty = settings.blank_penalty if model else 0.0
@@ -55,7 +57,8 @@ class BeamSearch:
             )
 
     def __call__(self, log_probabilities: np.ndarray) -> np.ndarray:
-        blank, space = self.vocabulary.blank, self.vocabulary.space
+        blank = self.vocabulary.blank
+        space = self.vocabulary.space
         is_blank = log_probabilities[:, blank] > _SURELY_BLANK
         heard = np.flatnonzero(~(is_blank & np.append(False, is_blank[:-1])))  # one frame stands for a silence
         emissions = log_probabilities[heard]

@@ -59,7 +59,8 @@ class Classifier(Model):
         if options.precision == "int8":
             raise InputError(f"precision=int8 is for speech encoders, and {source} is a classifier. Leave it out.")
         self.network = open_network(path, options.num_threads or 0, options.device)
-        self.sample_rate, self.samples = int(facts["sample_rate"]), int(facts["samples"])
+        self.sample_rate = int(facts["sample_rate"])
+        self.samples = int(facts["samples"])
         self.outputs: list[str] = facts["outputs"]
         self.classes: dict[str, list[str]] = facts["classes"]  # by head
         self.seconds = self.samples / self.sample_rate
@@ -87,7 +88,9 @@ class Classifier(Model):
 
         self.check(f"{head}_logits", overlap)
         lowest = self.thresholds_of(head, threshold, thresholds or {})
-        sources, rows, times = self.sources(audio, sample_rate), [], []
+        sources = self.sources(audio, sample_rate)
+        rows = []
+        times = []
         with self._turn, file_progress(len(sources)) as bar:
             for source in sources:
                 with Strict().skipping(source.name):
@@ -135,11 +138,14 @@ class Windows:
     """The windows of one recording."""
 
     def __init__(self, model: Classifier, source: AudioSource, overlap: float, bar: tqdm, batch_size: int = 8) -> None:
-        self.model, self.source, self.bar = model, source, bar
+        self.model = model
+        self.source = source
+        self.bar = bar
         self.batch_size = max(batch_size, model.fixed_batch_size or 1)
         self.batch_size -= self.batch_size % (model.fixed_batch_size or 1)
         self.rate, self.length = source.measure()
-        self.seconds, self.hop = self.length / self.rate, round((model.seconds - overlap) * model.sample_rate)
+        self.seconds = self.length / self.rate
+        self.hop = round((model.seconds - overlap) * model.sample_rate)
         self.samples = round(self.seconds * model.sample_rate)
         spans = cut_windows(self.samples, model.samples, self.hop, _PADDED_SLIVER * model.samples)
         self.starts = np.fromiter((span.start for span in spans), np.int64)  # at the model's rate
@@ -163,7 +169,8 @@ class Windows:
         return found if merge_gap is None else iter(merged(found, merge_gap))
 
     def _detections(self, head: str, threshold: float | np.ndarray, lowest_peak: float) -> Iterator[Detection]:
-        model, classes = self.model, self.model.classes[head]
+        model = self.model
+        classes = self.model.classes[head]
         for starts, waves in self._batches(np.array(whole_windows(self.samples, model.samples, self.hop))):
             peaks = np.ptp(waves[:, : max(1, self.samples)], axis=1) / 2  # a steady offset is no sound
             is_heard = (peaks >= lowest_peak) & (self.seconds >= _SHORTEST_SECONDS)

@@ -69,7 +69,8 @@ def cutting_at_pauses(decode: Decode, blank: int, pause_frames: int) -> Decode:
 
 def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Vocabulary) -> Iterator[tuple[Word, float]]:
     """Each word with its confidence. Half a minute at a time, cut between words, so that length costs no memory."""
-    pending, offset = np.empty((0, len(vocabulary)), np.float32), 0
+    pending = np.empty((0, len(vocabulary)), np.float32)
+    offset = 0
 
     def words(logits: np.ndarray) -> Iterator[tuple[Word, float]]:
         log_probabilities = torch.from_numpy(logits).log_softmax(-1)
@@ -83,7 +84,8 @@ def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Voca
         if len(pending) >= _FRAMES_AT_ONCE:
             cut = _last_gap(pending.argmax(-1), vocabulary)
             yield from words(pending[:cut])
-            pending, offset = pending[cut:], offset + cut
+            pending = pending[cut:]
+            offset = offset + cut
         pending = np.concatenate([pending, block])
     yield from words(pending)
 

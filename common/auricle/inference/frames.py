@@ -49,7 +49,10 @@ class FrameStream:
     def __init__(
         self, encoder: SpeechEncoder, options: InferenceOptions, layer: int | None = None, head: Head | None = None
     ) -> None:
-        self.encoder, self.options, self.layer, self.head = encoder, options, layer, head
+        self.encoder = encoder
+        self.options = options
+        self.layer = layer
+        self.head = head
         self.device = options.activate()
         self.is_int8 = options.precision == "int8"  # which is in the encoder's layers, and needs no autocast
         self.precision = "fp32" if self.is_int8 else devices.choose_precision(options.precision, self.device)
@@ -70,7 +73,8 @@ class FrameStream:
                 )
 
     def _windows(self, number: int, source: AudioSource) -> Iterator[_Window]:
-        encoder, options = self.encoder, self.options
+        encoder = self.encoder
+        options = self.options
         try:
             rate, length = source.measure()
             self._seconds[number] = length / rate
@@ -83,8 +87,10 @@ class FrameStream:
         size = int(options.window_seconds * encoder.sample_rate / encoder.hop)
         context = int(options.context_seconds * encoder.sample_rate / encoder.hop)
         for frames in cut_windows(total, size, hop=size - 2 * context):
-            is_first, is_last = frames.start == 0, frames.stop == total
-            start, stop = frames.start * encoder.hop, samples if is_last else (frames.stop + 1) * encoder.hop
+            is_first = frames.start == 0
+            is_last = frames.stop == total
+            start = frames.start * encoder.hop
+            stop = samples if is_last else (frames.stop + 1) * encoder.hop
             own_stop = length if is_last else min(length, round(stop * rate / encoder.sample_rate))
             own = range(round(start * rate / encoder.sample_rate), own_stop)
             keep = slice(0 if is_first else context, len(frames) if is_last else size - context)
@@ -117,7 +123,8 @@ class FrameStream:
             torch.set_num_threads(threads)  # it is also what new threads begin with
 
     def _run_batch(self, windows: list[_Window], sources: Sequence[AudioSource], batch: list[int]) -> Outputs:
-        outputs, waves = Outputs(), {}
+        outputs = Outputs()
+        waves = {}
         for index in batch:
             try:
                 with self._reading:

@@ -41,7 +41,8 @@ class HotWords:
         space = self.vocabulary.space
         edge = np.where(np.arange(len(self.vocabulary)) == space, 0, IMPOSSIBLE).astype(np.float32)
         frames = np.vstack([edge, log_probabilities, edge])  # a recording's ends count as spaces
-        favoured, is_taken = frames.copy(), np.zeros(len(frames), bool)
+        favoured = frames.copy()
+        is_taken = np.zeros(len(frames), bool)
         shared = int(space is not None)  # neighbours may have the same space between them
         for _, start, stop, phrase in sorted(self._spot(frames), reverse=True):
             if not is_taken[start:stop].any():
@@ -55,18 +56,22 @@ class HotWords:
     def _spot(self, frames: np.ndarray) -> list[tuple[float, int, int, int]]:
         """The gain, first frame, end and number of each candidate, by a Viterbi search that may begin at any frame."""
         shortfalls = frames - frames.max(-1, keepdims=True)
-        scores, starts = np.full(len(self.states), -np.inf), np.zeros(len(self.states), int)
+        scores = np.full(len(self.states), -np.inf)
+        starts = np.zeros(len(self.states), int)
         found = []
         for frame, shortfall in enumerate(shortfalls):
-            best, best_starts = scores.copy(), starts.copy()
+            best = scores.copy()
+            best_starts = starts.copy()
             for back in (1, 2):
                 is_better = scores[:-back] > best[back:]
                 if back == 2:
                     is_better &= self.may_skip[back:]
                 np.copyto(best[back:], scores[:-back], where=is_better)
                 np.copyto(best_starts[back:], starts[:-back], where=is_better)
-            best[self.first], best_starts[self.first] = 0, frame
-            scores, starts = best + shortfall[self.states], best_starts
+            best[self.first] = 0
+            best_starts[self.first] = frame
+            scores = best + shortfall[self.states]
+            starts = best_starts
             gains = scores[self.last] + self.bonuses
             for phrase in np.flatnonzero(gains > 0).tolist():
                 found.append((float(gains[phrase]), int(starts[self.last[phrase]]), frame + 1, phrase))

@@ -16,7 +16,9 @@ from auricle.text.ngrams import MARKERS
 
 UNKNOWN_WORD = MARKERS[0]
 FILLER = "<filler>"  # as unknown to a model, but the decoder lets it have spellings
-_BINARY_MARK, _GZIP_MARK, _ARPA_MARK = b"mmap lm ", b"\x1f\x8b", b"\\data\\\n"
+_BINARY_MARK = b"mmap lm "
+_GZIP_MARK = b"\x1f\x8b"
+_ARPA_MARK = b"\\data\\\n"
 _LEAST_SPELT = 0.05  # of a model's entries
 
 
@@ -26,7 +28,8 @@ class LanguageModel:
     def __init__(self, path: str | Path, vocabulary: Vocabulary) -> None:
         kenlm = import_extra("flashlight.lib.text.decoder.kenlm", "lm")
         dictionary = import_extra("flashlight.lib.text.dictionary", "lm")
-        self.path, self.vocabulary = Path(path), vocabulary
+        self.path = Path(path)
+        self.vocabulary = vocabulary
         if not self.path.is_file():
             raise InputError(f"--lm: there is no file {path}. Give an ARPA or KenLM binary model.")
         try:

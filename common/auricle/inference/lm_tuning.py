@@ -23,7 +23,8 @@ class _Range(NamedTuple):
 
 
 _TUNING_BEAMS = 16  # the best weights hardly depend on the beams, and the time does
-_WEIGHT, _BONUS = _Range(0.5, 0.2, 0.05, 3.0), _Range(1.0, 1.0, -5.0, 8.0)
+_WEIGHT = _Range(0.5, 0.2, 0.05, 3.0)
+_BONUS = _Range(1.0, 1.0, -5.0, 8.0)
 _FOR_WORDS = {"unknown_score": _Range(-5.0, 1.0, -12.0, -1.0), "lm_weight": _WEIGHT, "word_bonus": _BONUS}
 _FOR_CHARACTERS = {"blank_penalty": _Range(1.0, 0.5, -2.0, 5.0), "lm_weight": _WEIGHT, "word_bonus": _BONUS}
 
@@ -43,7 +44,9 @@ class Tuning:
     """Clips with their log probabilities, [frames, tokens], and their normalised transcripts."""
 
     def __init__(self, vocabulary: Vocabulary, clips: Sequence[np.ndarray], references: Sequence[str]) -> None:
-        self.vocabulary, self.clips, self.references = vocabulary, clips, references
+        self.vocabulary = vocabulary
+        self.clips = clips
+        self.references = references
 
     def greedy(self) -> Tuned:
         return self._score(Search(), lambda clip: clip.argmax(-1))

@@ -15,9 +15,11 @@ def logits_in_windows(encoder: SpeechEncoder, waves: Tensor, samples: list[int],
     context = min(int(InferenceOptions.context_seconds * frames_per_second), size // 4)
     clips = []
     for wave, length in zip(waves, samples, strict=True):
-        total, parts = encoder.count_frames(length), []
+        total = encoder.count_frames(length)
+        parts = []
         for frames in cut_windows(total, size, hop=size - 2 * context):
-            is_first, is_last = frames.start == 0, frames.stop == total
+            is_first = frames.start == 0
+            is_last = frames.stop == total
             stop = length if is_last else (frames.stop + 1) * encoder.hop
             logits = encoder.head(encoder(wave[None, frames.start * encoder.hop : stop]))[0]
             parts.append(logits[0 if is_first else context : len(frames) if is_last else size - context])

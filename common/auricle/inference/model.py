@@ -38,7 +38,8 @@ class Model:
     abilities: tuple[str, ...] = ()
 
     def __init__(self, source: str, options: InferenceOptions) -> None:
-        self.source, self.options = source, options
+        self.source = source
+        self.options = options
 
     @property
     def _turn(self) -> AbstractContextManager[object]:
@@ -64,7 +65,8 @@ class Model:
         raise InputError(f"{self.source} is {self.kind}: it can {' and '.join(self.abilities)}, but not {wish}.")
 
     def sources(self, audio: Audio, sample_rate: int | None = None) -> list[AudioSource]:
-        channel, found = self.options.channel, list[AudioSource]()
+        channel = self.options.channel
+        found = list[AudioSource]()
         for number, each in enumerate(audio if isinstance(audio, list | tuple) else [audio]):
             if isinstance(each, np.ndarray | torch.Tensor):
                 found.append(AudioArray(each, sample_rate, channel, f"array {number}"))

@@ -90,7 +90,8 @@ class Transcriber(Embedder):
         self, sources: Sequence[AudioSource], search: Search, faults: Faults, pause_seconds: float | None = None
     ) -> Iterator[Transcript]:
         """The same one by one, past the recordings that `faults` skips. A pause of `pause_seconds` ends a word."""
-        decode, encoder = self.decoder(search), self.encoder
+        decode = self.decoder(search)
+        encoder = self.encoder
         if pause_seconds is not None:
             decode = cutting_at_pauses(decode, self.vocabulary.blank, round(pause_seconds / self._seconds(1)))
         for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
@@ -103,7 +104,8 @@ class Transcriber(Embedder):
 
     def align(self, audio: Recording, text: str, sample_rate: int | None = None) -> Alignment:
         """The times of a known text's words in one recording. Either may have parts that the other lacks."""
-        known, encoder = KnownText(text, self.vocabulary), self.encoder
+        known = KnownText(text, self.vocabulary)
+        encoder = self.encoder
 
         def aligned(sources: list[AudioSource]) -> Iterator[Alignment]:
             if len(sources) > 1:

@@ -22,7 +22,8 @@ class KnownText:
     """Punctuation that stands alone joins the word before it. In a script without spaces, each character is a word."""
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self.vocabulary, spell = vocabulary, cache(vocabulary.nearest_spelling)
+        self.vocabulary = vocabulary
+        spell = cache(vocabulary.nearest_spelling)
         self.words: list[str] = []
         self.spellings: list[list[int | str]] = []
         opening: list[str] = []
@@ -53,9 +54,12 @@ class KnownText:
     def aligned_with(self, frames: Frames, frame_seconds: float) -> Alignment:
         aligned = align_words(frames.blocks, list(map(_tokens, self.spellings)), self.vocabulary)
         heard = [(each.start * frame_seconds, each.stop * frame_seconds) for each in aligned if each.stop > each.start]
-        times, words, fits = iter(_widened(heard, frames.seconds)), list[TimedWord](), []
+        times = iter(_widened(heard, frames.seconds))
+        words = list[TimedWord]()
+        fits = []
         for text, spelling, each in zip(self.words, self.spellings, aligned, strict=True):
-            is_heard, latest = each.stop > each.start, words[-1].end if words else 0.0
+            is_heard = each.stop > each.start
+            latest = words[-1].end if words else 0.0
             start, end = next(times) if is_heard else (latest, latest)
             words.append(TimedWord(text, start, end, round(min(1.0, math.exp(each.log_probability)), 4)))
             has_digits = any(isinstance(letter, str) and letter.isdigit() for letter in spelling)
@@ -72,7 +76,8 @@ def _tokens(spelling: list[int | str]) -> list[int]:
 
 
 def _widened(spans: list[tuple[float, float]], seconds: float) -> list[tuple[float, float]]:
-    starts, ends = [max(0.0, start - _MARGIN_SECONDS) for start, _ in spans[:1]], []
+    starts = [max(0.0, start - _MARGIN_SECONDS) for start, _ in spans[:1]]
+    ends = []
     for (_, end), (start, _) in pairwise(spans):
         margin = (start - end) / 2 if start - end < _SHORTEST_PAUSE else _MARGIN_SECONDS
         ends.append(end + margin)

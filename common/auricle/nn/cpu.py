@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_FRAMES_IN_CACHE, _SCORES_IN_CACHE = 6400, 2**21
+_FRAMES_IN_CACHE = 6400
+_SCORES_IN_CACHE = 2**21
 
 
 def applies_to(tensor: Tensor) -> bool:
@@ -50,7 +51,8 @@ def long_convolution(x: Tensor, spectra: Tensor, kernel: int, groups: int, dtype
     are matrix products, not FFTs: they run in bf16, and leave frequency as the leading axis for free.
     """
     clips, frames, channels = x.shape
-    size, width = 2 * kernel, channels // groups
+    size = 2 * kernel
+    width = channels // groups
     blocks = -(-frames // kernel)
     forward, inverse = _fourier_matrices(kernel, dtype)
 
@@ -111,12 +113,15 @@ class WinogradWeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (clips,), frames = ctx.saved_tensors, grad.shape[1]
+        (clips,) = ctx.saved_tensors
+        frames = grad.shape[1]
         taps = grad.new_zeros(3, grad.shape[2], clips.shape[2], dtype=ctx.dtype)
         for x, g in zip(clips.to(grad.dtype), grad, strict=True):
             for start in range(0, frames - 1, _FRAMES_IN_CACHE):
                 stop = min(start + _FRAMES_IN_CACHE, frames - frames % 2)
-                inputs, first, second = x[2 * start : 2 * stop + 1], g[start:stop:2], g[start + 1 : stop : 2]
+                inputs = x[2 * start : 2 * stop + 1]
+                first = g[start:stop:2]
+                second = g[start + 1 : stop : 2]
                 shared = inputs[2::4]
                 taps[::2] += (first + second).T @ shared
                 taps[0] += first.T @ (inputs[:-1:4] - shared)
@@ -148,19 +153,24 @@ class Attention(torch.autograd.Function):
         by_distance: Tensor | None = None,
         nearest: int = 0,
     ) -> Tensor:
-        ctx.scale, ctx.gain = query.shape[-1] ** -0.5, 1 / (1 - dropout)
-        query, key, value = (query * ctx.scale).contiguous(), key.contiguous(), value.contiguous()
+        ctx.scale = query.shape[-1] ** -0.5
+        ctx.gain = 1 / (1 - dropout)
+        query = (query * ctx.scale).contiguous()
+        key = key.contiguous()
+        value = value.contiguous()
         at_once = max(1, _SCORES_IN_CACHE // (query.shape[1] * query.shape[2] * key.shape[2]))
         ctx.groups = [slice(start, start + at_once) for start in range(0, len(query), at_once)]
         ctx.band = None if by_distance is None else _Band(query.shape[2], by_distance.shape[3], nearest, query.dtype)
-        output, kept = torch.empty_like(query), []
+        output = torch.empty_like(query)
+        kept = []
         for clips in ctx.groups:
             scores = query[clips] @ key[clips].mT
             if by_distance is not None:
                 ctx.band.add(by_distance[clips], scores)
             if bias is not None:
                 scores += bias[clips]
-            weights, mask = scores.softmax(-1), keep_mask(scores.shape, dropout) if dropout else None
+            weights = scores.softmax(-1)
+            mask = keep_mask(scores.shape, dropout) if dropout else None
             dropped = weights if mask is None else scores.copy_(mask).mul_(weights)
             torch.matmul(dropped, value[clips], out=output[clips])
             kept += [weights, mask]
@@ -174,9 +184,11 @@ class Attention(torch.autograd.Function):
         grad_query = torch.empty_like(query)
         grad_distances = ctx.band and query.new_empty(*query.shape[:2], *ctx.band.keys.shape)
         # Transposed, so that the products below turn the narrow operand round and not the scores.
-        grad_key, grad_value = key.new_empty(key.mT.shape), value.new_empty(value.mT.shape)
+        grad_key = key.new_empty(key.mT.shape)
+        grad_value = value.new_empty(value.mT.shape)
         for clips, weights, mask in zip(ctx.groups, kept[::2], kept[1::2], strict=True):
-            grad_weights, dropped = grad[clips] @ value[clips].mT, weights
+            grad_weights = grad[clips] @ value[clips].mT
+            dropped = weights
             if mask is not None:
                 dropped = mask.to(weights.dtype)
                 grad_weights *= dropped

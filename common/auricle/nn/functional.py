@@ -26,7 +26,8 @@ class Distances(NamedTuple):
 def dropout(x: Tensor, probability: float, residual: Tensor | None = None) -> Tensor:
     """Dropout of `x`, plus `residual` if there is one."""
     if probability > 0 and cpu.applies_to(x):
-        mask, gain = cpu.keep_mask(x.shape, probability).to(x.dtype), 1 / (1 - probability)
+        mask = cpu.keep_mask(x.shape, probability).to(x.dtype)
+        gain = 1 / (1 - probability)
         return x * mask * gain if residual is None else torch.addcmul(residual, x, mask, value=gain)
     if probability > 0:
         x = F.dropout(x, probability)
@@ -105,7 +106,8 @@ def keep_spectra(conv: Any) -> None:
 
 
 def _spectra(conv: Any) -> Tensor:
-    gain, taps = conv.parametrizations.weight.original0, conv.parametrizations.weight.original1
+    gain = conv.parametrizations.weight.original0
+    taps = conv.parametrizations.weight.original1
     return cpu.tap_spectra(taps, gain * cpu.SumOfSquares.apply(taps.flatten(0, 1)).rsqrt())
 
 

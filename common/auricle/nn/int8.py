@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from auricle.errors import InputError
 
 _WEIGHT_LEVELS = 63  # without VNNI, a pair of full 8-bit products would overflow the 16 bits that hold their sum
-_INPUT_LEVELS, _ZERO = 127, 128
+_INPUT_LEVELS = 127
+_ZERO = 128
 _WHOLE_NUMBERS = 1.5 * 2**23  # adding it rounds a float into its own lowest byte, far faster than a cast does
 _USUAL_ROWS = 512
 _EVENNESS = 0.5  # real speech will use channels that the typical inputs leave quiet
@@ -33,13 +34,16 @@ class Int8Product:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, typical: Tensor | None = None) -> None:
-        weight, self.gains = weight.detach(), None
+        weight = weight.detach()
+        self.gains = None
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
         if typical is not None:
             means = typical.mean(0)
             sizes = (typical - means).abs().amax(0)
             self.gains = (sizes + _EVENNESS * sizes.median() + 1e-12).rsqrt()
-            self.shifts, self.bias, weight = -means * self.gains, self.bias + weight @ means, weight / self.gains
+            self.shifts = -means * self.gains
+            self.bias = self.bias + weight @ means
+            weight = weight / self.gains
         self.scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
         codes = (weight / self.scales[:, None]).round().to(torch.int8).contiguous()
         self.packed = torch.ops.onednn.qlinear_prepack(codes, [_USUAL_ROWS, weight.shape[1]])
@@ -65,11 +69,13 @@ class Int8Convolution:
     """An unpadded `Conv1d` on [clips, frames, channels], where each patch is a stretch of memory as it lies."""
 
     def __init__(self, conv: nn.Conv1d) -> None:
-        self.kernel, self.stride = conv.kernel_size[0], conv.stride[0]
+        self.kernel = conv.kernel_size[0]
+        self.stride = conv.stride[0]
         self.product = Int8Product(conv.weight.mT.flatten(1), conv.bias)
 
     def __call__(self, x: Tensor) -> Tensor:
-        channels, outputs = x.shape[2], []
+        channels = x.shape[2]
+        outputs = []
         for clip in x:
             patches = clip.flatten().unfold(0, self.kernel * channels, self.stride * channels)
             outputs.append(self.product.of_rows(patches, _peaks(clip).unfold(0, self.kernel, self.stride).amax(2)))
@@ -97,8 +103,10 @@ def to_int8(layers: Iterable[nn.Linear], run: Callable[[Tensor], object]) -> Non
 
 def _babble() -> Tensor:
     """[1, samples] at 16 kHz: made-up syllables, voiced and hissed, with pauses. It is the same each time."""
-    generator, times = torch.Generator().manual_seed(0), torch.arange(2400) / 16000
-    hertz, syllables = torch.fft.rfftfreq(len(times), 1 / 16000), []
+    generator = torch.Generator().manual_seed(0)
+    times = torch.arange(2400) / 16000
+    hertz = torch.fft.rfftfreq(len(times), 1 / 16000)
+    syllables = []
     for number in range(24):
         pitch, *places = torch.rand(4, generator=generator).tolist()
         voice = ((90 + 140 * pitch) * times * (1 + times)) % 1 - 0.5

@@ -34,9 +34,14 @@ class MelSpectrogram(nn.Module):
         shaping: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
         super().__init__()
-        self.hop, self.power, self.padding, self.exportable = hop, power, padding, exportable
-        self.bands, self.fft_size = filters.shape[1], fft_size or len(window)
-        self.shaping, dtype = shaping, torch.float64 if shaping else filters.dtype
+        self.hop = hop
+        self.power = power
+        self.padding = padding
+        self.exportable = exportable
+        self.bands = filters.shape[1]
+        self.fft_size = fft_size or len(window)
+        self.shaping = shaping
+        dtype = torch.float64 if shaping else filters.dtype
         self.register_buffer("window", window.to(dtype), persistent=False)
         self.register_buffer("filters", filters.contiguous(), persistent=False)
         if exportable:
@@ -75,6 +80,7 @@ class MelSpectrogram(nn.Module):
 
 
 def _fourier_taps(window: Tensor, fft_size: int) -> Tensor:
-    times, bins = torch.arange(len(window), dtype=torch.float64), torch.arange(fft_size // 2 + 1)
+    times = torch.arange(len(window), dtype=torch.float64)
+    bins = torch.arange(fft_size // 2 + 1)
     angles = torch.outer(times, bins) * 2 * torch.pi / fft_size
     return (window[:, None] * torch.cat([angles.cos(), angles.sin()], dim=1)).T[:, None].contiguous()

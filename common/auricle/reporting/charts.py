@@ -8,7 +8,10 @@ import numpy as np
 
 Curve = Sequence[tuple[float, float]]  # steps and values
 _MOST_POINTS = 300
-LEFT, RIGHT, TOP, BOTTOM = 52, 348, 10, 160
+LEFT = 52
+RIGHT = 348
+TOP = 10
+BOTTOM = 160
 
 
 class Line(NamedTuple):
@@ -32,7 +35,8 @@ def chart(title: str, curves: Mapping[str, Curve], colours: Sequence[str]) -> Ch
         for name, curve in curves.items()
     }
     everything = np.concatenate(list(thinned.values()))
-    steps, values = _ticks(0, max(5, everything[:, 0].max())), _ticks(everything[:, 1].min(), everything[:, 1].max())
+    steps = _ticks(0, max(5, everything[:, 0].max()))
+    values = _ticks(everything[:, 1].min(), everything[:, 1].max())
 
     def x(step: float) -> float:
         return round(float(np.interp(step, (0, steps[-1]), (LEFT, RIGHT))), 1)
@@ -51,7 +55,8 @@ def _ticks(low: float, high: float) -> list[float]:
     """A few round numbers that enclose the range."""
     if high - low <= 1e-4 * abs(high):
         margin = abs(high) / 10 or 1
-        low, high = low - margin * bool(low), high + margin
+        low = low - margin * bool(low)
+        high = high + margin
     power = 10 ** math.floor(math.log10((high - low) / 4))
     spacing = next(size * power for size in (1, 2, 5, 10) if (high - low) / (size * power) <= 5)
     return [n * spacing for n in range(math.floor(low / spacing + 1e-9), math.ceil(high / spacing - 1e-9) + 1)]

@@ -29,7 +29,8 @@ class _AboveProgressBar(logging.Handler):
 def console(is_main: bool = True) -> Iterator[None]:
     """In this block, the library's messages go to the console, and only the main rank's do."""
     before = log.handlers, log.propagate, log.level, logging.raiseExceptions
-    log.handlers, log.propagate = [_AboveProgressBar() if is_main else logging.NullHandler()], False
+    log.handlers = [_AboveProgressBar() if is_main else logging.NullHandler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk is reported once, not for each line
     try:

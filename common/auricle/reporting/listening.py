@@ -8,12 +8,15 @@ import numpy as np
 import soundfile
 import soxr
 
-from auricle.reporting.exhibits import png_bytes
+from auricle.reporting.artifacts import png_bytes
 from auricle.reporting.report import template
 
 _MP3_RATES = (8000, 16000, 22050, 32000, 44100, 48000)
-_FRAME, _COLUMNS, _ROWS = 512, 360, 150
-_RANGE_DB, _LOUDEST_GAIN = 60, 1000
+_FRAME = 512
+_COLUMNS = 360
+_ROWS = 150
+_RANGE_DB = 60
+_LOUDEST_GAIN = 1000
 _SLOWED_ABOVE = 96000  # such rates are for bats and insects, whose calls people cannot hear
 
 

@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 _THROUGHPUT = ("audio_seconds_per_second", "examples_per_second", "data_wait_share", "accumulation", "skipped_share")
 SERIES = ("train", "valid", "test", "fixed part of train")
 _BOUNDS = ("_low", "_high")  # of an interval, as in label_cmap_low
-_MOST_CHARTS, _MOST_REJECTED, _MOST_IMAGES = 30, 200, 3
+_MOST_CHARTS = 30
+_MOST_REJECTED = 200
+_MOST_IMAGES = 3
 
 
 def read_metrics(folder: Path) -> Lines:
@@ -43,9 +45,11 @@ def write_report(
     """From the files in the run folder. A report that cannot be written never stops a run."""
     folder = outputs.folder
     try:
-        lines, record = read_metrics(folder), read_json(folder / "run.json")
+        lines = read_metrics(folder)
+        record = read_json(folder / "run.json")
         by_stage = {stage: [line for line in lines if line["stage"] == stage] for stage in SERIES}
-        curves, step = curves_of(lines), max((line["step"] for line in lines), default=0)
+        curves = curves_of(lines)
+        step = max((line["step"] for line in lines), default=0)
         tables = [last_names(read_json(path)) for path in sorted(folder.glob("tables/*.json"))]
         sounds = [read_json(path) for path in sorted(folder.glob("sounds/*.json"))]
         for card in (card for each in sounds for card in each["cards"]):
@@ -141,5 +145,6 @@ def _shown(value: object) -> str:
 def template(name: str) -> jinja2.Template:
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["shown"], environment.globals["frame"] = _shown, charts
+    environment.filters["shown"] = _shown
+    environment.globals["frame"] = charts
     return environment.get_template(name)

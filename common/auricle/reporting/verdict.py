@@ -49,7 +49,9 @@ def judge_probe(usual: Verdict, valid: Lines, start: str) -> Verdict:
             "it, add --probe_folder with ten minutes or more of transcribed audio, or fine-tune with and without it."
         )
         return Verdict(usual.word if is_going_wrong else "unmeasured", f"{usual.reason} {advice}")
-    now, before, step = probed[-1]["probe_cer"], probed[-1]["probe_cer_at_start"], probed[-1]["step"]
+    now = probed[-1]["probe_cer"]
+    before = probed[-1]["probe_cer_at_start"]
+    step = probed[-1]["step"]
     if step == 0:
         return Verdict(
             "unmeasured", f"The probe has a character error rate of {before:.3f} on {start}. That is to beat."
@@ -102,7 +104,8 @@ def _progress(valid: Lines, metric: str, best_is: str) -> Verdict:
     if len(scored) == 1:
         found = f"The validation {metric} is {scored[0][metric]:.4g} at step {scored[0]['step']:,}."
         return Verdict("unmeasured", f"{found} It takes a second validation to see a trend.")
-    sign, cut = -1 if best_is == "highest" else 1, len(scored) - max(1, len(scored) // 3)
+    sign = -1 if best_is == "highest" else 1
+    cut = len(scored) - max(1, len(scored) // 3)
     earlier, recent = (min(part, key=lambda line: sign * line[metric]) for part in (scored[:cut], scored[cut:]))
     found = (
         f"The validation {metric} went from {earlier[metric]:.4g} at step {earlier['step']:,} "

@@ -10,6 +10,8 @@ from typing import Any
 
 import yaml
 
+from auricle.config.keys import library_keys
+from auricle.config.settings import Settings
 from auricle.data.speakers import UNKNOWN
 from auricle.errors import InputError
 from auricle.export.hub import HUB_NAME
@@ -17,8 +19,6 @@ from auricle.files.atomic import read_json
 from auricle.files.nesting import check_yaml
 from auricle.files.privacy import last_names
 from auricle.files.reading import read_text
-from auricle.hparams.settings import Settings
-from auricle.run.changes import DECIDE_RESULTS, FREE_KEYS
 from auricle.run.folder import RunFolder
 
 Header = dict[str, Any]
@@ -30,12 +30,13 @@ _MMS_LICENCE = {"license": "cc-by-nc-4.0"}
 
 def command_of(settings: Settings) -> str:
     """Without what leaves the model as it is. A card may be published, so files go by their last names."""
-    words, written = [], settings.fingerprint()
+    words = []
+    written = settings.fingerprint()
     for key in (key for key in settings.options if key in settings.overridden):
         value = written[key]
         if isinstance(value, str) and os.path.exists(value):
             value = Path(os.path.abspath(value)).name
-        if (key in _DATA_KEYS and value) or key not in FREE_KEYS or key in DECIDE_RESULTS:
+        if (key in _DATA_KEYS and value) or key not in library_keys().free or key in library_keys().rescoring:
             words.append(f"--{key}={'null' if value is None else last_names(value)}")
     is_recipes = settings.path.resolve().parent == settings.recipe_folder / "hparams"
     script = f"recipes/{settings.recipe_folder.name}/train.py"
@@ -45,7 +46,8 @@ def command_of(settings: Settings) -> str:
 def complete_card(card: Path, run: RunFolder, step: int, entries: Mapping[str, object]) -> None:
     header, text = _parts(card)
     header |= {key: value for key, value in entries.items() if value is not None}
-    record, results = run.record(), read_json(run.results)
+    record = run.record()
+    results = read_json(run.results)
     scores = {split: results.get(split) or {} for split in ("valid", "test") if results.get("step") == step}
     sources = {name: _header_of_source(name, run.path / kept) for name, kept in record.get("dependencies", {}).items()}
 

@@ -2,30 +2,21 @@
 
 from collections.abc import Collection, Mapping
 
-from auricle.hparams.nodes import references
-from auricle.run.begun import Begun
+from auricle.config.keys import library_keys
+from auricle.config.nodes import references
+from auricle.run.stored_settings import StoredSettings
 
-#: A finished run scores and exports again when one of these changes.
-DECIDE_RESULTS = ("max_steps", "max_epochs", "checkpoint", "best_metric", "best_is", "max_eval_batches")
-#: These leave the weights as they would have been. Tables are compared by content, not by path.
-FREE_KEYS = frozenset(
-    "mode output_folder data_folder train_csv valid_csv test_csv encoding accept_changes overwrite recheck_data "
-    "verify_audio max_minutes num_workers timeout_minutes hang_minutes log_every valid_every max_eval_batches "
-    "checkpoint_every checkpoint_minutes keep_checkpoints milestone_every checkpoint best_metric best_is tensorboard "
-    "wandb_project wandb_entity wandb_name extra_loggers max_nonfinite_updates max_failed_share guards ranks this_run "
-    "checkpointer profile_steps check_micro_batches watch_export watch_test watch_poll_seconds watch_timeout_minutes "
-    "check_cleaning_minutes audio_cache_gb save_in_background "
-    "device precision num_threads parallel".split()  # these four are compared once `auto` is resolved
-)
 _ARITHMETIC = "The schedule and the data order stay as they were, but bit identity with an unbroken run ends."
 
 
-def compare_settings(begun: Begun, free_keys: Collection[str]) -> tuple[list[str], list[str]]:
+def compare_settings(begun: StoredSettings, free_keys: Collection[str]) -> tuple[list[str], list[str]]:
     """The differences that need the user's consent, and those that are accepted, each with its effect."""
-    options, refused, accepted = begun.settings.plain, [], []
+    options = begun.settings.plain
+    refused = []
+    accepted = []
     for key, (then, now) in begun.differences().items():
         change = f"{key}: {then} -> {now}"
-        if key in FREE_KEYS or key in free_keys:
+        if key in library_keys().free or key in free_keys:
             continue
         if key in ("compile", "gradient_checkpointing"):
             accepted.append(f"{change}. {_ARITHMETIC}")

@@ -32,8 +32,10 @@ def compare_data(stored: Path, fresh: Path, tables_changed: bool) -> DataChanges
     sides = _sides(stored)
     resplit = {wav for wav, split in _sides(fresh).items() if sides.get(wav, split) != split}
     damaged = _cut_off(fresh) - _cut_off(stored)  # they count as lost, though a new run would use what is left
-    before, now = _rows(stored, resplit - damaged), _rows(fresh, resplit | damaged)
-    added, lost = now.keys() - before.keys(), before.keys() - now.keys()
+    before = _rows(stored, resplit - damaged)
+    now = _rows(fresh, resplit | damaged)
+    added = now.keys() - before.keys()
+    lost = before.keys() - now.keys()
     altered = {name for name in now.keys() & before.keys() if now[name] != before[name]}
 
     changes = [listed(f"clips are {verb}", names) for verb, names in (("new", added), ("changed", altered)) if names]

@@ -14,7 +14,8 @@ from auricle.files.ownership import Outputs
 from auricle.files.privacy import last_names
 from auricle.reporting.report import template
 
-_RATE, _SECONDS = 16000, 8
+_RATE = 16000
+_SECONDS = 8
 
 
 def write_data_page(outputs: Outputs, counts: Counts, root: str, channel: int | None) -> None:

@@ -48,7 +48,8 @@ def digest_of_table(table: Path) -> str:
 
 def fingerprint_recordings(manifests: Path, root: str, cache: Path) -> np.ndarray:
     """The rows of `RECORDINGS`, sorted. A copy or a move changes none."""
-    names, rows = _recordings(manifests), [np.empty((0, 2), np.uint64)]
+    names = _recordings(manifests)
+    rows = [np.empty((0, 2), np.uint64)]
     with (
         surveying(sample_content, "content", cache) as survey,
         progress_bar("Fingerprinting", None, " files", transient=True) as bar,
@@ -63,7 +64,8 @@ def fingerprint_recordings(manifests: Path, root: str, cache: Path) -> np.ndarra
 
 def replaced_recordings(stored: Path, fresh: Path) -> set[str]:
     """The recordings that both sets of manifests have, with another content."""
-    before, now = np.load(stored / RECORDINGS), np.load(fresh / RECORDINGS)
+    before = np.load(stored / RECORDINGS)
+    now = np.load(fresh / RECORDINGS)
     shared, then_at, now_at = np.intersect1d(before[:, 0], now[:, 0], return_indices=True)
     replaced = set(shared[before[then_at, 1] != now[now_at, 1]].tolist())
     return {wav for wav in _recordings(fresh) if derive_seed(wav) in replaced} if replaced else set()

@@ -70,8 +70,10 @@ def has_begun(run_folder: str | Path) -> bool:
 
 class RunFolder:
     def __init__(self, path: str | Path, overwrite: bool = False) -> None:
-        self.path, self.overwrite = Path(path), overwrite
-        self.manifests, self.export = self.path / "manifests", self.path / "export"
+        self.path = Path(path)
+        self.overwrite = overwrite
+        self.manifests = self.path / "manifests"
+        self.export = self.path / "export"
         self.results = self.path / "results.json"
         self.outputs = Outputs(self.path, overwrite, keep_aside=True)
 

@@ -10,17 +10,17 @@ from typing import Any, BinaryIO, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from auricle.config.keys import library_keys
+from auricle.config.tracking import Tracked
 from auricle.data.clip import SPLITS, TRAINED_ON, UNLABELLED, Clip
 from auricle.data.file_facts import CACHE_NAME
-from auricle.data.held_out import TRAINED_PRINTS, with_trained_apart, without_held_out
+from auricle.data.held_out import TRAINED_FINGERPRINTS, with_trained_apart, without_held_out
 from auricle.data.manifest import Manifest, data_root, given_tables, index_large_manifests
 from auricle.data.manifest_writing import REPAIRED, Counts, describe_data, write_manifests
 from auricle.data.speakers import Speakers
 from auricle.data.split_record import BEGUN_SIDES, SPLIT_KEYS, Sides
 from auricle.errors import InputError
 from auricle.files.atomic import read_json, remove_folder, scratch_folder, staged_folder, write_json
-from auricle.hparams.history import ADDED_KEYS
-from auricle.hparams.tracking import Tracked
 from auricle.options import Options
 from auricle.run.data_changes import MANIFESTS, compare_data, listed, manifest_digests
 from auricle.run.fingerprints import (
@@ -71,8 +71,12 @@ class Preparation:
         self, prepare: Prepare, values: Mapping[str, object], run: RunFolder, model_run: RunFolder | None = None
     ) -> None:
         self.model_run = model_run
-        self.prepare, self.values, self.options, self.run = prepare, values, Options(values), run
-        self.folder, self.root = run.manifests, data_root(values)
+        self.prepare = prepare
+        self.values = values
+        self.options = Options(values)
+        self.run = run
+        self.folder = run.manifests
+        self.root = data_root(values)
         self.summary = read_summary(self.folder)
         tables = {split: digest_of_table(table) for split, table in given_tables(values).items()}
         files = self._digest_of_folder("files", self.root if self.options.data_folder else None)
@@ -98,7 +102,7 @@ class Preparation:
         return not (others and self.options.recheck_data) or others == self._digest_of_others(self.folder)
 
     def changed_settings(self) -> list[str]:
-        read = ADDED_KEYS | self.summary["settings"] if self.summary else {}
+        read = {**library_keys().before, **self.summary["settings"]} if self.summary else {}
         changed = [key for key, value in read.items() if self.values.get(key) != value]
         if self.run.has_begun():  # a probe may join a run, whose training data then stays as it is
             changed = [key for key in changed if key != "probe_folder"]
@@ -142,7 +146,8 @@ class Preparation:
         with scratch_folder(self.run.path / ".scan.partial") as fresh:
             summary = self._scan_into(fresh)
             if restart and self.summary and self._plan_stays(self.summary, fresh, restart):
-                self.summary["inputs"], self.summary["settings"] = summary["inputs"], summary["settings"]
+                self.summary["inputs"] = summary["inputs"]
+                self.summary["settings"] = summary["settings"]
                 self.summary["others"] = self._digest_of_others(self.folder)
                 self.run.outputs.write_json("manifests/summary.json", self.summary)
                 return self.summary
@@ -158,7 +163,7 @@ class Preparation:
         return summary
 
     def _scan_into(self, folder: Path) -> Summary:
-        tracked = Tracked({**self.values, BEGUN_SIDES: self._sides_of_begun_run()}, read=set(ADDED_KEYS))
+        tracked = Tracked({**self.values, BEGUN_SIDES: self._sides_of_begun_run()}, read=set(library_keys().before))
         speakers = Speakers()
         try:
             with closing(self._without_leaks(self.prepare(tracked), folder)) as clips:
@@ -195,13 +200,13 @@ class Preparation:
 
     def _without_leaks(self, clips: Iterable[Clip], folder: Path) -> Generator[Clip, None, None]:
         if not self.options.only_scores:
-            with open(folder / TRAINED_PRINTS, "wb") as prints:
+            with open(folder / TRAINED_FINGERPRINTS, "wb") as prints:
                 self._add_earlier_prints(prints)
                 yield from without_held_out(clips, self.options, prints)
         elif self.model_run is None:
             yield from clips
         else:
-            stored = self.model_run.manifests / TRAINED_PRINTS
+            stored = self.model_run.manifests / TRAINED_FINGERPRINTS
             has_prints = self.options.match_held_out == "sound" and stored.is_file() and stored.stat().st_size > 0
             yield from with_trained_apart(
                 clips, self.options, stored if has_prints else None, _trained_clips(self.model_run)
@@ -209,8 +214,8 @@ class Preparation:
 
     def _add_earlier_prints(self, prints: BinaryIO) -> None:
         """A run does not forget audio that has left its data."""
-        if self.run.has_begun() and (self.folder / TRAINED_PRINTS).is_file():
-            with open(self.folder / TRAINED_PRINTS, "rb") as earlier:
+        if self.run.has_begun() and (self.folder / TRAINED_FINGERPRINTS).is_file():
+            with open(self.folder / TRAINED_FINGERPRINTS, "rb") as earlier:
                 shutil.copyfileobj(earlier, prints)
 
     def _speakers_of_model(self) -> list[str]:
@@ -236,7 +241,8 @@ class Preparation:
         if changes.lost:
             lost = listed("clips are gone or unreadable", changes.lost)
             log.warning("%s. The plan stays as it was, and they add nothing to it.", lost)
-        stored["scanner"], stored["differs_from_scan"] = _SCANNER, False
+        stored["scanner"] = _SCANNER
+        stored["differs_from_scan"] = False
         return True
 
     def _compare_with_record(self, fresh: Path, restart: Restart) -> None:
@@ -269,7 +275,8 @@ class Preparation:
         return ""
 
     def _why_empty(self, summary: Summary) -> str:
-        purpose, causes = "evaluate" if self.options.only_scores else "train", _causes(summary)
+        purpose = "evaluate" if self.options.only_scores else "train"
+        causes = _causes(summary)
         if others := [split for split, amount in summary["kept"].items() if amount["clips"] and split != UNLABELLED]:
             causes.append(f"all usable clips are in {' and '.join(others)}, which --use_split_folders=False ignores")
         if not causes and (table := self.options.tables.get("train")):
@@ -312,7 +319,7 @@ def settle_manifests(run: RunFolder, is_recorded: bool = False) -> None:
 
 
 def _copy_manifests(source: Path, target: Path) -> None:
-    for name in (*MANIFESTS, RECORDINGS, REPAIRED, TRAINED_PRINTS, "rejected.csv", "summary.json"):
+    for name in (*MANIFESTS, RECORDINGS, REPAIRED, TRAINED_FINGERPRINTS, "rejected.csv", "summary.json"):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
 

@@ -5,15 +5,16 @@ import os
 import uuid
 from collections.abc import Collection
 
+from auricle.config.keys import library_keys
+from auricle.config.settings import Settings
 from auricle.errors import InputError
-from auricle.hparams.settings import Settings
 from auricle.options import Options
-from auricle.run.begun import Begun, parts_as_yaml
 from auricle.run.card import command_of
-from auricle.run.changes import DECIDE_RESULTS, compare_hardware, compare_settings
+from auricle.run.changes import compare_hardware, compare_settings
 from auricle.run.data_changes import manifest_digests
 from auricle.run.folder import Record, RunFolder
 from auricle.run.source_copy import keep_source
+from auricle.run.stored_settings import StoredSettings, parts_as_yaml
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +22,13 @@ log = logging.getLogger(__name__)
 class Restart:
     """Compares the settings with the run's as it is made, and refuses changes that lack the user's consent."""
 
-    def __init__(self, run: RunFolder, settings: Settings, begun: Begun | None, free_keys: Collection[str]) -> None:
-        self.run, self.settings, self.free_keys, record = run, settings, free_keys, run.record()
+    def __init__(
+        self, run: RunFolder, settings: Settings, begun: StoredSettings | None, free_keys: Collection[str]
+    ) -> None:
+        self.run = run
+        self.settings = settings
+        self.free_keys = free_keys
+        record = run.record()
         if record.get("saved") and not begun:
             raise InputError(
                 f"{run.path} holds a run whose checkpoints are gone, and starting over would hide that. "
@@ -55,7 +61,7 @@ class Restart:
             key: path for key in self.free_keys if isinstance(path := values.get(key), str) and os.path.isfile(path)
         }
         files = {key: [os.path.getsize(path), os.path.getmtime(path)] for key, path in paths.items()}
-        return {key: values[key] for key in DECIDE_RESULTS} | files
+        return {key: values[key] for key in sorted(library_keys().rescoring)} | files
 
     def milestones(self) -> list[int]:
         """The steps that earlier starts promised to keep, whatever milestone_every is now."""
@@ -64,7 +70,8 @@ class Restart:
         return sorted({*self.before.get("milestones", []), *reached})
 
     def write_down(self, more: Record) -> None:
-        settings, earlier = self.settings, self.before.get("hardware", {})
+        settings = self.settings
+        earlier = self.before.get("hardware", {})
         accepted = self.accepted + [f"{change}. This is now another experiment." for change in self.changes]
         for line in accepted + compare_hardware(earlier, more.get("hardware", earlier)):
             log.warning("Accepted a change of %s", line)

@@ -6,15 +6,20 @@ import logging
 import shutil
 from pathlib import Path
 
+from auricle.config.keys import HISTORY
 from auricle.files.atomic import sha256
 from auricle.run.folder import Record, RunFolder
+from auricle.shipped import source_files
 
 log = logging.getLogger(__name__)
+
+_MOST_SHOWN = 8
 
 
 def keep_source(run: RunFolder, source: Path, before: Record) -> Record:
     """Copy the source if it is new, and say what changed. `before` is empty for a run that has not begun."""
-    name, now = before.get("source_copy", "recipe"), _digests(source)
+    name = before.get("source_copy", "recipe")
+    now = _digests(source)
     last = run.path / name
     then = before.get("source") or (_digests(last) if before else {})
     if now == then or (not then and source == last.resolve()):
@@ -22,20 +27,24 @@ def keep_source(run: RunFolder, source: Path, before: Record) -> Record:
     if then:
         name = next(f"recipe-{n}" for n in itertools.count(2) if not (run.path / f"recipe-{n}").exists())
         changed = sorted(file for file in then.keys() | now.keys() if then.get(file) != now.get(file))
+        shown = [_describe(file, last, source) for file in changed[:_MOST_SHOWN]]
+        shown += [f"{len(changed) - _MOST_SHOWN} more"] if len(changed) > _MOST_SHOWN else []
         log.warning(
             "The recipe's source has changed since the last start: %s. The run goes on with the new version. "
             "That is kept in %s, and the one before in %s.",
-            *(", ".join(_describe(file, last, source) for file in changed), run.path / name, last),
+            ", ".join(shown),
+            run.path / name,
+            last,
         )
     with run.outputs.subfolder(name) as staging:
         for file in now:
-            (staging / file).parent.mkdir(exist_ok=True)
+            (staging / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / file, staging / file)
     return Record(source=now, source_copy=name)
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    paths = sorted([*folder.glob("*.py"), *folder.glob("hparams/*.yaml")])
+    paths = [*source_files(folder), *folder.glob(HISTORY)]
     return {str(path.relative_to(folder)): sha256(path) for path in paths}
 
 

@@ -135,7 +135,8 @@ class Vocabulary:
     """The outputs of a CTC head. With no space among them, each character counts as a word."""
 
     def __init__(self, tokens: Sequence[str], blank: int = 0) -> None:
-        self.tokens, self.blank = list(tokens), blank
+        self.tokens = list(tokens)
+        self.blank = blank
         self.ids = {token: index for index, token in enumerate(tokens)}
         self.space = self.ids.get(SPACE_TOKEN)
         self.separator = "" if self.space is None else " "
@@ -183,7 +184,8 @@ class Vocabulary:
     def words(self, best_per_frame: Iterable[int]) -> list[Word]:
         """Greedy CTC decoding: merge repeats, then drop blanks."""
         words: list[Word] = []
-        previous, inside_word = self.blank, False
+        previous = self.blank
+        inside_word = False
         for frame, index in enumerate(best_per_frame):
             if index == self.space:
                 inside_word = False

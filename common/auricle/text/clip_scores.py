@@ -41,7 +41,8 @@ class ClipScores:
             found[name] = self.rate(metric)
             if intervals:
                 found[f"{name}_low"], found[f"{name}_high"] = rate_interval(*self.counts(metric))
-        references, hypotheses = list(map(_without_marks, self.references)), list(map(_without_marks, self.hypotheses))
+        references = list(map(_without_marks, self.references))
+        hypotheses = list(map(_without_marks, self.hypotheses))
         if references != [unicodedata.normalize("NFC", text) for text in self.references]:
             found[f"cer{suffix}_no_marks"] = ClipScores(references, hypotheses).rate("cer")
         return found

@@ -5,7 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-_SHORTEST_WORDS, _RUN_WORDS = 5, 8
+_SHORTEST_WORDS = 5
+_RUN_WORDS = 8
 _CHARACTERS_PER_WORD = 2  # in a script without spaces
 
 
@@ -16,9 +17,11 @@ class HeldOutText:
     """
 
     def __init__(self, sentences: Iterable[str], word_spaces: bool) -> None:
-        self.word_spaces, self.sentences = word_spaces, set(sentences)
+        self.word_spaces = word_spaces
+        self.sentences = set(sentences)
         scale = 1 if word_spaces else _CHARACTERS_PER_WORD
-        self.shortest, longest = _SHORTEST_WORDS * scale, _RUN_WORDS * scale
+        self.shortest = _SHORTEST_WORDS * scale
+        longest = _RUN_WORDS * scale
         self.runs: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)  # by how they begin
         for tokens in map(self._tokens, self.sentences):
             for run in _windows(tokens, max(self.shortest, min(longest, len(tokens)))):
@@ -56,12 +59,14 @@ class HeldOutText:
         for text in lines:
             own = self._tokens(text)
             waiting.append(_Line(text, own, count, goes_whole=text in self.sentences))
-            tokens, offset = tail + own, count - len(tail)
+            tokens = tail + own
+            offset = count - len(tail)
             for stop, token in enumerate(own, len(tail) + 1):
                 for length in lengths_by_end.get(token, ()):
                     if length <= stop and (run := tokens[stop - length : stop]) in sought:
                         _strike(waiting, range(offset + stop - length, offset + stop), run not in short)
-            count, tail = count + len(own), tokens[-longest:] if longest else ()
+            count = count + len(own)
+            tail = tokens[-longest:] if longest else ()
             while waiting and waiting[0].first + len(waiting[0].tokens) <= count - longest:
                 yield waiting.popleft().parts(" " if self.word_spaces else "")
         yield from (line.parts(" " if self.word_spaces else "") for line in waiting)

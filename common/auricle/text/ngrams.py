@@ -15,7 +15,8 @@ MARKERS = ("<unk>", "<s>", "</s>")
 _BEGIN, _END = 1, 2  # their places in MARKERS
 _NONE = -1  # in place of an n-gram that would reach back over a sentence's beginning
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
-_TOKENS_AT_ONCE, _LINES_AT_ONCE = 2**22, 2**17
+_TOKENS_AT_ONCE = 2**22
+_LINES_AT_ONCE = 2**17
 
 
 @dataclass
@@ -66,7 +67,8 @@ def _count(tokens: np.ndarray, size: int) -> Iterator[_Order]:
         shorter = np.empty(len(keys) + 1, np.int32)  # _NONE lands in the spare last cell
         for piece in _pieces(len(tokens)):
             shorter[longer[piece]] = rows[piece]
-        context, token = (keys // size).astype(np.int32), (keys % size).astype(np.int32)
+        context = (keys // size).astype(np.int32)
+        token = (keys % size).astype(np.int32)
         rows = longer
         del keys
         yield _Order(context, shorter[:-1], token, _tally(rows, len(token)))
@@ -74,8 +76,11 @@ def _count(tokens: np.ndarray, size: int) -> Iterator[_Order]:
 
 def _extend(rows: np.ndarray, tokens: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys of the n-grams that are one token longer, and for each place in the text its row among them."""
-    longer, distinct = np.full(len(tokens), _NONE, np.int32), []
-    before, last, found = rows[:-1], tokens[1:], longer[1:]
+    longer = np.full(len(tokens), _NONE, np.int32)
+    distinct = []
+    before = rows[:-1]
+    last = tokens[1:]
+    found = longer[1:]
     for piece in _pieces(len(last)):
         fits = (before[piece] != _NONE) & (last[piece] != _BEGIN)
         keys = before[piece][fits].astype(np.int64) * size + last[piece][fits]
@@ -119,12 +124,14 @@ def _smooth(orders: list[_Order], prune: bool) -> None:
 
 def _interpolate(order: _Order, counts: np.ndarray, below: _Order | None) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's probability, and the share that each context leaves to the order below."""
-    discounts, contexts = _discounts(counts), 1 if below is None else len(below.count)
+    discounts = _discounts(counts)
+    contexts = 1 if below is None else len(below.count)
 
     def given_up(piece: slice) -> np.ndarray:
         return np.where(order.kept[piece], discounts[np.minimum(counts[piece], 3)], counts[piece])
 
-    totals, backoff = np.zeros(contexts, np.int32), np.zeros(contexts)
+    totals = np.zeros(contexts, np.int32)
+    backoff = np.zeros(contexts)
     for piece in _pieces(len(counts)):
         np.add.at(totals, order.context[piece], counts[piece])
         np.add.at(backoff, order.context[piece], given_up(piece))
@@ -176,7 +183,9 @@ def _write_arpa(orders: list[_Order], names: list[str], path: Path) -> None:
 
 
 def _lines(orders: list[_Order], rows: np.ndarray, spellings: np.ndarray, is_top: bool) -> str:
-    order, words, context = orders[-1], list[list[str]](), rows
+    order = orders[-1]
+    words = list[list[str]]()
+    context = rows
     for each in reversed(orders):
         words.insert(0, spellings[each.token[context]].tolist())
         context = each.context[context]

@@ -32,7 +32,8 @@ def rate_interval(errors: np.ndarray, lengths: np.ndarray) -> tuple[float, float
 
 def paired_difference(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> Difference:
     """From two systems' errors on the same clips. The test swaps the systems at random, clip by clip."""
-    gaps, rng = second - first, derive_rng("swaps")
+    gaps = second - first
+    rng = derive_rng("swaps")
     swapped = np.array([gaps @ rng.choice((-1, 1), len(gaps)) for _ in range(_DRAWS)])
     as_large = np.count_nonzero(np.abs(swapped) >= abs(gaps.sum()))
     value = float(gaps.sum() / max(1, lengths.sum()))

@@ -15,7 +15,8 @@ from auricle.text.characters import TextRules
 _ENDS_CLAUSES = ":;?!|\u2016"  # in prose, never before a letter but by a slip
 _JOINS_WORDS = "/\\&@#*_%"  # now and then before one, as in and/or
 _ENCLOSES = '"{}'  # before a letter at every opening, so only those inside a word count
-_LEAST_OF_ITS_USES, _LEAST_OF_WORDS = 0.2, 0.02
+_LEAST_OF_ITS_USES = 0.2
+_LEAST_OF_WORDS = 0.02
 _HYPHENS_OF_WORDS, _FEWEST_HYPHENATED = 0.15, 20  # English has a hundredth, and French a fortieth
 _QUOTATION = re.compile(r"(?<!\S)'(\S(?:[^']|\b'\b)*)'(?!\w)")
 _ELISION = re.compile(r"(s|in)'\W*$|^'(t[iw]\w+|em|cause|til+|bout|round|n'?|d)\W*$", re.IGNORECASE)  # English's
@@ -47,7 +48,8 @@ class Spelling:
         return replace(rules, letters=marks or None, capitals=self._capitals(marks) or None)
 
     def _marks(self) -> str:
-        uses, spelt = Counter[str](), defaultdict[str, Counter[str]](Counter)
+        uses = Counter[str]()
+        spelt = defaultdict[str, Counter[str]](Counter)
         for word, count in self.words.items():
             for mark in set(word) & set(self.MARKS):
                 uses[mark] += count
@@ -66,7 +68,9 @@ class Spelling:
 
     def _capitals(self, marks: str) -> str:
         """Those inside words, unless that is as rare as McDonald and iPhone are."""
-        inside, certain, after_marks = Counter[str](), 0, set[tuple[str, str]]()
+        inside = Counter[str]()
+        certain = 0
+        after_marks = set[tuple[str, str]]()
         for word, count in self.words.items():
             inner = [at for at in range(1, len(word)) if word[at].isupper() and _follows_small_letter(word, at)]
             for at in inner:

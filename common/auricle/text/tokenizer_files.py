@@ -28,12 +28,15 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
     if not read_model_file(source, "vocab.json"):
         log.warning("%s has a CTC head, which cannot be used without its vocab.json.", source)
         return None
-    size, own, choice = config["vocab_size"], dict[str, int](), {}
+    size = config["vocab_size"]
+    own = dict[str, int]()
+    choice = {}
     if languages := languages_of(source):
         language = target_lang or read_model_file(source, "tokenizer_config.json").get("target_lang")
         if language not in languages:
             return None
-        own, choice = read_model_file(source, "vocab.json")[language], {"target_lang": language}
+        own = read_model_file(source, "vocab.json")[language]
+        choice = {"target_lang": language}
         size = len(own) if target_lang else size
     with quiet_transformers():
         tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(fetch_model(source), **choice)

@@ -15,6 +15,7 @@ from speechbrain import Stage
 from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle import devices
+from auricle.config.tracking import Namespace
 from auricle.data.clip import TRAINED_ON
 from auricle.data.loader import Batch, Dataset
 from auricle.data.speakers import UNKNOWN, describe_speakers
@@ -23,9 +24,8 @@ from auricle.encoders.choice import Normalises
 from auricle.export.pretrained import Pretrained
 from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
-from auricle.hparams.tracking import Namespace
 from auricle.options import Options
-from auricle.reporting.exhibits import save_image, save_table
+from auricle.reporting.artifacts import save_image, save_table
 from auricle.reporting.loggers import Logger
 from auricle.reporting.report import write_report
 from auricle.reporting.summaries import describe_parameters
@@ -63,24 +63,31 @@ class StepBrain(speechbrain.Brain):
     """
 
     #: The recipe's own keys that may differ between restarts, because they do not touch the weights.
+    #: `{free}` at the end of a key's comment says the same.
     free_keys: frozenset[str] = frozenset()
     #: Its keys that only say which data to read. Evaluation may change them, and takes all others from the run.
+    #: `{data}` says the same.
     data_keys: frozenset[str] = frozenset()
     #: Keys that older runs and YAMLs lack, each with the value that does what the recipe did before it had that key.
+    #: `history.yaml` can hold these, and the next.
     added_keys: Mapping[str, object] = MappingProxyType({})
     #: Today's name for each key that older runs know by another.
     renamed_keys: Mapping[str, str] = MappingProxyType({})
 
-    phase, outputs = _FromHarness[Phase](), _FromHarness[Outputs]()
+    phase = _FromHarness[Phase]()
+    outputs = _FromHarness[Outputs]()
 
     def __init__(self, hparams: dict[str, Any], stop: StopRequest | None = None) -> None:
         namespace = Namespace(hparams)
-        options, parts = Options(vars(namespace)), Parts(vars(namespace))
+        options = Options(vars(namespace))
+        parts = Parts(vars(namespace))
         run_options = {"device": str(parts.ranks.device)}
         stays_on_host = will_shard(options, parts.ranks)  # the whole model may not fit the device
         super().__init__({} if stays_on_host else parts.modules, parts.optimizer, None, run_options, parts.checkpointer)
         self.modules.update(parts.modules if stays_on_host else {})
-        self.hparams, self.ranks, self.stop = namespace, parts.ranks, stop or StopRequest()
+        self.hparams = namespace
+        self.ranks = parts.ranks
+        self.stop = stop or StopRequest()
         self.precision = devices.choose_precision(options.precision, self.ranks.device)
         self.num_workers = devices.choose_workers(options.num_workers, self.ranks.device, self.ranks.count_on_node)
         self.checkpointer.add_recoverables(dict(self.modules))
@@ -197,8 +204,12 @@ class StepBrain(speechbrain.Brain):
         encoder.drops_layers = lambda: self.harness.phase is not Phase.TRIAL
         return encoder
 
+    def autocast(self) -> AbstractContextManager[object]:
+        """The block in which the two `compute_` methods run: it has the run's precision."""
+        return devices.autocast(self.precision, self.ranks.device)
+
     def compute_loss(self, batch: Batch, stage: Stage) -> Loss:
-        with devices.autocast(self.precision, self.ranks.device):
+        with self.autocast():
             loss = self.compute_objectives(self.compute_forward(batch, stage), batch, stage)
         if not isinstance(loss, Loss):
             raise TypeError("compute_objectives must return auricle.Loss(total, count), with a summed total.")
@@ -218,7 +229,7 @@ class StepBrain(speechbrain.Brain):
         """What `work` gives for each micro-batch, run as in an evaluation. Every rank must call it."""
 
         def in_precision(batch: Batch) -> list[T]:
-            with devices.autocast(self.precision, self.ranks.device):
+            with self.autocast():
                 return list(work(batch))
 
         self.modules.eval()
@@ -244,12 +255,15 @@ class StepBrain(speechbrain.Brain):
     @contextmanager
     def rehearsing(self, batches: int | None) -> Iterator[None]:
         """In this block an evaluation scores so many micro-batches at most, and what it writes is thrown away."""
-        values, harness = vars(self.hparams), self.harness
+        values = vars(self.hparams)
+        harness = self.harness
         replaced = {key: values.get(key) for key in ("results_folder", "max_eval_batches")}
         before = replaced, harness.outputs, harness.keeps_rejections, self.logger
         with tempfile.TemporaryDirectory() as scratch:
             values.update(results_folder=scratch, max_eval_batches=batches or harness.options.max_eval_batches)
-            harness.outputs, harness.keeps_rejections, self.logger = Outputs(scratch, overwrite=True), False, Logger()
+            harness.outputs = Outputs(scratch, overwrite=True)
+            harness.keeps_rejections = False
+            self.logger = Logger()
             try:
                 yield
             finally:
@@ -257,7 +271,8 @@ class StepBrain(speechbrain.Brain):
                 values.update(settings)
 
     def refresh_report(self) -> None:
-        options, guards = self.harness.options, self.harness.parts.guards
+        options = self.harness.options
+        guards = self.harness.parts.guards
         alarms = {guard.verdict: guard.complaint() for guard in guards if guard.has_lost_patience}
         if self.ranks.is_main:
             write_report(self.harness.outputs, alarms, options.best_metric, options.best_is, self.judge)

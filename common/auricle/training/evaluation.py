@@ -28,7 +28,10 @@ def held_out_batches(parts: Parts, dataset: Dataset) -> Epochs:
 
 def evaluate(brain: Method, dataset: Dataset, stage: Stage) -> Metrics:
     """The batches, crops and masks are the same every time, whatever the seed and the number of ranks."""
-    options, parts, ranks, totals = brain.harness.options, brain.harness.parts, brain.ranks, Totals()
+    options = brain.harness.options
+    parts = brain.harness.parts
+    ranks = brain.ranks
+    totals = Totals()
 
     def score(batch: Batch) -> Iterable[object]:
         loss = brain.compute_loss(batch, stage)
@@ -50,10 +53,13 @@ def collect(
     brain: Method, dataset: Dataset, work: Callable[[Batch], Iterable[T]], name: str, most_batches: int | None = None
 ) -> list[T]:
     """What `work` gives for each micro-batch, from all ranks and in a fixed order."""
-    epochs, ranks = held_out_batches(brain.harness.parts, dataset), brain.ranks
+    epochs = held_out_batches(brain.harness.parts, dataset)
+    ranks = brain.ranks
     count = min(len(epochs), most_batches or len(epochs))
     update = Update(0, [epochs.micro_batch(0, position) for position in range(count)], Cursor(), trains=False)
-    feed, parallel, records = Feed(dataset, brain, seed=0), brain.harness.parallel, {}
+    feed = Feed(dataset, brain, seed=0)
+    parallel = brain.harness.parallel
+    records = {}
     with (
         feed.prefetching(iter([update]), brain.num_workers),
         progress_bar(name, -(-count // ranks.count), "batch", ranks.is_main, transient=True) as bar,

@@ -21,8 +21,11 @@ class Feed:
     """The micro-batches of one split. Before each round the ranks agree on whether to stop."""
 
     def __init__(self, dataset: Dataset, brain: Method, seed: int) -> None:
-        self.dataset, self.seed = dataset, seed
-        self.ranks, self.stop, self.harness = brain.ranks, brain.stop, brain.harness
+        self.dataset = dataset
+        self.seed = seed
+        self.ranks = brain.ranks
+        self.stop = brain.stop
+        self.harness = brain.harness
         self.failures = ReadFailures(brain.harness.options.max_failed_share)
         self.seconds_waited = 0.0
         self._reported: set[str] = set()
@@ -74,7 +77,8 @@ class Feed:
         for clip in new:
             log.warning("%s cannot be read, and adds nothing (%s: %s).", clip.path, clip.reason, clip.detail)
         if new and self.ranks.is_main and self.harness.keeps_rejections:
-            outputs, name = self.harness.outputs, "manifests/rejected.csv"
+            outputs = self.harness.outputs
+            name = "manifests/rejected.csv"
             listed = (outputs.folder / name).read_bytes() if (outputs.folder / name).exists() else b""
             outputs.write_text(name, with_rejections(listed.decode(errors="replace"), new, self.dataset.manifest.root))
         return [clip.path for clip in clips]

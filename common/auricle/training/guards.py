@@ -104,7 +104,11 @@ class StallGuard(Guard):
     def act(self, step: int, metrics: Mapping[str, float]) -> None:
         log.warning(
             "Stalled: %s is %.3f, and has been at chance (%.3f) since step %s. %s",
-            *(self.metric, metrics[self.metric], self.chance, self.wrong_since, self.advice),
+            self.metric,
+            metrics[self.metric],
+            self.chance,
+            self.wrong_since,
+            self.advice,
         )
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
 from speechbrain import Stage
+from speechbrain.utils.checkpoints import Checkpoint
 
 from auricle import devices
 from auricle.data.loader import Dataset
@@ -35,12 +37,20 @@ log = logging.getLogger(__name__)
 
 
 class TrainingLoop:
-    """Update, log, validate, save. Every rank takes the same path, and state changes only between updates."""
+    """Trains a Brain from its last checkpoint to the end: update, log, validate, save.
+
+    Every rank takes the same path, and state changes only between updates.
+    """
 
     def __init__(self, brain: Method, train_set: Dataset, valid_set: Dataset | None) -> None:
-        self.brain, self.valid_set, self.ranks = brain, valid_set, brain.ranks
-        self.options, self.parts = options, parts = brain.harness.options, brain.harness.parts
-        self.counter, self.checkpointer, self.parallel = parts.step_counter, parts.checkpointer, brain.harness.parallel
+        self.brain = brain
+        self.valid_set = valid_set
+        self.ranks = brain.ranks
+        self.options = options = brain.harness.options
+        self.parts = parts = brain.harness.parts
+        self.counter = parts.step_counter
+        self.checkpointer = parts.checkpointer
+        self.parallel = brain.harness.parallel
         self.epochs = train_set.epochs(parts.micro_batching(), options.seed)
         self.unlabelled = train_set.unlabelled_stream(self.epochs)
         self.feed = Feed(replace(train_set, cache=self._audio_cache(train_set)), brain, options.seed)
@@ -94,11 +104,7 @@ class TrainingLoop:
         brain = self.brain
         checkpoint = self.ranks.on_main(self.checkpointer.resume_point)
         if checkpoint is not None:
-            groups = brain.optimizer.param_groups
-            chosen = [{key: value for key, value in group.items() if key != "params"} for group in groups]
-            self.checkpointer.load(checkpoint)
-            for group, settings in zip(brain.optimizer.param_groups, chosen, strict=True):
-                group.update(settings)  # or an accepted change of weight decay would be undone
+            self._load_keeping_optimizer_settings(checkpoint)
             self._saved = self.counter.step, self.monitor.validated_step
             log.info("Resuming from step %d (%s).", self.counter.step, checkpoint.path)
         elif self.options.warm_start:
@@ -108,6 +114,14 @@ class TrainingLoop:
             brain.average.restart()
         self.counter.set_epoch_length(len(self.epochs))
         brain.step = self.counter.step
+
+    def _load_keeping_optimizer_settings(self, checkpoint: Checkpoint) -> None:
+        """The checkpoint's own would undo an accepted change, such as one of weight decay."""
+        optimizer = self.brain.optimizer
+        chosen = [{key: value for key, value in group.items() if key != "params"} for group in optimizer.param_groups]
+        self.checkpointer.load(checkpoint)
+        for group, settings in zip(optimizer.param_groups, chosen, strict=True):
+            group.update(settings)
 
     def _try_out(self) -> None:
         self.check_chosen_checkpoint()
@@ -153,18 +167,25 @@ class TrainingLoop:
         return sum(each.seconds for each in update.micro_batches), "audio_seconds"
 
     def _describe(self, update: Update) -> None:
-        count, ranks = len(update.micro_batches), self.ranks.count
+        count = len(update.micro_batches)
+        ranks = self.ranks.count
         size, unit = self._size(update)
         log.info(
             "Training in %s on %d x %s. The next update has %.0f %s in %d micro-batches; an epoch has %d.",
-            *(self.brain.precision, ranks, self.ranks.device.type),
-            *(size, unit.replace("_", " "), count, len(self.epochs)),
+            self.brain.precision,
+            ranks,
+            self.ranks.device.type,
+            size,
+            unit.replace("_", " "),
+            count,
+            len(self.epochs),
         )
         if (load := busiest_load(update.micro_batches, ranks)) > 1.25:
             log.warning(
                 "The busiest rank has %.1f times the mean load, and the others wait for it. For a new run, use "
                 "--micro_batch_seconds=auto, or set fixed_accumulation to a multiple of %d.",
-                *(load, ranks),
+                load,
+                ranks,
             )
 
     def _train(self) -> None:
@@ -177,11 +198,11 @@ class TrainingLoop:
             for update in updates:
                 with self.profiler.watching(update.step):
                     scheduled = self._update(update)
-                counter.step, counter.cursor = update.step, update.after
+                counter.step = update.step
+                counter.cursor = update.after
                 if counter.max_epochs:
-                    self._bar.total = min(
-                        counter.max_steps, math.ceil(counter.step * counter.max_epochs / counter.epochs)
-                    )
+                    steps_in_all_epochs = math.ceil(counter.step * counter.max_epochs / counter.epochs)
+                    self._bar.total = min(counter.max_steps, steps_in_all_epochs)
                 self._bar.update()
                 if counter.step % self.options.log_every == 0 or counter.finished:
                     self._log(scheduled)
@@ -190,22 +211,15 @@ class TrainingLoop:
 
     def _update(self, update: Update) -> dict[str, float]:
         """Make one update, and return the values that its schedules had."""
-        brain, started, waited_before = self.brain, time.perf_counter(), self.feed.seconds_waited
-        brain.step, brain.harness.phase = update.step, Phase.TRAIN
+        brain = self.brain
+        started = time.perf_counter()
+        waited_before = self.feed.seconds_waited
+        brain.step = update.step
+        brain.harness.phase = Phase.TRAIN
         if not brain.modules.training:
             brain.modules.train()
         scheduled = {**(brain.on_step_start(update.step) or {}), "lr": brain.learning_rate_at(update.step)}
-        totals, clips = Totals(), []
-        self.gradients.start()
-        for index, loaded, last in self.feed.rounds(update):
-            seed_globals(self.options.seed, update.step, index or 0)
-            compute = None if loaded.batch is None else partial(brain.compute_loss, loaded.batch, Stage.TRAIN)
-            if (loss := self.gradients.accumulate(compute, last)) is not None:
-                totals.add_loss(loss)
-                clips.append((loss.total.detach(), loaded.ids))
-            if len(update.micro_batches) > self.ranks.count:
-                self._bar.set_postfix_str(f"micro-batch {len(clips)}", refresh=False)
-                self._bar.update(0)
+        totals, clips = self._accumulate(update)
         outcome = self.gradients.apply(scheduled["lr"])
 
         if outcome.applied:
@@ -218,17 +232,35 @@ class TrainingLoop:
             self._report_skip(update.step, clips)
         self.monitor.on_device.add("accumulation", len(update.micro_batches))
         self.monitor.on_device.add("skipped_share", not outcome.applied)
-        seconds, waited = time.perf_counter() - started, self.feed.seconds_waited - waited_before
+        seconds = time.perf_counter() - started
+        waited = self.feed.seconds_waited - waited_before
         self.monitor.time_update(*self._size(update), seconds, waited)
         return scheduled
 
+    def _accumulate(self, update: Update) -> tuple[Totals, list[tuple[torch.Tensor, list[str]]]]:
+        """Sum this rank's gradients. Returns the sums of the metrics, and each micro-batch's loss and clips."""
+        totals = Totals()
+        clips = []
+        brain = self.brain
+        self.gradients.start()
+        for index, loaded, last in self.feed.rounds(update):
+            seed_globals(self.options.seed, update.step, index or 0)
+            compute = None if loaded.batch is None else partial(brain.compute_loss, loaded.batch, Stage.TRAIN)
+            if (loss := self.gradients.accumulate(compute, last)) is not None:
+                totals.add_loss(loss)
+                clips.append((loss.total.detach(), loaded.ids))
+            if len(update.micro_batches) > self.ranks.count:
+                self._bar.set_postfix_str(f"micro-batch {len(clips)}", refresh=False)
+                self._bar.update(0)
+        return totals, clips
+
     def _report_skip(self, step: int, clips: list[tuple[torch.Tensor, list[str]]]) -> None:
-        seen = [each for part in self.ranks.gather([(float(total), ids) for total, ids in clips]) for each in part]
-        culprits = [ids for total, ids in seen if not math.isfinite(total)]
-        names = ", ".join(name for ids in culprits or [ids for _, ids in seen] for name in ids)
-        log.warning(
-            "Step %d is skipped: its %s is not finite. Clips: %s", step, "loss" if culprits else "gradient", names
-        )
+        own = [(float(total), ids) for total, ids in clips]
+        of_all_ranks = list(chain.from_iterable(self.ranks.gather(own)))
+        culprits = [ids for total, ids in of_all_ranks if not math.isfinite(total)]
+        suspects = culprits or [ids for _, ids in of_all_ranks]
+        what = "loss" if culprits else "gradient"
+        log.warning("Step %d is skipped: its %s is not finite. Clips: %s", step, what, ", ".join(chain(*suspects)))
         self.monitor.skipped_in_a_row += 1
         if self.monitor.skipped_in_a_row >= self.options.max_nonfinite_updates:
             raise ModelHarmed(
@@ -243,10 +275,10 @@ class TrainingLoop:
         self.brain.logger.log(self.counter.step, "train", metrics)
 
     def _validate_and_save(self) -> None:
-        step, options = self.counter.step, self.options
-        is_interval = step > 0 and any(
-            every and step % every == 0 for every in (options.checkpoint_every, self.checkpointer.milestone_every)
-        )
+        step = self.counter.step
+        options = self.options
+        intervals = (options.checkpoint_every, self.checkpointer.milestone_every)
+        is_interval = step > 0 and any(every and step % every == 0 for every in intervals)
         saves = self.counter.finished or is_interval or step == options.checkpoint
         validates = self.counter.finished or self.brain.validates_at(step)
         if validates and self.valid_set is not None and self.monitor.validated_step != step:
@@ -265,10 +297,12 @@ class TrainingLoop:
 
     def _validate(self, dataset: Dataset) -> bool:
         """Returns whether these weights are the best so far."""
-        step, monitor = self.counter.step, self.monitor
+        step = self.counter.step
+        monitor = self.monitor
         self.brain.harness.phase = Phase.SCORE if self.counter.finished else Phase.VALIDATE
         valid = self.brain.evaluate(dataset, Stage.VALID)
-        monitor.validated_step, monitor.valid = step, valid or None
+        monitor.validated_step = step
+        monitor.valid = valid or None
         if not valid:
             return False
         self.brain.logger.log(step, "valid", valid)
@@ -278,7 +312,8 @@ class TrainingLoop:
         return self.ranks.on_main(lambda: self.checkpointer.would_be_best(valid)) and monitor.is_healthy(valid)
 
     def _save(self, observe: bool = True) -> None:
-        step, monitor = self.counter.step, self.monitor
+        step = self.counter.step
+        monitor = self.monitor
         self.brain.step = step
         if self._saved == (step, monitor.validated_step):
             return
@@ -286,7 +321,8 @@ class TrainingLoop:
         valid = monitor.valid if monitor.validated_step == step else None
         self.brain.logger.sync()  # a checkpoint must not be ahead of the metrics on disk
         self.saver.save(step, monitor.healthy and monitor.is_healthy(valid or {}), valid, self._note_first_save)
-        self._saved, self._saved_at = (step, monitor.validated_step), time.monotonic()
+        self._saved = (step, monitor.validated_step)
+        self._saved_at = time.monotonic()
 
     def _note_first_save(self) -> None:
         if not (run := RunFolder(self.options.output_folder)).record().get("saved"):

@@ -12,7 +12,8 @@ class Monitor:
     """Checkpointed, so that a resumed run logs the same losses and its guards lose no patience."""
 
     def __init__(self, ranks: Ranks, guards: Sequence[Guard]) -> None:
-        self.ranks, self.guards = ranks, guards
+        self.ranks = ranks
+        self.guards = guards
         self.on_device = Totals()  # this rank's, since the last `collect`
         self.window = Totals()  # all ranks', since the last line of metrics
         self.collected_step = 0
@@ -25,7 +26,8 @@ class Monitor:
         """Fetch the statistics from the devices, and let the guards see them."""
         fresh = self.on_device.collect(self.ranks)
         self.window.merge(fresh.sums)
-        first_step, self.collected_step = self.collected_step + 1, step
+        first_step = self.collected_step + 1
+        self.collected_step = step
         if "loss" in (metrics := fresh.means()):
             self.healthy = self.is_healthy(metrics)
             for guard in self.guards if observe else ():
@@ -35,7 +37,8 @@ class Monitor:
         return all(guard.is_healthy(metrics) for guard in self.guards)
 
     def take_window(self) -> dict[str, float]:
-        means, self.window = self.window.means(), Totals()
+        means = self.window.means()
+        self.window = Totals()
         return means
 
     def time_update(self, size: float, unit: str, seconds: float, waited: float) -> None:

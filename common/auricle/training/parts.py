@@ -8,7 +8,6 @@ import torch
 
 from auricle.data.batching import Batching
 from auricle.errors import InputError
-from auricle.options import View
 from auricle.reporting.loggers.base import Logger
 from auricle.run.context import RunContext
 from auricle.training.accumulation import Accumulation
@@ -16,6 +15,7 @@ from auricle.training.checkpoint.checkpointer import Checkpointer
 from auricle.training.guards import Guard
 from auricle.training.parallel.ranks import Ranks
 from auricle.training.step_counter import StepCounter
+from auricle.view import View
 
 
 class Parts(View):

@@ -65,7 +65,8 @@ class PretrainingBrain(StepBrain):
         return judge_probe(usual, valid, start)
 
     def export(self, folder: Path) -> None:
-        encoder, source = self.encoder, self.harness.options.init_from
+        encoder = self.encoder
+        source = self.harness.options.init_from
         origin = f"continued from `{source}`" if source else "from random weights"
         is_transformers_own = type(encoder.model).__module__.startswith("transformers.")
         loader = "`AutoModel` and `AutoFeatureExtractor`" if is_transformers_own else "`auricle.load`"

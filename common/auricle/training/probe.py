@@ -20,7 +20,9 @@ from auricle.training.optim.heads import fit_head
 
 log = logging.getLogger(__name__)
 
-_HEAD_WIDTH, _HEAD_KERNEL, _FRAMES_PER_STEP = 128, 9, 1000
+_HEAD_WIDTH = 128
+_HEAD_KERNEL = 9
+_FRAMES_PER_STEP = 1000
 _BLANK_BIAS = 5.0  # or the head spends its few updates on learning that most frames are blanks
 
 
@@ -38,7 +40,9 @@ class Probe:
 
     def __init__(self, hparams: Mapping[str, object], encoder: SpeechEncoder) -> None:
         options = PretrainingOptions(hparams)
-        self.encoder, self.layer, self.steps = encoder, options.probe_layer, options.probe_steps
+        self.encoder = encoder
+        self.layer = options.probe_layer
+        self.steps = options.probe_steps
         if (self.layer or 0) > encoder.depth:
             raise InputError(f"probe_layer={self.layer}: the model has layers 0 to {encoder.depth}.")
         clips = probe_clips(hparams)

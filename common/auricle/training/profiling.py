@@ -22,7 +22,9 @@ class Profiler:
         is_range = len(steps) == 2 and all(type(step) is int for step in steps)
         if steps and not (is_range and 1 <= steps[0] <= steps[1] < steps[0] + MAX_STEPS):
             raise InputError(f"profile_steps must be a first and a last step, such as [10, 12]: {MAX_STEPS} at most.")
-        self.steps, self.folder, self.rank = range(steps[0], steps[1] + 1) if steps else range(0), folder, rank
+        self.steps = range(steps[0], steps[1] + 1) if steps else range(0)
+        self.folder = folder
+        self.rank = rank
         self._running: torch.profiler.profile | None = None
 
     @contextmanager
@@ -31,7 +33,8 @@ class Profiler:
             yield
             return
         if self._running is None:
-            self._running, self._first = torch.profiler.profile(record_shapes=True), step
+            self._running = torch.profiler.profile(record_shapes=True)
+            self._first = step
             self._running.start()
         self._last = step
         with torch.profiler.record_function(f"update {step}"):
@@ -42,7 +45,8 @@ class Profiler:
     def close(self) -> None:
         """Also for a run that ends inside the range."""
         if self._running is not None:
-            running, self._running = self._running, None
+            running = self._running
+            self._running = None
             running.stop()
             self.folder.mkdir(exist_ok=True)
             stem = f"steps{self._first}-{self._last}_rank{self.rank}"

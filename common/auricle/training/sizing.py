@@ -23,7 +23,8 @@ _FIRST_TRY = 8.0  # seconds
 WORTHWHILE_SECONDS = {"cpu": 64.0, "cuda": 512.0}  # larger micro-batches are no faster
 _USABLE_MEMORY = 0.8
 _EVEN_LOAD, _BEARABLE_LOAD = 1.2, 1.29  # the second is taken where the first would change the size of an update
-_SIMULATED_CLIPS, _SIMULATED_UPDATES = 200_000, 20
+_SIMULATED_CLIPS = 200_000
+_SIMULATED_UPDATES = 20
 
 
 class Fit(NamedTuple):
@@ -35,12 +36,15 @@ class Fit(NamedTuple):
 
 def largest_that_fits(brain: Method, dataset: Dataset, at_most: float = math.inf) -> float:
     """In seconds of audio, on every rank. Each size is really tried, and the next is foreseen from the last two."""
-    device, batching = brain.ranks.device, brain.harness.parts.batching
+    device = brain.ranks.device
+    batching = brain.harness.parts.batching
     at_most = min(at_most, WORTHWHILE_SECONDS[device.type])
     usable = _USABLE_MEMORY * devices.memory_of(device, brain.ranks.count_on_node)
     parallel = brain.harness.parallel
     gradients = Gradients(parallel, torch.optim.SGD(brain.modules.parameters()))
-    fitting, peak_before, seconds = 0.0, 0, min(_FIRST_TRY, at_most)
+    fitting = 0.0
+    peak_before = 0
+    seconds = min(_FIRST_TRY, at_most)
     devices.forget_peak_memory(device)
     while seconds > fitting:
         epochs = Epochs(dataset.manifest.durations, replace(batching, micro_batch_seconds=seconds), 0)
@@ -52,12 +56,14 @@ def largest_that_fits(brain: Method, dataset: Dataset, at_most: float = math.inf
             break
         peak = devices.peak_memory(device)
         if parallel.is_sharded:  # all must try the same sizes
-            peak, usable = max(brain.ranks.gather(peak)), min(brain.ranks.gather(usable))
+            peak = max(brain.ranks.gather(peak))
+            usable = min(brain.ranks.gather(usable))
         if fitting and peak > usable:
             break
         per_second = (peak - peak_before) / (seconds - fitting)
         room = max(0.0, usable - peak) // per_second if per_second else math.inf
-        fitting, peak_before = seconds, peak
+        fitting = seconds
+        peak_before = peak
         seconds = min(2 * seconds, seconds + room, at_most)
     if device.type == "cuda":
         torch.cuda.empty_cache()  # NCCL allocates outside torch's pool

@@ -47,7 +47,8 @@ class Totals:
 
     def collect(self, ranks: Ranks) -> "Totals":
         """The sums over all ranks, as plain numbers. This one starts again from nothing."""
-        local, self.sums = ({name: (float(total), float(count)) for name, (total, count) in self.sums.items()}, {})
+        local = {name: (float(total), float(count)) for name, (total, count) in self.sums.items()}
+        self.sums = {}
         collected = Totals()
         for sums in ranks.gather(local):
             collected.merge(sums)

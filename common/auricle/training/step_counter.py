@@ -33,5 +33,6 @@ class StepCounter:
         return {"step": self.step, **self.cursor._asdict(), "epoch_length": self.epoch_length}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        self.step, self.epoch_length = state["step"], state["epoch_length"]
+        self.step = state["step"]
+        self.epoch_length = state["epoch_length"]
         self.cursor = Cursor(state["epoch"], state["position"])

@@ -15,15 +15,14 @@ from auricle.training.parallel.gradients import Gradients
 
 def try_largest_micro_batch(brain: Method, epochs: Epochs, dataset: Dataset, gradients: Gradients) -> None:
     """So that memory runs out now, if it ever will. It leaves no trace in the weights."""
-    step, brain.step = brain.step, 0
+    step = brain.step
+    brain.step = 0
     brain.harness.phase = Phase.TRIAL
     brain.modules.train()
     gradients.start()
     brain.on_step_start(0)
-    # Earlier micro-batches' gradients, Adam's moments and DDP's buckets. On a CPU, a save under way too.
     parallel = gradients.parallel
-    copies = 1 + 2 * (not gradients.optimizer.state) + (brain.ranks.count > 1 and not parallel.is_sharded)
-    copies += 3 * (brain.harness.options.save_in_background and brain.ranks.device.type == "cpu")
+    copies = _copies_of_weights(brain, gradients)
     trainable = [parameter for parameter in brain.modules.parameters() if parameter.requires_grad]
     unlabelled = dataset.unlabelled_stream(epochs)
     try:
@@ -66,3 +65,13 @@ def _statistics_of_one_batch(brain: Method, dataset: Dataset) -> list[str]:
     brain.on_stage_start(Stage.VALID, 1)  # the recipe's objective may count on it
     loss = score_alike(brain, batch)
     return list(loss.stats) if loss else []
+
+
+def _copies_of_weights(brain: Method, gradients: Gradients) -> int:
+    """How many more tensors of each trained weight's size a real update holds than the trial does."""
+    earlier_gradients = 1
+    adams_moments = 0 if gradients.optimizer.state else 2
+    ddp_buckets = 1 if brain.ranks.count > 1 and not gradients.parallel.is_sharded else 0
+    saves_from_same_memory = brain.harness.options.save_in_background and brain.ranks.device.type == "cpu"
+    save_under_way = 3 if saves_from_same_memory else 0
+    return earlier_gradients + adams_moments + ddp_buckets + save_under_way

@@ -4,16 +4,16 @@
 
 # Data
 data_folder: null  # a corpus as it is published, audio with a table, or the folder that holds the datasets
-datasets:  # [list] sets in data_folder, each {folder, name, table, weight, split, layout, task, questions}; see README.md
+datasets:  # [list] sets in data_folder, each {folder, name, table, weight, split, layout, task, questions}; see README.md {data}
   - {folder: LibriSpeech, weight: 4}
   - {folder: clotho, weight: 2}
   - {folder: gtzan, weight: 1}
-layout: auto  # [auto | table | librispeech | gtzan | clotho | audiocaps | wavcaps | maestro] how the data is laid out
-task: auto  # [auto | recognition | tagging | captioning | piano | answering | text] decides crops, questions and metrics; any other name is like answering
-question_column: question  # the tables' column of questions
-paraphrase_separator: "|"  # [text | null] in that column, it stands between wordings of one question; null keeps each cell whole
-answer_column: null  # [text] their column of answers; null guesses (answer, caption, text, midi, label, ...)
-normalise_captions: True  # lower case, and no punctuation
+layout: auto  # [auto | table | librispeech | gtzan | clotho | audiocaps | wavcaps | maestro] how the data is laid out {data}
+task: auto  # [auto | recognition | tagging | captioning | piano | answering | text] decides crops, questions and metrics; any other name is like answering {data}
+question_column: question  # the tables' column of questions {data}
+paraphrase_separator: "|"  # [text | null] in that column, it stands between wordings of one question; null keeps each cell whole {data}
+answer_column: null  # [text] their column of answers; null guesses (answer, caption, text, midi, label, ...) {data}
+normalise_captions: True  # lower case, and no punctuation {data}
 clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, and those with a transcript are not trained on, and are scored in windows
 piano_seconds: 5.0  # [float >= 0.2, <= 60] the windows that piano music is heard in
 max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this much
@@ -21,18 +21,18 @@ max_question_tokens: 120  # [int >= 3] rows with longer questions are left out
 max_answer_tokens: 420  # [int >= 8] training rows with longer answers are left out, and generation stops here
 
 # Scoring
-train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_*
-valid_sample_size: null  # [int >= 1] validate on so many fixed examples; null is all, and the test always is
-validate_at_start: True  # also validate before the first update
-shuffled_control: True  # answer each held-out example again with another's audio, as shuffled_*; the verdict needs it
-shuffle_audio: False  # let held-out examples hear only another's audio, to read that control's own answers
-beam_size: 1  # [int >= 1, <= 64] answers kept side by side in the final scores and by the export; 1 is greedy, as validation in training always is
+train_sample_size: 200  # [int >= 0] training examples that are scored with each validation, as train_* {free}
+valid_sample_size: null  # [int >= 1] validate on so many fixed examples; null is all, and the test always is {free}
+validate_at_start: True  # also validate before the first update {free}
+shuffled_control: True  # answer each held-out example again with another's audio, as shuffled_*; the verdict needs it {free}
+shuffle_audio: False  # let held-out examples hear only another's audio, to read that control's own answers {data}
+beam_size: 1  # [int >= 1, <= 64] answers kept side by side in the final scores and by the export; 1 is greedy, as validation in training always is {free}
 
 # Export
-export_whole: False  # also hold the frozen parts, with LoRA merged in; else the export names their sources
+export_whole: False  # also hold the frozen parts, with LoRA merged in; else the export names their sources {free}
 
 # Questions. An example gets one of its row's, or else of `questions`, or else of its task's.
-questions: []  # [list of text] for all rows that have none
+questions: []  # [list of text] for all rows that have none {data}
 recognition_questions:  # [list of text] paraphrases for transcripts
   - Write down what is said.
   - Which words do you hear?
@@ -73,7 +73,7 @@ frame_stack: 1  # [int >= 1] neighbouring frames that become one position of the
 audio_dropout: 0.0  # [float >= 0, < 1] on the encoder's frames
 cache_encoder: False  # keep a frozen encoder's frames on disk: 2 bytes a value, 0.2 GB an hour for whisper-base
 cache_variants: 4  # [int >= 1] with the cache, a training clip has this many crops and shifts
-cache_folder: null  # [text] runs may share one; null is cache/ in the run folder
+cache_folder: null  # [text] runs may share one; null is cache/ in the run folder {free}
 
 # Decoder
 decoder_source: null  # [model] a pre-trained Llama, such as HuggingFaceTB/SmolLM2-135M-Instruct; null is from scratch
@@ -108,7 +108,7 @@ batching: !new:auricle.data.Batching
   length_buckets: !ref <length_buckets>
   sorting: !ref <sorting>
   longest_seconds: !ref <clip_seconds>
-tokens: !apply:audio_llm_tokens.choose_tokens
+tokens: !apply:audio_llm.network.tokens.choose_tokens
   run: !ref <this_run>
   trim: !ref <trim_vocabulary>
   piano_seconds: !ref <piano_seconds>
@@ -118,10 +118,10 @@ tokens: !apply:audio_llm_tokens.choose_tokens
     init_from: !ref <init_from>
     decoder_source: !ref <decoder_source>
     bert_source: !ref <bert_source>
-model: !apply:audio_llm_build.build_model
+model: !apply:audio_llm.network.build.build_model
   init_from: !ref <init_from>
   tokens: !ref <tokens>
-  encoder: !name:audio_llm_build.build_encoder
+  encoder: !name:audio_llm.network.build.build_encoder
     kind: !ref <encoder>
     source: !ref <encoder_source>
     layers: !ref <encoder_layers>
@@ -131,7 +131,7 @@ model: !apply:audio_llm_build.build_model
       bands: !ref <mel_bands>
       channels: !ref <mel_channels>
       layers: !ref <mel_layers>
-  decoder: !name:audio_llm_build.build_decoder
+  decoder: !name:audio_llm.network.build.build_decoder
     source: !ref <decoder_source>
     hidden_size: !ref <hidden_size>
     num_layers: !ref <num_layers>
@@ -149,7 +149,7 @@ model: !apply:audio_llm_build.build_model
   sources:
     encoder: !ref <encoder_source>
     decoder: !ref <decoder_source>
-cache: !apply:audio_llm_cache.make_cache  # [null | object]
+cache: !apply:audio_llm.cache.make_cache  # [null | object]
   wanted: !ref <cache_encoder>
   folder: !ref <cache_folder>
   run: !ref <this_run>

@@ -62,11 +62,11 @@ probe_steps: 400  # [int >= 1] updates of the head
 probe_minutes: 20.0  # [float > 0] the most audio it trains on; it is scored on up to a quarter as much
 
 # Guards
-collapse_patience: 200  # [int >= 1] stop after this many steps in which nearly all frames have one code
-stall_patience: 10000  # [int >= 1] warn after this many steps with the loss at chance
+collapse_patience: 200  # [int >= 1] stop after this many steps in which nearly all frames have one code {free}
+stall_patience: 10000  # [int >= 1] warn after this many steps with the loss at chance {free}
 
 # The parts
-model: !apply:bestrq_model.build_model
+model: !apply:bestrq.model.build_model
   init_from: !ref <init_from>
   layers: !ref <encoder_layers>
   sizes:
@@ -85,7 +85,7 @@ model: !apply:bestrq_model.build_model
     feat_proj_dropout: !ref <dropout>
     activation_dropout: 0.0
     layerdrop: !ref <layer_drop>
-head: !new:bestrq_model.Head
+head: !new:bestrq.model.Head
   model: !ref <model>
   codebooks: !ref <codebooks>
   codebook_size: !ref <codebook_size>
@@ -98,7 +98,7 @@ masking: !new:auricle.nn.SpanMask
   probability: !ref <mask_prob>
   length: !ref <mask_length>
   fixed_count: True
-mixing: !new:bestrq_mixing.Mixing
+mixing: !new:bestrq.mixing.Mixing
   noise_share: !ref <noise_share>
   speaker_share: !ref <speaker_share>
   noise_db: !ref <noise_db>

@@ -4,27 +4,27 @@
 
 # Data
 data_folder: null  # a folder per class, recordings with Raven tables, or audio that train_csv lists
-datasets: []  # several sets in data_folder, each {folder, name, table, weight, split, classes}; see README.md
-label_column: null  # [text] the tables' column of labels; null guesses (label, class, category, species, ...)
-label_separator: ";"  # between the labels in one cell
-background_labels: [nocall, background]  # [list of text] these mean that no class is present
-birdnet_folders: True  # folders called Noise, Other or Silence hold no class, A,B holds both, and -A is not A
-read_answers: True  # a table's `answer` column says yes, no or unsure to its row's label, as search.py writes it
-fold_column: fold  # the column that the next two keys look in
-valid_fold: null  # [text] the fold to validate on; null holds out valid_share of the rest
-test_fold: null  # [text] the fold to test on
-group_column: null  # [text] rows that agree in this column, such as a site, stay on one side of the split
+datasets: []  # several sets in data_folder, each {folder, name, table, weight, split, classes}; see README.md {data}
+label_column: null  # [text] the tables' column of labels; null guesses (label, class, category, species, ...) {data}
+label_separator: ";"  # between the labels in one cell {data}
+background_labels: [nocall, background]  # [list of text] these mean that no class is present {data}
+birdnet_folders: True  # folders called Noise, Other or Silence hold no class, A,B holds both, and -A is not A {data}
+read_answers: True  # a table's `answer` column says yes, no or unsure to its row's label, as search.py writes it {data}
+fold_column: fold  # the column that the next two keys look in {data}
+valid_fold: null  # [text] the fold to validate on; null holds out valid_share of the rest {data}
+test_fold: null  # [text] the fold to test on {data}
+group_column: null  # [text] rows that agree in this column, such as a site, stay on one side of the split {data}
 valid_share: 0.1
-stratify: True  # hold out those shares of each class; False holds out recordings by their names alone
-raven_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of a Raven-annotated recording overlap by
-raven_min_seconds: 0.25  # [float >= 0] a window has a selection's label if it holds this much of it, or half of it
-raven_sliver: 0.05  # [float >= 0, < 1] no more than this share of a window at a recording's end gets none of its own
+stratify: True  # hold out those shares of each class; False holds out recordings by their names alone {data}
+raven_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of a Raven-annotated recording overlap by {data}
+raven_min_seconds: 0.25  # [float >= 0] a window has a selection's label if it holds this much of it, or half of it {data}
+raven_sliver: 0.05  # [float >= 0, < 1] no more than this share of a window at a recording's end gets none of its own {data}
 sample_rate: 32000  # [int >= 1000, <= 500000] audio is resampled to this
 window_seconds: 5.0  # [float >= 0.1, <= 600] what the model hears at once
-cache_megabytes: 500.0  # [float >= 0] decoded short clips that each loader process keeps in memory
+cache_megabytes: 500.0  # [float >= 0] decoded short clips that each loader process keeps in memory {free}
 
 # Heads
-taxonomy: null  # [text] a table with a row per label; other columns, such as genus and family, become heads
+taxonomy: null  # [text] a table with a row per label; other columns, such as genus and family, become heads {free}
 head_weights: null  # [object] such as {genus: 0.1}; null gives genus, family and order, or else all columns, 0.001
 
 # Updates
@@ -69,7 +69,7 @@ embedder: null  # [text] a classifier's export, a speech encoder, or an ONNX or 
 embedding_tensor: null  # [text] in such a file; null is the output called embedding, or else the last layer's input
 embedder_rate: null  # [int >= 1000, <= 500000] the sample rate of a file that Auricle did not export
 embedder_layer: null  # [int >= 0] the layer of a speech encoder that is pooled; null is its output
-embedding_folder: null  # [text] where embeddings are kept, for search.py too; null is results/embeddings
+embedding_folder: null  # [text] where embeddings are kept, for search.py too; null is results/embeddings {free}
 
 # Augmentation
 min_peak: 0.15  # [float > 0] each training window is scaled to a random peak of at least this
@@ -82,11 +82,11 @@ time_mask_share: 0.1  # [float >= 0, <= 1] the longest span, as a share of the f
 band_mask_share: 0.1  # [float >= 0, <= 1] the same for bands
 
 # Export
-export_outputs: []  # [list of text] some of the heads' names, embedding and frontend; empty means all
-export_batch_size: null  # [int >= 1, <= 1024] a fixed number of windows; null leaves it free
-export_fp16: False  # also write model.fp16.onnx, and .tflite, whose weights take half the space
-export_tflite: False  # also write model.tflite and labels.txt
-tflite_converter: null  # [text] the onnx2tf command, which has an environment of its own; null looks on PATH
+export_outputs: []  # [list of text] some of the heads' names, embedding and frontend; empty means all {free}
+export_batch_size: null  # [int >= 1, <= 1024] a fixed number of windows; null leaves it free {free}
+export_fp16: False  # also write model.fp16.onnx, and .tflite, whose weights take half the space {free}
+export_tflite: False  # also write model.tflite and labels.txt {free}
+tflite_converter: null  # [text] the onnx2tf command, which has an environment of its own; null looks on PATH {free}
 
 # The parts
 update_seconds: !ref <batch_size> * <window_seconds>
@@ -94,11 +94,11 @@ micro_batch_seconds: !ref <micro_batch_size> * <window_seconds>
 batching: !new:auricle.data.Batching
   micro_batch_seconds: !ref <micro_batch_seconds>
   example_seconds: !ref <window_seconds>
-window_reader: !new:classifier_augment.WindowReader
+window_reader: !new:classifier.data.augment.WindowReader
   sample_rate: !ref <sample_rate>
   seconds: !ref <window_seconds>
   cache_megabytes: !ref <cache_megabytes>
-augmentation: !new:classifier_augment.Augmentation
+augmentation: !new:classifier.data.augment.Augmentation
   min_peak: !ref <min_peak>
   max_peak: !ref <max_peak>
   mixed_share: !ref <mixed_share>
@@ -106,12 +106,12 @@ augmentation: !new:classifier_augment.Augmentation
   masks: !ref <masks>
   time_mask_share: !ref <time_mask_share>
   band_mask_share: !ref <band_mask_share>
-heads: !apply:classifier_heads.choose_heads
+heads: !apply:classifier.heads.choose_heads
   run: !ref <this_run>
   taxonomy: !ref <taxonomy>
   weights: !ref <head_weights>
   init_from: !ref <init_from>
-mel: !new:classifier_frontend.MelSpectrogram
+mel: !new:classifier.network.frontend.MelSpectrogram
   sample_rate: !ref <sample_rate>
   hop: !ref <hop_samples>
   length: !ref <frame_samples>
@@ -119,7 +119,7 @@ mel: !new:classifier_frontend.MelSpectrogram
   low_hz: !ref <mel_low_hz>
   high_hz: !ref <mel_high_hz>
   power: !ref <mel_power>
-model: !apply:classifier_model.build_model
+model: !apply:classifier.network.model.build_model
   heads: !ref <heads>
   backbone: !ref <backbone>
   init_from: !ref <init_from>
@@ -134,23 +134,23 @@ model: !apply:classifier_model.build_model
   embedder_layer: !ref <embedder_layer>
   embedding_folder: !ref <embedding_folder>
   parts:
-    pcen: !name:classifier_frontend.PCEN
+    pcen: !name:classifier.network.frontend.PCEN
       smoothing: !ref <pcen_smoothing>
       gain: !ref <pcen_gain>
       bias: !ref <pcen_bias>
       root: !ref <pcen_root>
-    log: !name:classifier_frontend.LogScaling
+    log: !name:classifier.network.frontend.LogScaling
       floor: !ref <log_floor>
-    efficientnet: !name:classifier_backbones.EfficientNet
+    efficientnet: !name:classifier.network.backbones.EfficientNet
       size: !ref <efficientnet_size>
-    cnn: !name:classifier_backbones.SmallCNN
+    cnn: !name:classifier.network.backbones.SmallCNN
       bands: !ref <mel_bands>
       channels: !ref <cnn_channels>
-    wav2vec: !name:classifier_backbones.Wav2Vec
+    wav2vec: !name:classifier.network.backbones.Wav2Vec
       source: !ref <init_from>
       layer: !ref <wav2vec_layer>
       frozen: !ref <freeze_wav2vec>
       gradient_checkpointing: !ref <gradient_checkpointing>
 modules:
   model: !ref <model>
-loss: !name:classifier_loss.sigmoid_cross_entropy  # or classifier_loss.focal, or your own, per clip and class
+loss: !name:classifier.network.loss.sigmoid_cross_entropy  # or classifier.network.loss.focal, or your own, per clip and class

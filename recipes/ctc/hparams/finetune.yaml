@@ -17,15 +17,15 @@ lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
 
 # Language model; these can be given to a finished run
-lm: null  # [auto | off | text] auto builds one; or an ARPA or KenLM file; evaluation uses the export's unless off
-lm_text: null  # [text] more text for lm=auto, a sentence on each line
-lm_word_order: 4  # [int >= 2, <= 6] the longest run of words that it counts
-lm_character_order: 6  # [int >= 2, <= 6] the same for the model of characters
-lm_prune: auto  # [auto | bool] leave out runs of 3 or more that occur once; auto does above a million words
-lm_tuning_minutes: 15.0  # [float > 0] how much of the validation audio the weights are tuned on
-lm_weight: auto  # [auto | float >= 0, <= 100] the weight of the model's log probabilities; auto is tuned
-word_bonus: auto  # [auto | float >= -100, <= 100] added for each word; auto is tuned
-beam_size: auto  # [auto | int >= 1, <= 10000] paths that the search keeps; auto is the export's, or 50
+lm: null  # [auto | off | text] auto builds one; or an ARPA or KenLM file; evaluation uses the export's unless off {free}
+lm_text: null  # [text] more text for lm=auto, a sentence on each line {free}
+lm_word_order: 4  # [int >= 2, <= 6] the longest run of words that it counts {free}
+lm_character_order: 6  # [int >= 2, <= 6] the same for the model of characters {free}
+lm_prune: auto  # [auto | bool] leave out runs of 3 or more that occur once; auto does above a million words {free}
+lm_tuning_minutes: 15.0  # [float > 0] how much of the validation audio the weights are tuned on {free}
+lm_weight: auto  # [auto | float >= 0, <= 100] the weight of the model's log probabilities; auto is tuned {free}
+word_bonus: auto  # [auto | float >= -100, <= 100] added for each word; auto is tuned {free}
+beam_size: auto  # [auto | int >= 1, <= 10000] paths that the search keeps; auto is the export's, or 50 {free}
 
 # Self-training
 unlabelled_folder: null  # [text] also learn from this folder of untranscribed audio
@@ -36,11 +36,11 @@ teacher_decay: 0.99  # [float >= 0, <= 1] per update, of the average that transc
 min_confidence: 0.6  # [float >= 0, <= 1] less confident transcripts are not learnt from
 student_time_mask_prob: 0.65  # [float >= 0, <= 1] time_mask_prob for unlabelled audio; the teacher hears it unmasked
 student_channel_mask_prob: 0.25  # [float >= 0, <= 1] the same for channel_mask_prob
-machine_transcripts: True  # at the end, transcribe all the unlabelled audio into machine_transcripts.csv
+machine_transcripts: True  # at the end, transcribe all the unlabelled audio into machine_transcripts.csv {free}
 
 # Export
-merge_lora: False  # export the whole model with the adapter merged in, as transformers' pipeline needs
-export_onnx: False  # also write model.onnx, from waveform to logits
+merge_lora: False  # export the whole model with the adapter merged in, as transformers' pipeline needs {free}
+export_onnx: False  # also write model.onnx, from waveform to logits {free}
 
 # Data
 data_folder: null  # folder of audio with transcripts
@@ -105,7 +105,7 @@ conv_kernel: 31  # [int >= 1] conformer: frames that each layer's convolution lo
 position_reach: 32  # [int >= 1] conformer: attention tells distances apart up to so many frames
 
 # The parts
-alphabet: !apply:ctc_vocabulary.choose_alphabet
+alphabet: !apply:ctc.vocabulary.choose_alphabet
   run: !ref <this_run>
   init_from: !ref <init_from>
   keep_head: !ref <keep_head>
@@ -118,7 +118,7 @@ alphabet: !apply:ctc_vocabulary.choose_alphabet
     letters: !ref <letters>
     tag_brackets: !ref <tag_brackets>
     language: !ref <target_lang>
-model: !apply:ctc_model.build_model
+model: !apply:ctc.model.build_model
   init_from: !ref <init_from>
   alphabet: !ref <alphabet>
   head_convolutions: !ref <head_convolutions>
@@ -163,7 +163,7 @@ channel_masking: !new:auricle.nn.SpanMask
   probability: !ref <channel_mask_prob>
   length: !ref <channel_mask_length>
 guards:
-  - !new:ctc_teacher.SilentTeacherGuard
+  - !new:ctc.teacher.SilentTeacherGuard
     patience: 300
 optimizer: !name:torch.optim.AdamW
   betas: [0.9, 0.98]

@@ -14,11 +14,11 @@ mel_bands: 64  # [int >= 1, <= 256] a patch's height
 patch_frames: 64  # [int >= 4, <= 256] and its width
 floor_db: -110.0  # [float] the lowest of the 256 levels, against a full-scale sine
 ceiling_db: 0.0  # [float] and the highest
-patch_overlap: 0.5  # [float >= 0, <= 0.95] the share that training patches overlap by
+patch_overlap: 0.5  # [float >= 0, <= 0.95] the share that training patches overlap by {data}
 image_size: 32  # [int >= 2, <= 256] picture files are scaled and cropped to this square; arrays keep their size
 grey: False  # read picture files as one channel, not three
-test_last: null  # [int >= 1] test on the last so many images that would otherwise be trained on
-test_on_valid: False  # test on the images that are named as validation, and validate on valid_share of the others
+test_last: null  # [int >= 1] test on the last so many images that would otherwise be trained on {data}
+test_on_valid: False  # test on the images that are named as validation, and validate on valid_share of the others {data}
 flip: False  # mirror half of the training examples; the network is told which
 rotate: False  # turn half of them by right angles
 
@@ -50,17 +50,17 @@ valid_every: 5000
 checkpoint_every: 5000
 
 # Evaluation
-bound_draws: 8  # [int >= 1] times per example for the variational bound
-valid_ode_examples: 0  # [int >= 0 | null] how many of the split also get the ODE's likelihood; null is all
-test_ode_examples: null  # [int >= 0] the same for the test split
-ode_tolerance: 1e-5  # [float > 0, < 1] relative and absolute
-ode_max_evaluations: 10000  # [int >= 10] a solve that needs more is an error
-ode_trace: hutchinson  # [hutchinson | exact] exact takes a backward pass for each dimension
-dequantisation: truncated_normal  # [truncated_normal | uniform]
-importance_samples: 1  # [int >= 1] more give a tighter bound, at a solve each
-ode_draws: 1  # [int >= 1] bounds that are averaged for each example
-logged_samples: 16  # [int >= 0, <= 1024] in the grid that each validation draws, beside as many real examples
-logged_samples_tolerance: 1e-3  # [float > 0, < 1] of the solver, for that grid
+bound_draws: 8  # [int >= 1] times per example for the variational bound {free}
+valid_ode_examples: 0  # [int >= 0 | null] how many of the split also get the ODE's likelihood; null is all {free}
+test_ode_examples: null  # [int >= 0] the same for the test split {free}
+ode_tolerance: 1e-5  # [float > 0, < 1] relative and absolute {free}
+ode_max_evaluations: 10000  # [int >= 10] a solve that needs more is an error {free}
+ode_trace: hutchinson  # [hutchinson | exact] exact takes a backward pass for each dimension {free}
+dequantisation: truncated_normal  # [truncated_normal | uniform] {free}
+importance_samples: 1  # [int >= 1] more give a tighter bound, at a solve each {free}
+ode_draws: 1  # [int >= 1] bounds that are averaged for each example {free}
+logged_samples: 16  # [int >= 0, <= 1024] in the grid that each validation draws, beside as many real examples {free}
+logged_samples_tolerance: 1e-3  # [float > 0, < 1] of the solver, for that grid {free}
 
 # The parts
 update_seconds: !ref <batch_size>
@@ -68,7 +68,7 @@ micro_batch_seconds: !ref <micro_batch_size>
 batching: !new:auricle.data.Batching
   micro_batch_seconds: !ref <micro_batch_seconds>
   example_seconds: 1.0
-model: !apply:diffusion_model.build_model
+model: !apply:diffusion.model.build_model
   init_from: !ref <init_from>
   run: !ref <this_run>
   dropout: !ref <dropout>
@@ -91,15 +91,15 @@ model: !apply:diffusion_model.build_model
     overview_width: !ref <overview_width>
 modules:
   model: !ref <model>
-likelihood: !new:diffusion_ode.Likelihood
-  solver: !new:diffusion_ode.Solver
+likelihood: !new:diffusion.ode.Likelihood
+  solver: !new:diffusion.ode.Solver
     tolerance: !ref <ode_tolerance>
     max_evaluations: !ref <ode_max_evaluations>
   trace: !ref <ode_trace>
   dequantisation: !ref <dequantisation>
   importance_samples: !ref <importance_samples>
   draws: !ref <ode_draws>
-logging_solver: !new:diffusion_ode.Solver
+logging_solver: !new:diffusion.ode.Solver
   tolerance: !ref <logged_samples_tolerance>
   max_evaluations: !ref <ode_max_evaluations>
 optimizer: !name:torch.optim.AdamW

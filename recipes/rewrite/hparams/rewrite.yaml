@@ -10,7 +10,7 @@ min_agreement: auto  # [auto | float >= 0, <= 1] with the original on validation
 input_tensor: null  # [text] where the one block begins; with neither named, it is the costliest that the replacement fits
 output_tensor: null  # [text] where it ends; blocks.py lists the choices
 input_shape: []  # [list of int >= 1] of one example, such as [3, 224, 224], if the model leaves it free
-copied_files: [model.json, config.json, preprocessor_config.json, labels.txt]  # [list of text] from beside the model to its rewrites
+copied_files: [model.json, config.json, preprocessor_config.json, labels.txt]  # [list of text] from beside the model to its rewrites {free}
 
 # The search, with blocks=auto
 minimise: operations  # [operations | size | latency] size is the file's, and latency is measured on this machine
@@ -28,11 +28,11 @@ data_folder: null  # audio, pictures, TFRecord files, or .npy and .npz files wit
 pixel_range: []  # [list of float] needed for pictures: what the model takes for black and white, such as [0, 255] or [-1, 1]
 pixel_mean: []  # [list of float] then taken from each channel, such as [0.485, 0.456, 0.406],
 pixel_std: []  # [list of float > 0] and what each is then divided by
-labels: auto  # [null | text] for accuracy in the report: folders, a table with the columns file and label, or auto for folders that fit
-label_column: null  # [text] that table's column of classes; null guesses (label, class, category, ...)
-classes: []  # [list of text] in the order of the model's outputs, if no file beside it says so and it is not alphabetical
+labels: auto  # [null | text] for accuracy in the report: folders, a table with the columns file and label, or auto for folders that fit {free}
+label_column: null  # [text] that table's column of classes; null guesses (label, class, category, ...) {free}
+classes: []  # [list of text] in the order of the model's outputs, if no file beside it says so and it is not alphabetical {free}
 sample_rate: null  # [int >= 100] for audio; null takes it from the model.json beside the model
-window_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of audio overlap by
+window_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of audio overlap by {data}
 
 # The replacement
 replacement: auto  # [auto | depthwise_separable | two_layer | low_rank | convolution | fully_connected | custom] auto is low_rank in a search, and else the first
@@ -68,9 +68,9 @@ warmup_share: 0.0
 lr_decay: cosine
 weight_decay: 0.0
 precision: fp32
-checkpoint_at: []  # [list of int >= 1] steps that each also give a whole model and its report, in models/
-latency_runs: 50  # [int >= 1] that the report's latency is the median of
-latency_threads: 1  # [int >= 1] that it is measured with
+checkpoint_at: []  # [list of int >= 1] steps that each also give a whole model and its report, in models/ {free}
+latency_runs: 50  # [int >= 1] that the report's latency is the median of {free}
+latency_threads: 1  # [int >= 1] that it is measured with {free}
 
 # The parts
 update_seconds: !ref <batch_size>
@@ -78,7 +78,7 @@ micro_batch_seconds: !ref <micro_batch_size>
 batching: !new:auricle.data.Batching
   micro_batch_seconds: !ref <micro_batch_seconds>
   example_seconds: 1.0
-plan: !new:rewrite_plan.Plan
+plan: !new:rewrite.plan.Plan
   model: !ref <model>
   unmodified_model: !ref <unmodified_model>
   input_shape: !ref <input_shape>
@@ -88,28 +88,28 @@ plan: !new:rewrite_plan.Plan
   blocks: !ref <blocks>
   replacement: !ref <replacement>
   replacements:
-    fully_connected: !name:rewrite_replacements.fully_connected
-    convolution: !new:rewrite_replacements.Convolution
+    fully_connected: !name:rewrite.replacements.modules.fully_connected
+    convolution: !new:rewrite.replacements.modules.Convolution
       kernel_size: !ref <kernel_size>
       activation: !ref <activation>
       downsample: !ref <downsample>
-    depthwise_separable: !new:rewrite_replacements.Convolution
+    depthwise_separable: !new:rewrite.replacements.modules.Convolution
       kernel_size: !ref <kernel_size>
       activation: !ref <activation>
       downsample: !ref <downsample>
       depth_multiplier: !ref <depth_multiplier>
-    two_layer: !new:rewrite_replacements.TwoLayers
+    two_layer: !new:rewrite.replacements.modules.TwoLayers
       inner_width: !ref <inner_width>
-      layer: !new:rewrite_replacements.Convolution
+      layer: !new:rewrite.replacements.modules.Convolution
         kernel_size: !ref <kernel_size>
         activation: !ref <activation>
         downsample: !ref <downsample>
         depth_multiplier: !ref <depth_multiplier>
-    low_rank: !new:rewrite_low_rank.LowRank
+    low_rank: !new:rewrite.replacements.low_rank.LowRank
       split: !ref <split>
       cost_share: !ref <cost_share>
     custom: !ref <custom_replacement>
-student: !apply:rewrite_plan.build_student
+student: !apply:rewrite.plan.build_student
   plan: !ref <plan>
   int8: !ref <int8>
   weight_bits: !ref <weight_bits>
@@ -117,19 +117,19 @@ student: !apply:rewrite_plan.build_student
   cost_shares: !ref <cost_shares>
   structure: !ref <structure>
   structures:
-    plain: !name:rewrite_structure.Structure
-    group_sparse: !name:rewrite_structure.GroupSparsity
+    plain: !name:rewrite.students.structure.Structure
+    group_sparse: !name:rewrite.students.structure.GroupSparsity
       zeros: !ref <sparsity_zeros>
       group: !ref <sparsity_group>
-    sparse: !name:rewrite_structure.UnstructuredSparsity
+    sparse: !name:rewrite.students.structure.UnstructuredSparsity
       first: !ref <first_sparsity>
       last: !ref <last_sparsity>
-    clustered: !name:rewrite_structure.Clustering
+    clustered: !name:rewrite.students.structure.Clustering
       clusters: !ref <clusters>
-recording: !new:rewrite_recording.Recording
+recording: !new:rewrite.recording.Recording
   plan: !ref <plan>
   sample_rate: !ref <sample_rate>
-augment: !new:rewrite_augment.Augmentation  # [null | object]
+augment: !new:rewrite.data.augment.Augmentation  # [null | object]
   preset: !ref <augmentation>
   mixup: !ref <mixup_strength>
   gaussian: !ref <gaussian_strength>

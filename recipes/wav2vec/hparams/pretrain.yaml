@@ -59,11 +59,11 @@ probe_steps: 400  # [int >= 1] updates of the head
 probe_minutes: 20.0  # [float > 0] the most audio it trains on; it is scored on up to a quarter as much
 
 # Guards
-collapse_patience: 200  # [int >= 1] stop after this many steps with about one code per group
-stall_patience: 10000  # [int >= 1] warn after this many steps with the contrastive loss at chance
+collapse_patience: 200  # [int >= 1] stop after this many steps with about one code per group {free}
+stall_patience: 10000  # [int >= 1] warn after this many steps with the contrastive loss at chance {free}
 
 # The parts
-model: !apply:wav2vec_model.build_model
+model: !apply:wav2vec.model.build_model
   init_from: !ref <init_from>
   sizes:
     conv_dim: !ref <conv_channels>
@@ -92,7 +92,7 @@ model: !apply:wav2vec_model.build_model
     diversity_loss_weight: !ref <diversity_weight>
 modules:
   model: !ref <model>
-masking: !new:wav2vec_masking.SpanMasking
+masking: !new:wav2vec.masking.SpanMasking
   probability: !ref <mask_prob>
   span: !ref <mask_length>
   distractors: !ref <num_distractors>

@@ -65,7 +65,8 @@ class _Timeline:
             (anchor.attrib["TIME_SLOT_REF1"], anchor.attrib["TIME_SLOT_REF2"], self._text(own))
             for anchor, own in members.items()
         ]
-        annotations, is_machines = self._between_aligned_slots(spans), tier.get("ANNOTATOR") == MACHINE
+        annotations = self._between_aligned_slots(spans)
+        is_machines = tier.get("ANNOTATOR") == MACHINE
         return Tier(
             tier.attrib["TIER_ID"], annotations, self._participant(tier), tier.get("PARENT_REF", ""), is_machines
         )
@@ -82,7 +83,8 @@ class _Timeline:
     def _place_among_siblings(self, annotation: Element) -> int:
         place = 0
         while (previous := annotation.get("PREVIOUS_ANNOTATION")) and place <= len(self.by_id):
-            annotation, place = self.by_id[previous], place + 1
+            annotation = self.by_id[previous]
+            place = place + 1
         return place
 
     def _text(self, annotations: list[Element]) -> str:

@@ -113,7 +113,8 @@ class _Writer:
 
     def _sort_slots(self) -> None:
         """By time. An unaligned slot stays behind the one that it followed."""
-        times, latest = {}, 0
+        times = {}
+        latest = 0
         for slot in self.slots:
             times[slot] = latest = int(float(slot.get("TIME_VALUE", latest)))
         self.slots[:] = sorted(self.slots, key=times.__getitem__)

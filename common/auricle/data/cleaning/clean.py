@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from auricle.data.cleaning.fingerprints import FINGERPRINTS, QUIET
 from auricle.data.cleaning.listening import FRAME_SECONDS, Heard, Listen, frames_of, listening
-from auricle.data.cleaning.prints import PRINTS, QUIET
 from auricle.data.cleaning.repeats import Repeat, find_repeats
 from auricle.data.cleaning.speech import SPEECH, runs, speech_spans
 from auricle.data.clip import Clip
@@ -19,15 +19,16 @@ from auricle.options import Options
 
 log = logging.getLogger(__name__)
 
-NO_SPEECH, REPEAT = "no speech", "repeat"
-_MOST_HOURS = 10_000  # of which all prints are in memory, at 0.5 MB an hour
+NO_SPEECH = "no speech"
+REPEAT = "repeat"
+_MOST_HOURS = 10_000  # of which all fingerprints are in memory, at 0.5 MB an hour
 _SLIVER_SECONDS = 0.6  # what is left beside a repeat is mostly its own edge
-_Part = tuple[Clip, np.ndarray | None]  # with its prints, if it is to be searched for repeats
+_Part = tuple[Clip, np.ndarray | None]  # with its fingerprints, if it is to be searched for repeats
 
 
 def cleaned(clips: Iterable[Clip], options: Options, may_cut: bool, cache: Path | None) -> Iterator[Clip]:
     """Unless it `may_cut`, a clip stays or goes whole, as its labels are for all of it."""
-    senses = [SPEECH] * options.speech_only + [PRINTS] * options.drop_duplicates
+    senses = [SPEECH] * options.speech_only + [FINGERPRINTS] * options.drop_duplicates
     with listening(senses, options.channel, cache) as listen:
         parts = (part for clip, heard in _heard(clips, listen) for part in _speech_of(clip, heard, options, may_cut))
         if not options.drop_duplicates:
@@ -46,15 +47,15 @@ def _heard(clips: Iterable[Clip], listen: Listen) -> Iterator[tuple[Clip, Heard]
 
 
 def _speech_of(clip: Clip, heard: Heard, options: Options, may_cut: bool) -> Iterator[_Part]:
-    prints = heard.get(PRINTS.name)
+    fingerprints = heard.get(FINGERPRINTS.name)
     if SPEECH.name not in heard:
-        yield clip, prints
+        yield clip, fingerprints
         return
     longest = min(options.speech_max_seconds, options.max_duration or np.inf)
     spans = speech_spans(heard[SPEECH.name], options.speech_threshold, options.speech_pause_seconds, longest)
     if not may_cut:
         is_kept = spans or clip.split in ("valid", "test")  # leaving out the hard ones would flatter the scores
-        yield (clip, prints) if is_kept else (clip.rejected(NO_SPEECH, "none was heard in it"), None)
+        yield (clip, fingerprints) if is_kept else (clip.rejected(NO_SPEECH, "none was heard in it"), None)
         return
     is_speech = np.zeros(frames_of(clip), bool)
     for span in spans:
@@ -62,7 +63,7 @@ def _speech_of(clip: Clip, heard: Heard, options: Options, may_cut: bool) -> Ite
     for span in sorted([*spans, *runs(~is_speech)], key=lambda span: span.start):
         part = _part(clip, span)
         if is_speech[span.start]:
-            yield part, None if prints is None else prints[span.start : span.stop]
+            yield part, None if fingerprints is None else fingerprints[span.start : span.stop]
         else:
             yield part.rejected(NO_SPEECH, _times(part)), None
 
@@ -86,23 +87,25 @@ class _Search:
     """The first copy stays. Test and validation clips come first, so it is the training copy that goes."""
 
     def __init__(self, parts: list[_Part]) -> None:
-        self.parts, prints = parts, dict[tuple[object, ...], np.ndarray]()
+        self.parts = parts
+        fingerprints = dict[tuple[object, ...], np.ndarray]()
         self.clips: list[Clip] = []  # in the order of the row; rows that name the same audio are there once
         by_split = sorted(parts, key=lambda part: {"test": 0, "valid": 1}.get(part[0].split, 2))
         for clip, own in by_split:
-            if own is not None and prints.setdefault(clip.stretch, own) is own:
+            if own is not None and fingerprints.setdefault(clip.stretch, own) is own:
                 self.clips.append(clip)
-        self.bounds = np.cumsum([0, *map(len, prints.values())])
+        self.bounds = np.cumsum([0, *map(len, fingerprints.values())])
         if self.bounds[-1] * FRAME_SECONDS > 3600 * _MOST_HOURS:
             raise InputError(
                 f"drop_duplicates takes up to {_MOST_HOURS:,} hours. Clean the data in parts, or without it."
             )
-        self.row = np.concatenate([np.empty(0, PRINTS.dtype), *prints.values()])
+        self.row = np.concatenate([np.empty(0, FINGERPRINTS.dtype), *fingerprints.values()])
 
     def without_repeats(self, may_cut: bool) -> Iterator[Clip]:
         repeats: dict[tuple[object, ...], list[Repeat]] = defaultdict(list)
         for repeat in find_repeats(self.row, self.bounds):
-            (clip, time), (original, then) = self._place(repeat.frames.start), self._place(repeat.original)
+            (clip, time) = self._place(repeat.frames.start)
+            (original, then) = self._place(repeat.original)
             if clip.path != original.path or abs(time - then) > _SLIVER_SECONDS:  # or two rows just overlap
                 repeats[clip.stretch].append(repeat)
         partly = 0

@@ -21,7 +21,8 @@ from auricle.progress import progress_bar
 from auricle.seeds import derive_seed
 
 CACHE_NAME = ".cleaning-cache"
-RATE, HOP = 16000, 512
+RATE = 16000
+HOP = 512
 FRAME_SECONDS = HOP / RATE
 _BLOCK_FRAMES = 4000  # about two minutes: what a helper takes at once, and what a stop loses
 _CONTEXT_FRAMES = 64  # heard on each side of a block
@@ -72,7 +73,8 @@ def listening(
             keys = {block: [_key(block, sense) for sense in senses] for own in blocks for block in own}
             new = [block for block in keys if not all(key in store for key in keys[block])]
             answers = pool.map(partial(_hear, senses), new, chunksize=1 + len(new) // 256)
-            waiting, faults = set(new), dict[_Block, AudioError]()
+            waiting = set(new)
+            faults = dict[_Block, AudioError]()
             bar.total = (bar.total or 0) + round(sum(clip.duration for clip in clips))
             for clip, own in zip(clips, blocks, strict=True):
                 for block in own:

@@ -36,12 +36,14 @@ def runs(is_set: np.ndarray) -> list[range]:
 
 def speech_spans(levels: np.ndarray, threshold: float, pause_seconds: float, longest_seconds: float) -> list[range]:
     """In frames. A pause of `pause_seconds` ends a span, and a longer span is cut where speech is least likely."""
-    probabilities, joined = levels / _LEVELS, list[range]()
+    probabilities = levels / _LEVELS
+    joined = list[range]()
     for run in runs(probabilities >= _STAYS_SPEECH * threshold):
         if probabilities[run.start : run.stop].max() >= threshold:
             is_close = joined and (run.start - joined[-1].stop) * FRAME_SECONDS < pause_seconds
             joined.append(range(joined.pop().start if is_close else run.start, run.stop))
-    margin, is_kept = round(_MARGIN_SECONDS / FRAME_SECONDS), np.zeros(len(levels), bool)
+    margin = round(_MARGIN_SECONDS / FRAME_SECONDS)
+    is_kept = np.zeros(len(levels), bool)
     for span in joined:
         if len(span) * FRAME_SECONDS >= _SHORTEST_SECONDS:
             is_kept[max(0, span.start - margin) : span.stop + margin] = True
@@ -50,7 +52,8 @@ def speech_spans(levels: np.ndarray, threshold: float, pause_seconds: float, lon
 
 
 def _cut_at_pauses(span: range, probabilities: np.ndarray, longest: int) -> Iterator[range]:
-    start, shortest = span.start, longest // 4
+    start = span.start
+    shortest = longest // 4
     while span.stop - start > longest:
         choices = probabilities[start + shortest : min(start + longest, span.stop - shortest)]
         cut = start + shortest + int(np.convolve(choices - 1, np.ones(min(5, len(choices))), "same").argmin())

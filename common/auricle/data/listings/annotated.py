@@ -28,9 +28,12 @@ class Annotated(Layout):
             log.warning("%s has no such tier, and gives no clips. It has:%s", self.path, describe(document.tiers))
             return
         try:
-            (recording, origin), lost = self.tiers.recordings.of(document), None
+            (recording, origin) = self.tiers.recordings.of(document)
+            lost = None
         except AudioError as error:
-            recording, origin, lost = str(self.path), 0.0, (error.reason, error.detail)
+            recording = str(self.path)
+            origin = 0.0
+            lost = (error.reason, error.detail)
             log.warning("%s gives no clips: %s.", self.path, error.detail)
         spans = np.array([each[:2] for tier in tiers for each in tier.annotations if each.text]).reshape(-1, 2)
         for tier in tiers:
@@ -52,7 +55,10 @@ class Annotated(Layout):
         faults = {each: (UNCHECKED, why) for each in written if (why := draft.why_left_out(each))}
         log.info(
             "%s, tier '%s': %d annotations were changed or checked, and are used. %d are left out as unchecked.",
-            *(self.path, tier.name, len(written) - len(faults), len(faults)),
+            self.path,
+            tier.name,
+            len(written) - len(faults),
+            len(faults),
         )
         return faults
 

@@ -154,7 +154,8 @@ def _loose_recordings(folder: str, names: list[str], need_text: bool) -> Iterato
         if stem.endswith(".trans"):
             transcripts |= read_keyed_lines(path)
     for name in filter(has_audio_suffix, names):
-        clip, stem = Clip(os.path.join(folder, name)), os.path.splitext(name)[0]
+        clip = Clip(os.path.join(folder, name))
+        stem = os.path.splitext(name)[0]
         if stem in transcripts:
             clip.labels["wrd"] = transcripts[stem][1]
             clip.speaker = stem.partition("-")[0] if _LIBRISPEECH_NAME.fullmatch(stem) else ""

@@ -55,7 +55,8 @@ def _kaldi_rows(folder: Path) -> Iterator[Row]:
     speakers = read_keyed_lines(folder / "utt2spk") if (folder / "utt2spk").is_file() else {}
     segments = read_keyed_lines(folder / "segments") if (folder / "segments").is_file() else None
     for key, (number, rest) in (segments or recordings).items():
-        cells, where = {"id": key, "wav": rest}, f"line {number}"
+        cells = {"id": key, "wav": rest}
+        where = f"line {number}"
         if segments:
             if len(parts := rest.split()) < 3:
                 raise InputError(f"{folder / 'segments'}, {where}: the row needs an ID, a recording and two times.")

@@ -55,14 +55,19 @@ class Lhotse(Layout):
 
 def _rows(where: str, entry: dict[str, Any], recordings: dict[str, Any]) -> Iterator[Row]:
     if "sources" in entry:
-        recording, offset, parts = entry, 0.0, [{"id": entry["id"]}]
+        recording = entry
+        offset = 0.0
+        parts = [{"id": entry["id"]}]
     elif "recording_id" in entry:
-        recording, offset, parts = recordings[entry["recording_id"]], 0.0, [entry]
+        recording = recordings[entry["recording_id"]]
+        offset = 0.0
+        parts = [entry]
     elif "tracks" in entry:
         yield Row(where, {"wav": entry["id"]}, ("not a file", "a mixed or padded cut has no file of its own"))
         return
     else:
-        recording, offset = entry["recording"], entry["start"]
+        recording = entry["recording"]
+        offset = entry["start"]
         parts = entry.get("supervisions") or [{"id": entry["id"], "duration": entry["duration"]}]
     for part in parts:
         source, channel, fault = source_of(recording, part.get("channel", entry.get("channel")))

@@ -36,7 +36,8 @@ class NemoTars(Layout):
             return members
 
         for where, cells, fault, _ in JsonRows(self.path).rows():
-            shard, name = cells.get("shard_id", ""), cells.get("audio_filepath", "")
+            shard = cells.get("shard_id", "")
+            name = cells.get("audio_filepath", "")
             if not (shard.isdecimal() and name):
                 raise InputError(f"{self.path}, {where}: it needs a shard_id and an audio_filepath. Mend it.")
             members = members_of(shard)

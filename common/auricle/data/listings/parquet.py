@@ -34,8 +34,11 @@ class Parquet(Layout):
             yield Row("its end", {"wav": os.path.abspath(self.path)}, ("cut off", f"or damaged: {error}"))
 
     def _rows(self, file: Any, arrow: Any) -> Iterator[Row]:
-        schema, shard, done = file.schema_arrow, os.path.abspath(self.path), 0
-        audio, classes = self._audio_column(schema, arrow), _class_names(schema)
+        schema = file.schema_arrow
+        shard = os.path.abspath(self.path)
+        done = 0
+        audio = self._audio_column(schema, arrow)
+        classes = _class_names(schema)
         labels = [each.name for each in schema if not _holds_bytes(each.type, arrow)]
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, [*labels, f"{audio}.path"], use_threads=False)

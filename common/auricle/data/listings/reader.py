@@ -89,7 +89,8 @@ class ListingReader:
         return audio, pick("text_column", TEXT_COLUMNS, False), pick("speaker_column", SPEAKER_COLUMNS, False)
 
     def _clips(self, layout: Layout) -> Iterator[Clip]:
-        path, renamed = layout.path, layout.has_named_columns
+        path = layout.path
+        renamed = layout.has_named_columns
         folder = os.path.dirname(os.path.abspath(path))
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))

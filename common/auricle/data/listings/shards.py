@@ -28,7 +28,8 @@ def shard_listings(folders: list[tuple[str, list[str]]]) -> list[Path]:
             log.warning(
                 "%s and any other shards are passed over, as there is loose audio too, such as %s. To read shards, "
                 "give a data_folder that holds only those.",
-                *(found[0], loose),
+                found[0],
+                loose,
             )
         return []
     for folder, names in folders:
@@ -75,7 +76,8 @@ class Tar:
 
     def _entries(self) -> Iterator[Entry]:
         with open(self.path, "rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            size, links = os.fstat(file.fileno()).st_size, 0
+            size = os.fstat(file.fileno()).st_size
+            links = 0
             while info := tar.next():
                 if info.offset_data + info.size > size:
                     raise tarfile.ReadError(f"it ends inside {info.name}")

@@ -10,7 +10,8 @@ from auricle.errors import InputError
 
 _SECONDS_PER = {"": 1.0, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ss.msec": 1.0, "hh:mm:ss.ms": 1.0}
 _SECONDS_PER |= {"ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "min": 60.0, "minutes": 60.0}
-_SAMPLES, _UNCLEAR = ("sample", "samples"), ("frame", "frames")
+_SAMPLES = ("sample", "samples")
+_UNCLEAR = ("frame", "frames")
 _NAME = re.compile(r"(offset|start|begin|onset|end|stop|duration|length)_?(time)?_?[(\[]?([a-z.:]*)[)\]]?")
 _ROLES = {"offset": "start", "start": "start", "begin": "start", "onset": "start", "end": "end", "stop": "end"}
 _FIRST_CHOICES = ("offset", "start_time", "begin", "start", "end_time", "end", "duration", "duration_(s)", "length")
@@ -68,7 +69,8 @@ def with_segment(clip: Clip, cells: dict[str, str]) -> Clip:
     if any(column.unit in _SAMPLES for column in columns.values()):
         if not all(re.fullmatch(r"(\d{1,18}([.,]00?)?)?", cell) for cell in (first, last)):
             return clip.rejected("bad segment", f"start '{first}' and stop '{last}' must be whole numbers of samples")
-        clip.start, clip.stop = int(parse_number(first) or 0), int(parse_number(last) or 0) if last else None
+        clip.start = int(parse_number(first) or 0)
+        clip.stop = int(parse_number(last) or 0) if last else None
     elif columns:
         begin = columns["start"].seconds(cells) if first else 0.0
         end = columns["end"].seconds(cells) if last else None

@@ -39,17 +39,21 @@ class WebDataset(Layout):
             for entry in index["recordings"]:
                 yield from self._own_rows(Member(shard, *entry["member"]), entry["clips"], tuple(entry["measured"]))
             return
-        tar, key, sample = Tar(self.path), "", Sample()
+        tar = Tar(self.path)
+        key = ""
+        sample = Sample()
         for name, member in tar:
             stem, field = _key_and_field(name)
             if (stem != key or field in sample) and sample:
                 yield from self._rows_of(key, sample)
                 sample = {}
-            key, sample[field] = stem, member
+            key = stem
+            sample[field] = member
         yield from tar.loss or (self._rows_of(key, sample) if sample else ())  # a cut may have taken its transcript
 
     def _rows_of(self, key: str, sample: Sample) -> Iterator[Row]:
-        where, audio = f"sample {key}", self._audio_of(key, sample)
+        where = f"sample {key}"
+        audio = self._audio_of(key, sample)
         if audio is None:
             fault = "not audio", f"its fields are {', '.join(sample)}"
             yield Row(where, {"wav": next(iter(sample.values())).path}, fault)

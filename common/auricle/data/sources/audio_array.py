@@ -23,7 +23,8 @@ class AudioArray:
             raise InputError(
                 f"An array needs its rate, from {MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE} Hz, such as sample_rate=44100."
             )
-        self.name, self.sample_rate = name, round(sample_rate)
+        self.name = name
+        self.sample_rate = round(sample_rate)
         by_channel = _by_channel(_as_floats(samples))
         if channel is not None and channel >= by_channel.shape[1]:
             raise AudioError("no such channel", f"channel={channel} counts from 0, and it has {by_channel.shape[1]}")

@@ -25,7 +25,8 @@ AUDIO_SUFFIXES = frozenset(
     ".aif .aiff .aifc .au .snd .sph .nist .caf .wma .amr .wv .mkv .mov .m4v .3gp .avi .wmv".split()
 )
 MAX_CHANNELS = 256
-MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 100, 2_000_000
+MIN_SAMPLE_RATE = 100
+MAX_SAMPLE_RATE = 2_000_000
 _BLOCK = 2**18
 
 

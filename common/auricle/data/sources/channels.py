@@ -12,7 +12,8 @@ def to_mono(blocks: Iterable[np.ndarray], channel: int | None) -> tuple[np.ndarr
 
     Their mean would be silence, so then one is turned round.
     """
-    means, differences = [], []
+    means = []
+    differences = []
     for block in blocks:
         is_mixed = channel is None and block.shape[1] > 1
         means.append(block.mean(axis=1) if is_mixed else block[:, channel or 0])

@@ -76,15 +76,19 @@ class _Marks(NamedTuple):
 
 @lru_cache(maxsize=4096)  # 70 kB for an hour
 def _marks_of(path: str, version: tuple[int, int]) -> _Marks:
-    marks, last_packets = [], deque[Any](maxlen=_PACKETS_PER_MARK)
-    reached, follows_stray, has_stray_bytes = 0, False, False
+    marks = []
+    last_packets = deque[Any](maxlen=_PACKETS_PER_MARK)
+    reached = 0
+    follows_stray = False
+    has_stray_bytes = False
     with _open(path) as container, _mapped(path) as content:
         stream = container.streams.audio[0]
         for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
             # FFmpeg leaves stray bytes in an MP3's packets. It drops an AAC's, and its offsets then lag.
             offset = max(reached, content.find(packet, max(reached, packet.pos or 0)))
             has_stray_bytes |= follows_stray or offset > reached > 0  # at the very end they are tags and padding
-            reached, follows_stray = offset + packet.size, memoryview(packet)[0] != 0xFF
+            reached = offset + packet.size
+            follows_stray = memoryview(packet)[0] != 0xFF
             last_packets.append(packet)
             if number % _PACKETS_PER_MARK == 0 and not follows_stray:
                 marks.append((packet.pts, offset))
@@ -116,14 +120,18 @@ def _end_of(packets: Iterable[Any], tick: Fraction) -> Fraction:
 
 class FFmpeg:
     def __init__(self, path: str, version: tuple[int, int]) -> None:
-        self.path, self.version, self.container = path, version, _open(path)
+        self.path = path
+        self.version = version
+        self.container = _open(path)
         self.stream = self.container.streams.audio[0]
-        self.is_bare, self.skipped_packets = self.container.format.name in _BARE_STREAMS, 0
+        self.is_bare = self.container.format.name in _BARE_STREAMS
+        self.skipped_packets = 0
         self.unread: Iterator[Any] | None = self._decode(self.container.demux(self.stream))
         self.first: Any = next(self.unread, None)
         if self.first is None:
             raise AudioError("empty", "the file holds no samples")
-        self.sample_rate, self.channels = self.first.sample_rate, self.first.layout.nb_channels
+        self.sample_rate = self.first.sample_rate
+        self.channels = self.first.layout.nb_channels
         self.samples_per_tick = float(self.stream.time_base * self.sample_rate)
         self.lead = self._lead()
 
@@ -172,7 +180,8 @@ class FFmpeg:
     def blocks(self, start: int, stop: int, size: int) -> Iterator[np.ndarray]:
         import av
 
-        to_float, reached = av.AudioResampler(format="flt", layout=self.first.layout, rate=self.sample_rate), start
+        to_float = av.AudioResampler(format="flt", layout=self.first.layout, rate=self.sample_rate)
+        reached = start
         for position, frame in self._frames_from(start):
             for gap in range(reached, min(position, stop), size):
                 yield np.zeros((min(size, min(position, stop) - gap), self.channels), np.float32)
@@ -206,20 +215,23 @@ class FFmpeg:
         seconds = (start - self.lead) / self.sample_rate - _RUN_UP_SECONDS
         is_from_start = seconds <= 0 or self.first.pts is None
         frames = self._from_start() if is_from_start else self._from_time(seconds)
-        position, skipped = 0 if is_from_start else None, self.skipped_packets
+        position = 0 if is_from_start else None
+        skipped = self.skipped_packets
         for frame in frames:
             if frame.pts is not None and self.first.pts is not None:
                 clock = self._position(frame)
                 has_slipped = position is None or abs(clock - position) > _JITTER_SECONDS * self.sample_rate
                 has_restarted = position is not None and clock < position - self.sample_rate  # as in joined files
                 if (has_slipped or skipped != self.skipped_packets) and not has_restarted:
-                    position, skipped = clock, self.skipped_packets
+                    position = clock
+                    skipped = self.skipped_packets
             position = position or 0
             yield self.lead + position, frame
             position += frame.samples
 
     def _from_start(self) -> Iterator[Any]:
-        unread, self.unread = self.unread, None
+        unread = self.unread
+        self.unread = None
         if unread is not None:
             yield from itertools.chain([self.first], unread)
             return

@@ -43,8 +43,10 @@ def _open(path: str) -> soundfile.SoundFile:
 
 class Libsndfile:
     def __init__(self, sound: soundfile.SoundFile, path: str) -> None:
-        self.sound, self.path = sound, path
-        self.sample_rate, self.channels = sound.samplerate, sound.channels
+        self.sound = sound
+        self.path = path
+        self.sample_rate = sound.samplerate
+        self.channels = sound.channels
 
     def checked_length(self) -> tuple[int, Repair]:
         if self.sound.format == "RAW":

@@ -109,7 +109,10 @@ class _Window(io.RawIOBase):
     """Some bytes of a file, as a file."""
 
     def __init__(self, path: str, start: int, size: int) -> None:
-        self.file, self.start, self.size, self.position = _Shard(path), start, size, 0
+        self.file = _Shard(path)
+        self.start = start
+        self.size = size
+        self.position = 0
 
     def readable(self) -> bool:
         return True

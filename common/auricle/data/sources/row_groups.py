@@ -13,7 +13,8 @@ _groups: OrderedDict[tuple, Any] = OrderedDict()
 
 def parquet_cell(path: str, version: tuple[int, int], column: str, group: int, row: int) -> bytes:
     """The encoded file in Hugging Face's struct of `bytes` and `path`."""
-    key, arrow = (path, version, column, group), import_extra("pyarrow", "parquet")
+    key = (path, version, column, group)
+    arrow = import_extra("pyarrow", "parquet")
     try:
         if key not in _groups:
             _groups[key] = read_row_group(path, version, column, group)

@@ -29,7 +29,8 @@ def samples_past_header(path: str, sound: soundfile.SoundFile) -> soundfile.Soun
 
 def _span_of_samples(file: BinaryIO, head: bytes, order: Literal["little", "big"]) -> range | None:
     if head.startswith(b".snd"):
-        start, size = int.from_bytes(head[4:8]), int.from_bytes(head[8:])
+        start = int.from_bytes(head[4:8])
+        size = int.from_bytes(head[8:])
         return range(start, start + size)
     while head.endswith((b"WAVE", b"AIFF")) and len(chunk := file.read(8)) == 8:
         size = int.from_bytes(chunk[4:], order)

@@ -14,7 +14,8 @@ from auricle.reporting.loggers.base import Logger
 class WeightsAndBiases(Logger):
     def __init__(self, folder: Path, run_id: str, values: Mapping[str, object]) -> None:
         super().__init__()
-        wandb, options = import_extra("wandb", "wandb"), Options(values)
+        wandb = import_extra("wandb", "wandb")
+        options = Options(values)
         try:
             self.run = wandb.init(
                 project=options.wandb_project,

@@ -57,8 +57,10 @@ class Checkpointer(speechbrain.Checkpointer):
         best_is: str = "lowest",
     ) -> None:
         super().__init__(checkpoints_dir, recoverables)
-        self.keep, self.milestone_every = keep, milestone_every
-        self.best_metric, self.best_is = best_metric, best_is
+        self.keep = keep
+        self.milestone_every = milestone_every
+        self.best_metric = best_metric
+        self.best_is = best_is
         self.kept_steps: set[int] = set()  # besides the present milestones
         self._spared: set[Path] = set()
         # Only a frozen one has these: the parts' states, the files of those with their own format, shards' checksums.
@@ -83,7 +85,8 @@ class Checkpointer(speechbrain.Checkpointer):
         twin._states = {
             name: host_copy(part.state_dict()) if copies else part.state_dict() for name, part in parts.items()
         }
-        twin._files, twin._shards = {}, {}
+        twin._files = {}
+        twin._shards = {}
         return twin
 
     def freeze_own_formats(self) -> None:

@@ -18,7 +18,9 @@ class Saver:
     """One save at a time. All ranks call `save` and `wait` together, and all hear of a failure."""
 
     def __init__(self, checkpointer: Checkpointer, ranks: Ranks, is_sharded: bool, in_background: bool) -> None:
-        self.checkpointer, self.ranks, self.in_background = checkpointer, ranks, in_background
+        self.checkpointer = checkpointer
+        self.ranks = ranks
+        self.in_background = in_background
         self._writers = ranks.for_another_thread() if is_sharded else None
         self.seconds = 0.0  # that the last save took, from its start to its end
         self._thread: threading.Thread | None = None
@@ -32,7 +34,8 @@ class Saver:
     def save(self, step: int, healthy: bool, valid: dict[str, float] | None, afterwards: Callable[[], object]) -> None:
         """`afterwards` runs on the main rank, once the checkpoint is in place."""
         self.wait()
-        started, frozen = time.monotonic(), self._freeze()
+        started = time.monotonic()
+        frozen = self._freeze()
 
         def write() -> None:
             try:
@@ -62,7 +65,9 @@ class Saver:
         if self._thread is None:
             return
         self._thread.join()
-        error, self._thread, self._error = self._error, None, None
+        error = self._error
+        self._thread = None
+        self._error = None
         if error is not None and not isinstance(error, RunEnded | OSError):
             raise error  # a bug, or a rank that has gone
         if failure := next(filter(None, self.ranks.gather(error)), None):

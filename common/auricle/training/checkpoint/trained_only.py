@@ -13,7 +13,9 @@ class TrainedOnly:
     """A recoverable in a module's place. A digest stands in for what is `left_out`, and notices another source."""
 
     def __init__(self, module: nn.Module, left_out: Iterable[str], sources: Sequence[str]) -> None:
-        self.module, self.left_out, self.sources = module, set(left_out), list(sources)
+        self.module = module
+        self.left_out = set(left_out)
+        self.sources = list(sources)
         self.digest = digest(self._frozen())
 
     def state_dict(self) -> dict[str, Tensor]:

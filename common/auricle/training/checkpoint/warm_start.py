@@ -24,7 +24,8 @@ def warm_start(modules: nn.ModuleDict, source: str, fixed: Collection[str] = ())
     """Load what matches in name and shape, and is not `fixed`. Returns the lists of loaded, skipped and new tensors."""
     ours = {f"{part}.{key}": value for part in modules for key, value in modules[part].state_dict().items()}
     ours = {name: value for name, value in ours.items() if name not in fixed}
-    loaded, skipped = set(), []
+    loaded = set()
+    skipped = []
     for name, tensor in _read(Path(source)).items():
         match = next((each for each in (name, *(f"{part}.{name}" for part in modules)) if each in ours), None)
         if match is not None and ours[match].shape == tensor.shape:

@@ -12,9 +12,11 @@ class WeightAverage:
     """With `warm_up`, the decay after n updates is at most (1 + n) / (10 + n), so a short run forgets its start."""
 
     def __init__(self, modules: nn.Module, decay: float, warm_up: bool = True) -> None:
-        self.decay, self.warm_up = decay, warm_up
+        self.decay = decay
+        self.warm_up = warm_up
         self.weights = {name: weight for name, weight in modules.named_parameters() if weight.requires_grad}
-        self.updates, self.means = 0, {name: weight.detach().clone() for name, weight in self.weights.items()}
+        self.updates = 0
+        self.means = {name: weight.detach().clone() for name, weight in self.weights.items()}
 
     @torch.no_grad()
     def restart(self) -> None:

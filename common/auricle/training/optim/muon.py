@@ -32,7 +32,8 @@ class Muon(torch.optim.AdamW):
         precision: str = "fp32",
     ) -> None:
         super().__init__(params, betas=betas, eps=eps, weight_decay=weight_decay, fused=True)
-        self.momentum, self.precision = momentum, precision
+        self.momentum = momentum
+        self.precision = precision
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

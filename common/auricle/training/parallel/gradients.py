@@ -63,8 +63,10 @@ class Gradients:
         max_norm: float | None = None,
         scale_loss: bool = False,
     ) -> None:
-        self.parallel, self.optimizer = parallel, optimizer
-        self.modules, self.ranks = parallel.modules, parallel.ranks
+        self.parallel = parallel
+        self.optimizer = optimizer
+        self.modules = parallel.modules
+        self.ranks = parallel.ranks
         self.max_norm = max_norm if max_norm and max_norm > 0 else math.inf
         self.scaler = torch.GradScaler(self.ranks.device.type, _FIRST_LOSS_SCALE, enabled=scale_loss)
         self._buffers: list[tuple[Tensor, Tensor]] = []

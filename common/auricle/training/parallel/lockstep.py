@@ -26,7 +26,8 @@ class Unit(nn.Module):
 
     def __init__(self, owner: nn.Module, weights: set[nn.Parameter], used: set[tuple[int, str]]) -> None:
         super().__init__()
-        self.owner, self.used = owner, used
+        self.owner = owner
+        self.used = used
         self.trained = [
             (module, name)
             for module in owner.modules()
@@ -50,14 +51,19 @@ class Unit(nn.Module):
 
 class Lockstep:
     def __init__(self, stacks: Sequence[Sequence[Unit]], ranks: Ranks) -> None:
-        self.stacks, self.ranks = stacks, ranks
+        self.stacks = stacks
+        self.ranks = ranks
         self.unreduced: set[int] = set()  # stacks with gradients that other nodes have not had yet
         self._stack: int | None = None  # of the present sweep
 
     def run(self, token: Tensor, work: Callable[[], Any], last: bool) -> tuple[Tensor, Any]:
         """One pass of this rank, and then the sweeps that the others still need."""
-        self._token, self._in_layer, self._learnt = token, False, set[int]()
-        self._stack, self._next, self._learns = None, 0, False
+        self._token = token
+        self._in_layer = False
+        self._learnt = set[int]()
+        self._stack = None
+        self._next = 0
+        self._learns = False
         with ExitStack() as undo:
             for stack, units in enumerate(self.stacks):
                 for place, unit in enumerate(units):
@@ -68,7 +74,9 @@ class Lockstep:
         self._begin_sweep(None, learns=False)
         if last:  # nodes exchange gradients only in this pass
             for stack in sorted(self.unreduced - self._learnt):
-                self._stack, self._next, self._learns = stack, 0, True
+                self._stack = stack
+                self._next = 0
+                self._learns = True
                 self._skip_to(len(self.stacks[stack]))
         self.unreduced = set() if last else self.unreduced | self._learnt
         return self._token.clone(), result  # a new tensor, so that every rank's backward pass begins alike
@@ -94,7 +102,8 @@ class Lockstep:
                 self._skip_to(len(self.stacks[self._stack]))
             asks = [stack == wanted for stack in range(len(self.stacks))]
             votes = self.ranks.any(*asks, *(asked and learns for asked in asks), in_update=True)
-            self._stack, self._next = votes.index(True) if any(votes) else None, 0
+            self._stack = votes.index(True) if any(votes) else None
+            self._next = 0
             self._learns = self._stack is not None and votes[len(asks) + self._stack]
             if self._stack is not None and self._learns:
                 self._learnt.add(self._stack)
@@ -107,9 +116,11 @@ class Lockstep:
 
     def _enter(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         assert self._stack is not None
-        unit, self._in_layer = self.stacks[self._stack][self._next], True
+        unit = self.stacks[self._stack][self._next]
+        self._in_layer = True
         with torch.set_grad_enabled(self._learns):
             token, result = unit(self._token, work, *arguments, **keywords)
         self._token = token if self._learns else self._token
-        self._next, self._in_layer = self._next + 1, False
+        self._next = self._next + 1
+        self._in_layer = False
         return result

@@ -29,7 +29,8 @@ class Sharded(Parallel):
     is_sharded = True
 
     def __init__(self, modules: nn.Module, ranks: Ranks, stacks: Sequence[Sequence[nn.Module]], precision: str) -> None:
-        self.modules, self.ranks = modules, ranks
+        self.modules = modules
+        self.ranks = ranks
         self._used: set[tuple[int, str]] = set()  # the places of the weights that got a gradient in this update
         self._mesh = ranks.mesh()
         notes = {name: dict(vars(weight)) for name, weight in modules.named_parameters()}  # such as `lr_share`

@@ -20,8 +20,10 @@ def sliced_like(whole: Tensor, template: Any) -> Tensor:
     """A tensor that every rank has whole, in a form that can be copied into `template`."""
     if not is_sharded(template):
         return whole
-    sliced, mesh = torch.empty_like(template.detach(), dtype=whole.dtype), template.device_mesh
+    sliced = torch.empty_like(template.detach(), dtype=whole.dtype)
+    mesh = template.device_mesh
     rows_each = math.ceil(len(whole) / mesh.size(mesh.ndim - 1))  # as FSDP2 cuts them
-    first, own = rows_each * mesh.get_local_rank(mesh.ndim - 1), own_part(sliced)
+    first = rows_each * mesh.get_local_rank(mesh.ndim - 1)
+    own = own_part(sliced)
     own.copy_(whole[first : first + len(own)])  # no other row is touched, so a mapped file is read only in part
     return sliced

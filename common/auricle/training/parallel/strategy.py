@@ -22,7 +22,8 @@ class Parallel:
     is_sharded = False
 
     def __init__(self, modules: nn.Module, ranks: Ranks) -> None:
-        self.modules, self.ranks = modules, ranks
+        self.modules = modules
+        self.ranks = ranks
         self._objective: nn.Module = _Objective(modules, ranks.device)
 
     def connect(self) -> None:

@@ -1,0 +1,1 @@
+"""A pre-training step in Auricle, transformers and SpeechBrain."""

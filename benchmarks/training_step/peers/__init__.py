@@ -1,0 +1,1 @@
+"""Each method as transformers and SpeechBrain have it."""

@@ -1,0 +1,1 @@
+"""The commands of `auricle` that belong to no recipe."""

@@ -1,0 +1,1 @@
+"""ONNX files: writing, running and editing them."""

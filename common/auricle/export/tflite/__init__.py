@@ -1,0 +1,1 @@
+"""TFLite files: running and editing them."""

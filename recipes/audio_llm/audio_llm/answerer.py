@@ -1,0 +1,179 @@
+"""An export at work on recordings of any length, for `ask.py` and `auricle.load` alike."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import auricle
+from auricle.data import cut_windows
+from auricle.inference import Faults, InferenceOptions, Strict, advance_progress, file_progress
+
+from . import midi
+from .network.build import load_export
+from .network.tokens import Tokens
+
+_SHORTEST = 0.1  # seconds; less at a recording's end gets no window of its own
+_MOST_BEAMS = 64
+
+
+class Part(NamedTuple):
+    start: float  # seconds
+    end: float
+    text: str
+
+
+@dataclass
+class Answer:
+    """A recording that is longer than the model hears has a part for each window."""
+
+    file: str
+    parts: list[Part]
+    notes: list[midi.Note] | None = None  # for a question of the piano task
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Decoding:
+    beam_size: int | None = None  # None is the export's own, or with a temperature 1
+    temperature: float = 0.0  # above 0, answers are sampled
+    top_k: int = 100
+    seed: int = 1
+    batch_size: int = 16  # windows answered at once
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < 100 or min(self.top_k, self.batch_size) < 1:
+            raise auricle.InputError("temperature runs from 0 to 100, and top_k and batch_size from 1.")
+        if self.beam_size is not None and not 1 <= self.beam_size <= _MOST_BEAMS:
+            raise auricle.InputError(f"beam_size runs from 1 to {_MOST_BEAMS}, not {self.beam_size}.")
+        if self.temperature and (self.beam_size or 1) > 1:
+            raise auricle.InputError("Answers are either sampled or searched for. Leave out temperature or beam_size.")
+
+    def arguments(self, usual_beam_size: int) -> dict[str, Any]:
+        if self.temperature:
+            return {"temperature": float(self.temperature), "top_k": self.top_k}
+        return {"beam_size": self.beam_size or usual_beam_size}
+
+
+class Question(NamedTuple):
+    ids: list[int]
+    is_piano: bool
+    seconds: float  # of a window
+
+
+class _Window(NamedTuple):
+    recording: int  # its place in the list, which may name a file twice
+    start: float
+    end: float
+    share: float  # of its recording
+    wave: np.ndarray
+
+
+class Answerer(auricle.Model):
+    kind = "an audio LLM"
+    abilities = ("ask",)
+
+    def __init__(self, source: str, options: InferenceOptions) -> None:
+        super().__init__(source, options)
+        if options.precision not in ("fp32", "auto") or options.target_lang is not None:
+            raise auricle.InputError(f"{source} is an audio LLM. Leave out precision and target_lang: it runs in fp32.")
+        (self.model, self.config) = load_export(source)
+        self.tokens = Tokens.of_model(source)
+        self.device = options.activate()
+        self.model.to(self.device).eval()
+
+    @property
+    def questions(self) -> dict[str, str]:
+        """Questions that it was trained on, each with its task."""
+        return self.config["questions"]
+
+    def ask(
+        self,
+        audio: Any,
+        question: str | None = None,
+        sample_rate: int | None = None,
+        *,
+        beam_size: int | None = None,
+        temperature: float = 0.0,
+        top_k: int = 100,
+        seed: int = 1,
+    ) -> Answer | list[Answer]:
+        """With no `question`, it is asked the first that it was trained on."""
+        asked = self.question(question)
+        decoding = Decoding(beam_size, temperature, top_k, seed)
+        return self._apply(lambda sources: self.answers(sources, asked, decoding, Strict()), audio, sample_rate)
+
+    def question(self, text: str | None, wants_midi: bool = False) -> Question:
+        if not isinstance(text, str | None):
+            raise auricle.InputError(f"The question must be text, not {text!r}. Give an array's rate as sample_rate=.")
+        usual = next((asked for asked, task in self.questions.items() if task == "piano" or not wants_midi), None)
+        if usual is None:
+            raise auricle.InputError(f"{self.source} was not trained on piano music. Leave out --midi.")
+        text = " ".join((text or "").encode(errors="replace").decode().split()) or usual
+        known = {asked.casefold(): task for asked, task in self.questions.items()}
+        is_piano = wants_midi or known.get(text.casefold()) == "piano" or set(known.values()) == {"piano"}
+        ids = self.tokens.encode(text)
+        seconds = self.config["piano_seconds" if is_piano else "clip_seconds"]
+        taken = self.model.count_frames(seconds) + self.config["max_answer_tokens"]
+        if len(ids) > (room := self.model.decoder.config.max_position_embeddings - taken):
+            raise auricle.InputError(f"The question has {len(ids)} tokens, and there is room for {room}. Shorten it.")
+        if self.tokens.unknown in ids:
+            auricle.log.warning("The model cannot read all characters of '%s'. It was trained on '%s'.", text, usual)
+        return Question(ids, is_piano, seconds)
+
+    def answers(
+        self, sources: Sequence[Any], question: Question, decoding: Decoding, faults: Faults
+    ) -> Iterator[Answer]:
+        """One for each source that can be read to its end."""
+        self.options.activate()
+        torch.manual_seed(decoding.seed)
+        answered = self._answered_windows(sources, question, decoding, faults)
+        for recording, pairs in itertools.groupby(answered, lambda pair: pair[0].recording):
+            name = sources[recording].name
+            said = [(window.start, window.end, ids) for window, ids in pairs]
+            if name in faults.paths:
+                continue
+            if unfinished := sum(ids[-1] != self.tokens.end for *_, ids in said):
+                limit = self.config["max_answer_tokens"]
+                auricle.log.warning("%s: %d answers were stopped at the limit of %d tokens.", name, unfinished, limit)
+            parts = [Part(start, end, " ".join(self.tokens.decode(ids).split())) for start, end, ids in said]
+            events = ((start, self.tokens.pieces(ids)) for start, _, ids in said)
+            yield Answer(name, parts, midi.from_tokens(events) if question.is_piano else None)
+
+    def _answered_windows(
+        self, sources: Sequence[Any], question: Question, decoding: Decoding, faults: Faults
+    ) -> Iterator[tuple[_Window, list[int]]]:
+        windows = self._windows(sources, question, faults)
+        limit = self.config["max_answer_tokens"]
+        how = decoding.arguments(self.config.get("beam_size", 1))
+        with file_progress(len(sources)) as bar:
+            while batch := list(itertools.islice(windows, decoding.batch_size)):
+                with torch.no_grad():
+                    frames = self.model.encoder([torch.from_numpy(window.wave).to(self.device) for window in batch])
+                answers = self.model.generate(frames, [question.ids] * len(batch), limit, **how)
+                yield from zip(batch, answers, strict=True)
+                advance_progress(bar, sum(window.share for window in batch))
+
+    def _windows(self, sources: Sequence[Any], question: Question, faults: Faults) -> Iterator[_Window]:
+        sample_rate = self.model.encoder.sample_rate
+        for recording, source in enumerate(sources):
+            with faults.skipping(source.name):
+                rate, length = source.measure()
+                size = round(question.seconds * rate)
+                if not question.is_piano:  # equal windows, or a sliver at the end would get an answer of its own
+                    size = math.ceil(length / math.ceil(length / size))
+                for span in cut_windows(length, size, sliver=round(_SHORTEST * rate) - 1):
+                    wave = source.read(sample_rate, span.start, span.stop)
+                    if question.is_piano:  # as in training
+                        wave = np.pad(wave, (0, max(0, round(question.seconds * sample_rate) - len(wave))))
+                    yield _Window(recording, span.start / rate, span.stop / rate, len(span) / length, wave)

@@ -1,0 +1,1 @@
+"""From corpora and tables to questions and answers."""

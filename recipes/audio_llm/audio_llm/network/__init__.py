@@ -1,0 +1,1 @@
+"""The audio encoders, the decoder, and what joins them."""

@@ -1,0 +1,213 @@
+"""Audio encoders. Each maps a list of waves to a list of [frames, width], in evaluation as it would alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from torchaudio.functional import melscale_fbanks
+
+import auricle
+from auricle.encoders import encoder_of, is_speech_encoder, load_encoder
+from auricle.export import fetch_model
+from auricle.nn import MelSpectrogram, in_layer, recomputed, to_device
+
+USUAL_WHISPER = "openai/whisper-base"
+
+
+class Encoder(nn.Module):
+    sample_rate = 16000
+    frames_per_second = 50.0  # 0 for one frame per clip
+    max_seconds = float("inf")
+    gradient_checkpointing = False
+    width: int
+
+    def config(self) -> dict[str, Any]:
+        """The arguments that build it again, without its weights."""
+        return {}
+
+    def layers_to_shard(self) -> list[nn.Module]:
+        return []
+
+    def run(self, block: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        return recomputed(self.gradient_checkpointing, block, *arguments)
+
+
+class LogMel(MelSpectrogram):
+    """[clips, samples] to [clips, frames, bands]: log10 of the power, on librosa's mel scale."""
+
+    def __init__(self, sample_rate: int, window: int, bands: int, low_hz: float, high_hz: float) -> None:
+        triangles = melscale_fbanks(window // 2 + 1, low_hz, high_hz, bands, sample_rate, "slaney", "slaney")
+        super().__init__(torch.hann_window(window), sample_rate // 100, triangles, padding="centre")
+
+    def forward(self, waves: Tensor) -> Tensor:
+        with torch.autocast(waves.device.type, enabled=False):
+            return super().forward(at_least(waves, len(self.window))).clamp(min=1e-10).log10()
+
+
+class Whisper(Encoder):
+    """On each clip's own length, or padded with silence to `window_seconds`. The silence gives no frames."""
+
+    max_seconds = 30.0
+
+    def __init__(self, whisper: dict[str, Any], window_seconds: float, model: Any = None) -> None:
+        super().__init__()
+        from transformers import WhisperConfig
+        from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+        self.model: Any = model or WhisperEncoder._from_config(WhisperConfig(**whisper))
+        self.window_seconds = window_seconds
+        self.width = self.model.config.d_model
+        self.mel = LogMel(self.sample_rate, 400, self.model.config.num_mel_bins, 0, 8000)
+
+    @classmethod
+    def load(cls, source: str, window_seconds: float, layers: int | None = None) -> "Whisper":
+        model = load_encoder(source).body.encoder
+        model.config.encoder_layers = _keep_first_layers(model, layers)
+        return cls({}, window_seconds, model)
+
+    def config(self) -> dict[str, Any]:
+        return {"whisper": model_config(self.model), "window_seconds": self.window_seconds}
+
+    def layers_to_shard(self) -> list[nn.Module]:
+        return list(self.model.layers)
+
+    def forward(self, waves: list[Tensor]) -> list[Tensor]:
+        shortest, longest = (round(s * self.sample_rate) for s in (self.window_seconds, self.max_seconds))
+        features = by_length(self._features, [at_least(wave[:longest], shortest) for wave in waves])
+        padded, real = pad_frames(features)
+        hidden = F.gelu(self.model.conv2(F.gelu(self.model.conv1(padded.mT)) * real[:, None])).mT
+        hidden = hidden + self.model.embed_positions.weight[: hidden.shape[1]]
+        is_padded = len({len(each) for each in features}) > 1
+        mask = torch.where(real[:, None, None, ::2], 0.0, -torch.inf).to(hidden.dtype) if is_padded else None
+        for layer in self.model.layers:
+            hidden = in_layer(layer, self.run, layer, hidden, mask)
+        frames = self.model.layer_norm(hidden)
+        return [row[: max(1, (len(wave) // 160 + 1) // 2)] for row, wave in zip(frames, waves, strict=True)]
+
+    def _features(self, waves: Tensor) -> Tensor:
+        levels = self.mel(waves)[:, :-1]
+        return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+
+class Wav2Vec(Encoder):
+    """wav2vec 2.0, or any other of the library's speech encoders."""
+
+    def __init__(
+        self, wav2vec: dict[str, Any], normalises: bool, model: Any = None, extractor: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__()
+        from transformers import AutoConfig, AutoModel
+
+        self.model: Any = model or AutoModel.from_config(AutoConfig.for_model(**wav2vec))
+        if extractor:
+            self.model.extractor_settings = extractor
+        self.speech = encoder_of(self.model, normalises)
+        self.width = self.speech.width
+        self.frames_per_second = self.sample_rate / self.speech.hop
+
+    @classmethod
+    def load(cls, source: str, layers: int | None = None) -> "Wav2Vec":
+        speech = load_encoder(source, layerdrop=0.0, mask_time_prob=0.0, mask_feature_prob=0.0)
+        speech.keep_layers(layers or speech.depth)
+        return cls({}, speech.normalises, speech.model)
+
+    def config(self) -> dict[str, Any]:
+        features = {} if self.speech.takes_normalised_audio else {"extractor": self.speech.extractor.to_dict()}
+        return {"wav2vec": model_config(self.model), "normalises": self.speech.normalises} | features
+
+    def layers_to_shard(self) -> list[nn.Module]:
+        return self.speech.layers_to_shard()
+
+    def forward(self, waves: list[Tensor]) -> list[Tensor]:
+        speech = self.speech
+        speech.gradient_checkpointing = self.gradient_checkpointing
+        waves = [at_least(speech.prepare_batch(wave), speech.shortest) for wave in waves]
+        lengths = to_device(torch.tensor([len(wave) for wave in waves]), waves[0].device)
+        frames = speech(pad_sequence(waves, batch_first=True), lengths)
+        return [row[: speech.count_frames(len(wave))] for row, wave in zip(frames, waves, strict=True)]
+
+
+class MelConvolutions(Encoder):
+    """A few convolutions over time, small enough to train from scratch on a CPU."""
+
+    def __init__(self, window: int, bands: int, channels: int, layers: int) -> None:
+        super().__init__()
+        self._config = {"window": window, "bands": bands, "channels": channels, "layers": layers}
+        self.mel = LogMel(self.sample_rate, window, bands, 30, 8000)
+        self.width = channels
+        self.first = nn.Linear(5 * bands, channels)
+        self.blocks = nn.ModuleList(nn.Linear(3 * channels, channels) for _ in range(layers - 1))
+        self.norm = nn.LayerNorm(channels)
+
+    def config(self) -> dict[str, Any]:
+        return self._config
+
+    def forward(self, waves: list[Tensor]) -> list[Tensor]:
+        levels = by_length(lambda batch: (self.mel(batch).clamp(min=-5) + 3) / 2, waves)
+        padded, real = pad_frames(levels)
+        hidden = F.gelu(self.first(_neighbourhoods(padded, 5, 2)))
+        for block in self.blocks:
+            hidden = hidden + F.gelu(block(_neighbourhoods(hidden * real[:, ::2, None], 3, 1)))
+        return [row[: (len(own) + 1) // 2] for row, own in zip(self.norm(hidden), levels, strict=True)]
+
+
+def _keep_first_layers(transformer: Any, layers: int | None) -> int:
+    if layers is not None and layers != len(transformer.layers):
+        if layers > len(transformer.layers):
+            raise auricle.InputError(f"This encoder has {len(transformer.layers)} layers. Lower encoder_layers.")
+        transformer.layers = transformer.layers[:layers]
+        transformer.layer_norm.reset_parameters()  # its gains were made for the last layer
+    return len(transformer.layers)
+
+
+def _neighbourhoods(frames: Tensor, size: int, stride: int) -> Tensor:
+    """A linear layer on these is a convolution, and one that needs no set-up for each new length."""
+    return F.pad(frames, (0, 0, size // 2, size // 2)).unfold(1, size, stride).mT.flatten(2)
+
+
+def at_least(waves: Tensor, samples: int) -> Tensor:
+    return F.pad(waves, (0, max(0, samples - waves.shape[-1])))
+
+
+def pad_frames(clips: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """[clips, frames, width], and [clips, frames] that is False on padding."""
+    padded = pad_sequence(clips, batch_first=True)
+    real = torch.arange(padded.shape[1]) < torch.tensor([[len(clip)] for clip in clips])
+    return padded, to_device(real, padded.device)
+
+
+def by_length(function: Callable[[Tensor], Tensor], waves: list[Tensor]) -> list[Tensor]:
+    """Each wave's result, from batches of equally long waves, for a function that padding would disturb."""
+    groups = defaultdict(list)
+    results = dict[int, Tensor]()
+    for index, wave in enumerate(waves):
+        groups[len(wave)].append(index)
+    for indices in groups.values():
+        results.update(zip(indices, function(torch.stack([waves[index] for index in indices])), strict=True))
+    return [results[index] for index in range(len(waves))]
+
+
+def model_config(model: Any) -> dict[str, Any]:
+    """A transformers model's config, without the folder that it came from."""
+    return {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
+
+
+def fetch_encoder(hparams: Mapping[str, Any]) -> None:
+    """So that `--mode=prepare` leaves nothing to download."""
+    if hparams["encoder"] in ("whisper", "wav2vec") and not hparams["init_from"]:
+        fetch_model(source_of(hparams["encoder"], hparams["encoder_source"]))
+
+
+def own_export(init_from: str | None) -> str | None:
+    """`init_from` is either an export of this recipe, or a speech encoder that stands in for `encoder_source`."""
+    return init_from if init_from and not is_speech_encoder(init_from) else None
+
+
+def source_of(kind: str, source: str | None) -> str:
+    if kind == "wav2vec" and source is None:
+        raise auricle.InputError("encoder=wav2vec needs --encoder_source: a pre-training run's export, or a hub name.")
+    return source or USUAL_WHISPER

@@ -1,0 +1,11 @@
+# What stored runs of earlier releases need. A new copy of the recipe has no such file.
+# By the release that added it: each key that those runs lack, with the value that does what they did.
+added_keys:
+  2:
+    paraphrase_separator: '|'
+    validate_at_start: false
+    shuffled_control: false
+    beam_size: 1
+    export_whole: true
+  3:
+    exact_text: false

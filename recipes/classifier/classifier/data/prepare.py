@@ -1,0 +1,82 @@
+"""From one or several labelled data sets to manifests, with annotated recordings cut into windows."""
+
+import json
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+import auricle
+from auricle.data import data_sets, split_by_class
+
+from ..frozen.embedder import EMBEDDER_KEYS, Embedder
+from ..start import open_start
+from .labels import Labeller, classes_asked_about, labels_of
+from .raven import Selection
+
+SET_KEYS = ("classes", "label_column", "label_separator", "audio_column", "group_column", "valid_fold", "test_fold")
+
+
+def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
+    sets = data_sets(hparams, SET_KEYS)
+    window_seconds = cache(partial(_window_seconds, hparams))
+    for each in sets:
+        labeller = Labeller(each.hparams, each.split)
+        if hparams["stratify"]:
+            unsplit = ChainMap({"valid_share": 0.0, "test_share": 0.0}, each.hparams)  # type: ignore[arg-type]
+            scanned = auricle.scan(unsplit, annotate=labeller)
+            clips = iter(split_by_class(each.hparams, scanned, partial(_strata, labeller)))
+        else:
+            clips = auricle.scan(each.hparams, annotate=labeller)
+        for clip in clips:
+            clip.labels["set"] = each.name
+            clip.id = f"{each.name}/{clip.id}" if len(sets) > 1 else clip.id
+            if clip.reason or clip.path not in labeller.selections:
+                yield clip
+            else:
+                yield from _windows(clip, window_seconds(), labeller.selections[clip.path], labeller, hparams)
+
+
+def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
+    """What a clip counts as in the split. A folder of hard negatives only trains, as in BirdNET."""
+    if clip.path in labeller.selections:
+        return set(json.loads(labeller.encode(each.label for each in labeller.selections[clip.path]))) or {""}
+    present = set(labels_of(clip))
+    asked = set(classes_asked_about(clip))
+    if asked and not clip.source:
+        return None
+    return present | {f"\tnot {name}" for name in asked - present} or {""}
+
+
+def _window_seconds(hparams: Mapping[str, Any]) -> float:
+    """A frozen model, or an export that is carried on, has its own."""
+    if hparams["embedder"]:
+        named = (hparams[key] for key in EMBEDDER_KEYS)
+        return Embedder(*named, seconds=hparams["window_seconds"]).open().seconds  # type: ignore[misc]
+    start = open_start(hparams["init_from"])
+    return (start.design if start else hparams)["window_seconds"]
+
+
+def _windows(
+    clip: auricle.Clip, seconds: float, selections: list[Selection], labeller: Labeller, hparams: Mapping[str, Any]
+) -> Iterator[auricle.Clip]:
+    """A window has the labels of the selections that overlap it enough. With none, it is a negative example."""
+    assert clip.stop is not None
+    rate = clip.rate
+    seconds = min(seconds, clip.duration)
+    for late in (each for each in selections if each.begin * rate >= clip.stop and clip.start == 0):
+        yield replace(clip, source=late.source, duration=0.0).rejected("past the end", f"it begins at {late.begin:g} s")
+    begins, ends = (np.array([each[side] for each in selections], float) for side in (0, 1))
+    needed = np.minimum(np.minimum((ends - begins) / 2, seconds / 2), hparams["raven_min_seconds"])
+    windows = list(clip.windows(seconds, hparams["raven_overlap"] if clip.split == "train" else 0.0))
+    if windows[1:] and windows[-1].start - windows[-2].start <= hparams["raven_sliver"] * seconds * rate:
+        windows.pop()  # it would be the same audio again
+    for window in windows:
+        overlap = np.minimum(ends, window.start / rate + seconds) - np.maximum(begins, window.start / rate)
+        heard = [selections[index] for index in np.flatnonzero(overlap >= needed)]
+        window.labels = clip.labels | {"label": labeller.encode(each.label for each in heard)}
+        unnamed = next((each.source for each in heard if not each.label), None)  # a sound, so not a negative
+        yield window.rejected("no label", f"the selection at {unnamed} has none") if unnamed else window

@@ -1,0 +1,1 @@
+"""A frozen model, and its stored embeddings."""

@@ -1,0 +1,55 @@
+"""From a labelled folder or tables to manifests, without the clips that CTC could not learn from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import auricle
+from auricle.data import with_unlabelled
+from auricle.encoders import conformer_config, fetch_language, frame_counter
+from auricle.text import Spelling, TextRules, frames_needed, languages_of
+
+from .orthography import Orthography
+from .vocabulary import AUTO
+
+
+def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
+    return with_unlabelled(hparams, _labelled(hparams))
+
+
+def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
+    spelling = (hparams[key] for key in ("keep_punctuation", "word_spaces", "letters", "tag_brackets"))
+    rules = TextRules(hparams["unicode_form"], "lower", *spelling)
+    is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
+    new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
+    count_frames = frame_counter(hparams["init_from"], new_config)
+    if (
+        hparams["init_from"]
+        and (languages := languages_of(hparams["init_from"]))
+        and hparams["target_lang"] in languages
+    ):
+        fetch_language(hparams["init_from"], hparams["target_lang"])  # so that nothing is left to download
+    orthography = Orthography(replace(rules, language=hparams["target_lang"]))
+    # The letters are known only once all is read, so a transcript must fit its audio with and without its marks.
+    readings = [replace(rules, letters=marks) for marks in (None, Spelling.MARKS)] if rules.letters == AUTO else [rules]
+    for clip in auricle.scan(hparams, need_text=True, scores_long_clips=True):
+        if not clip.reason:
+            orthography.add(clip.labels["wrd"])
+        if hparams["score_speakers"] and clip.speaker:
+            clip.labels["speaker"] = clip.speaker
+        lengths = [frames_needed(reading(clip.labels.get("wrd", ""))) for reading in readings]
+        needed = max(lengths) if min(lengths) else 0
+        frames = count_frames(int(clip.duration * auricle.SpeechEncoder.sample_rate))
+        problem = f"it needs {needed} frames, and the audio gives {frames}"
+        if clip.reason or 0 < needed <= frames:
+            yield clip
+        elif needed == 0:
+            yield clip.rejected("no transcript", "nothing is left of it once punctuation and tags are removed")
+        elif clip.split == "train":
+            auricle.log.warning("%s is left out: its transcript is too long for its audio (%s).", clip.id, problem)
+            yield clip.rejected("transcript too long", problem)
+        else:
+            # Leaving it out would flatter the error rates.
+            auricle.log.warning("%s is scored, but its transcript is too long for its audio (%s).", clip.id, problem)
+            yield clip
+    orthography.report()

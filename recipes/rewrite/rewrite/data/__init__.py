@@ -1,0 +1,1 @@
+"""The model's inputs, and any labels for the report."""

@@ -1,0 +1,1 @@
+"""A model of either format as a graph of named tensors."""

@@ -1,0 +1,134 @@
+"""What is rewritten: the model, the block, the model that teaches, and the student."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+import auricle
+from auricle.files import sha256
+from auricle.run import RunContext
+
+from .graphs.blocks import cut, describe, is_rewrite, list_blocks
+from .graphs.formats import open_model
+from .graphs.graph import Block
+from .replacements.modules import build, operations_of
+from .search.candidates import Candidates, list_variants
+from .students.layers import DoesNotFit, Unsupported
+from .students.structure import Structure
+from .students.student import Student
+
+
+class Plan:
+    """`teacher` is the unmodified model if there is one, and else the source. With blocks=auto there is no `block`."""
+
+    def __init__(
+        self,
+        model: str | None,
+        unmodified_model: str | None,
+        input_shape: list[int],
+        input_tensor: str | None,
+        output_tensor: str | None,
+        replacement: str,
+        replacements: dict[str, Any],
+        run: RunContext,
+        blocks: str = "one",
+    ) -> None:
+        self.searches = blocks == "auto"
+        self.run = run
+        self.name = replacement if replacement != "auto" else "low_rank" if self.searches else "depthwise_separable"
+        self.factory = replacements[self.name]
+        if self.factory is None:
+            raise auricle.InputError("replacement=custom needs custom_replacement, such as !name:my_blocks.Small.")
+        self.source = open_model(model, input_shape)
+        self.teacher = (
+            open_model(unmodified_model, input_shape, "unmodified_model") if unmodified_model else self.source
+        )
+        self.digests = [sha256(graph.path) for graph in (self.source, self.teacher)]
+        self._check_files()
+        self._check_teacher([*self.source.inputs, *self.source.outputs])
+        if self.searches:
+            if input_tensor or output_tensor:
+                raise auricle.InputError("blocks=auto chooses the blocks. Leave out input_tensor and output_tensor.")
+            return
+        if bool(input_tensor) != bool(output_tensor):
+            raise auricle.InputError("Name both input_tensor and output_tensor, or neither. blocks.py lists them.")
+        self.block = (
+            cut(self.source, input_tensor, output_tensor) if input_tensor and output_tensor else self._costliest()
+        )
+        self.teacher_block = cut(self.teacher, self.block.input, self.block.output)
+        self._check_teacher(self.block[:2])
+        auricle.log.info("The block to replace:\n%s", describe(self.source, [self.block]))
+
+    def replacement(self) -> torch.nn.Module:
+        try:
+            operations_of(self.factory, self.source, self.block)
+        except DoesNotFit as error:
+            fitting = [block for block in list_blocks(self.source) if self._fits(block)]
+            choices = f"It fits these:\n{describe(self.source, fitting[:10])}" if fitting else "Choose another."
+            raise auricle.InputError(f"replacement={self.name} does not fit this block: {error}. {choices}") from None
+        return build(self.factory, self.source, self.block)
+
+    def _check_files(self) -> None:
+        for graph in (self.source, self.teacher):
+            if any(
+                graph.path.resolve().is_relative_to((self.run.folder / name).resolve()) for name in ("export", "models")
+            ):
+                raise auricle.InputError(f"This run would overwrite {graph.path}. Choose another output_folder.")
+        if self.run.began_with("source", lambda: {"sha256": self.digests})["sha256"] != self.digests:
+            raise auricle.InputError(
+                f"{self.run.folder} holds a run that began with another model or unmodified_model. Give those files, "
+                "or choose another output_folder."
+            )
+
+    def _check_teacher(self, names: Sequence[str]) -> None:
+        for name in names:
+            if self.source.shapes.get(name) != self.teacher.shapes.get(name):
+                raise auricle.InputError(
+                    f"'{name}' differs between the two models. Give the one that {self.source.path} was made from."
+                )
+
+    def _costliest(self) -> Block:
+        blocks = list_blocks(self.source)
+        if (block := next(filter(self._fits, blocks), None)) is None:
+            raise auricle.InputError(
+                f"replacement={self.name} fits no block of {self.source.path} without costing more. Choose another, "
+                f"or name input_tensor and output_tensor:\n{describe(self.source, blocks[:10])}"
+            )
+        return block
+
+    def _fits(self, block: Block) -> bool:
+        try:
+            cost = self.source.operations(block.nodes)
+            return not is_rewrite(self.source, block) and operations_of(self.factory, self.source, block) <= cost
+        except DoesNotFit:
+            return False
+
+
+def build_student(
+    plan: Plan,
+    structure: str,
+    structures: dict[str, Callable[[], Structure]],
+    int8: bool | str,
+    weight_bits: int | str,
+    minimise: str = "operations",
+    cost_shares: Sequence[float] | None = None,
+) -> Student | Candidates:
+    """With blocks=auto, all the students that the search may choose from."""
+    graph = plan.source
+
+    def student(module: torch.nn.Module, block: Block) -> Student:
+        if int8 is False and graph.int8_throughout and graph.is_quantised(block):
+            raise auricle.InputError(f"{graph.path} is in int8, and stays so throughout. Leave out int8=False.")
+        is_int8 = graph.is_quantised(block) if int8 == "auto" else bool(int8)
+        bits = graph.weight_bits if weight_bits == "auto" else int(weight_bits)
+        try:
+            return Student(module, structures[structure], is_int8, bits, graph.int8_throughout, plan.name == "custom")
+        except Unsupported as error:
+            raise auricle.InputError(f"The replacement cannot be made int8, as it has {error}. Simplify it.") from None
+
+    if plan.searches:
+        return Candidates(graph, list_variants(plan.name, plan.factory, cost_shares, minimise), minimise, student)
+    if minimise != "operations" or cost_shares is not None:
+        raise auricle.InputError("minimise and cost_shares are for a search of the whole model. Add --blocks=auto.")
+    return student(plan.replacement(), plan.block)

@@ -1,0 +1,1 @@
+"""The kinds of replacement, and how each starts from its block."""

@@ -1,0 +1,1 @@
+"""Finding the blocks that can be replaced, and how far."""

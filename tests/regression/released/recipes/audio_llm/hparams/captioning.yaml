@@ -1,8 +1,0 @@
-# Captions, on Clotho, AudioCaps, WavCaps or a table with a caption column.
-extends: multitask.yaml
-
-datasets: []
-task: captioning
-max_answer_tokens: 100
-best_metric: cider
-best_is: highest
