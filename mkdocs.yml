@@ -63,6 +63,8 @@ nav:
       - docs/reference/api-data-annotations.md
       - docs/reference/api-encoders.md
       - docs/reference/api-export.md
+      - docs/reference/api-export-onnx.md
+      - docs/reference/api-export-tflite.md
       - docs/reference/api-files.md
       - docs/reference/api-nn.md
       - docs/reference/api-reporting.md

@@ -37,10 +37,14 @@ def parse_options() -> argparse.Namespace:
 
 def write_segments(segments: list[Segment], recording: str, table: Path, outputs: Outputs) -> None:
     wav = os.path.relpath(recording, table.parent)
-    kept, doubtful = ([each for each in segments if bool(each.doubt) == is_doubtful] for is_doubtful in (False, True))
-    outputs.write_csv(table.name, ("wav", *Segment._fields[:-1]), ((wav, *each[:-1]) for each in kept))
-    outputs.write_csv(doubtful_name(table), ("wav", *Segment._fields), ((wav, *each) for each in doubtful))
-    minutes = sum(each.end_time - each.start_time for each in kept) / 60
+    kept = [each for each in segments if not each.doubt]
+    doubtful = [each for each in segments if each.doubt]
+    columns = ("wav", "start_time", "end_time", "text", "score")
+    outputs.write_csv(table.name, columns, ((wav, *clip, score) for clip, score, _ in kept))
+    outputs.write_csv(
+        doubtful_name(table), (*columns, "doubt"), ((wav, *clip, score, doubt) for clip, score, doubt in doubtful)
+    )
+    minutes = sum(each.clip.end - each.clip.start for each in kept) / 60
     auricle.log.info("%s has %d clips, of %.1f minutes in all.", table, len(kept), minutes)
     auricle.log.info("%d doubtful ones are left out, and listed in %s.", len(doubtful), doubtful_name(table))
 

@@ -81,7 +81,7 @@ NAMESPACES = [name for name in dir(auricle) if isinstance(getattr(auricle, name)
 EVERYDAY = set(dir(auricle)) - set(NAMESPACES)
 PUBLIC = EVERYDAY | {
     f"{space}.{name}"
-    for space in (*NAMESPACES, "data.annotations")
+    for space in (*NAMESPACES, "data.annotations", "export.onnx", "export.tflite")
     for name in importlib.import_module(f"auricle.{space}").__all__
 }
 

@@ -21,7 +21,7 @@ _EVERYDAY = [name for name in dir(auricle) if name not in _NAMESPACES]
 
 def api_pages() -> dict[str, list[str]]:
     """The blocks of each page, by its file's name."""
-    spaces = sorted([*_NAMESPACES, "data.annotations"])
+    spaces = sorted([*_NAMESPACES, "data.annotations", "export.onnx", "export.tflite"])
     modules = {f"api-{space.replace('.', '-')}.md": importlib.import_module(f"auricle.{space}") for space in spaces}
     overview = [f"- [`{module.__name__}`]({page}): {_summary(module)}" for page, module in modules.items()]
     first = ["# Python API", "These names lie in `auricle` itself. The rest lie in namespaces:", "\n".join(overview)]

@@ -15,6 +15,7 @@ from auricle.encoders.wav2vec_folder import (
     save_wav2vec,
     wav2vec_config,
 )
+from auricle.encoders.whisper import new_whisper
 
 __all__ = [
     "WAV2VEC_RATE",
@@ -38,6 +39,7 @@ __all__ = [
     "merged_weights",
     "name_source",
     "new_conformer",
+    "new_whisper",
     "normalises",
     "save_adapter",
     "save_language",

@@ -79,11 +79,15 @@ class Whisper(SpeechEncoder):
 
     def model_inputs(self, waves: Tensor) -> Tensor:
         """[clips, spectra, bands], for up to 30 s: the start of what the extractor makes of them and its silence."""
+        padded = F.pad(waves, (0, 2 * self.extractor.n_fft))[:, : self.longest]
+        return self.log_mel(padded)[:, : 2 * self.count_frames(waves.shape[1])]
+
+    def log_mel(self, waves: Tensor) -> Tensor:
+        """[clips, spectra, bands] on Whisper's scale, of the waves as they are."""
         with torch.autocast(waves.device.type, enabled=False):
-            padded = F.pad(waves, (0, 2 * self.extractor.n_fft))[:, : self.longest]
-            levels = self.body.mel(padded)[:, :-1].clamp(min=1e-10).log10()
+            levels = self.body.mel(waves)[:, :-1].clamp(min=1e-10).log10()
             levels = torch.maximum(levels, levels.amax((1, 2), keepdim=True) - _DYNAMIC_RANGE)
-        return (levels[:, : 2 * self.count_frames(waves.shape[1])] + 4) / 4
+        return (levels + 4) / 4
 
     def __call__(
         self, inputs: Tensor, lengths: Tensor | None = None, layer: int | None = None, masks: Masks | None = None
@@ -101,9 +105,15 @@ class Whisper(SpeechEncoder):
         return torch.cat(pieces, dim=1)
 
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
-        encoder = self.body.encoder
         features = self.model_inputs(inputs)
         real = None if lengths is None else within(2 * self.count_frames(lengths), features.shape[1])
+        return self.encode(features, real, layer, masks)
+
+    def encode(
+        self, features: Tensor, real: Tensor | None, layer: int | None = None, masks: Masks | None = None
+    ) -> Tensor:
+        """The pass from `log_mel` onwards. `real` is [clips, spectra], and False on padding."""
+        encoder = self.body.encoder
         hidden = masked(_convolutions(encoder, features, real), masks, self.body)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
         hidden = dropout(hidden, encoder.dropout if encoder.training else 0.0)
@@ -156,9 +166,19 @@ class Whisper(SpeechEncoder):
         return {"feature_size": self.model.config.num_mel_bins} | super()._extractor_settings()
 
 
+def new_whisper(config: Entries) -> Whisper:
+    """A Whisper encoder with random weights, from the entries of a config.json."""
+    from transformers import WhisperConfig
+
+    from auricle.encoders.whisper_model import WhisperEncoderModel
+
+    return Whisper(WhisperEncoderModel(WhisperConfig(**config)))
+
+
 def _convolutions(encoder: Pretrained, features: Tensor, real: Tensor | None) -> Tensor:
     features = features if real is None else features * real[..., None]
     hidden = F.gelu(convolve(features, encoder.conv1.weight, encoder.conv1.bias, padding=1))
+    hidden = hidden if real is None else hidden * real[..., None]  # the last frame of an odd count reaches past it
     return F.gelu(convolve(hidden, encoder.conv2.weight, encoder.conv2.bias, stride=2, padding=1))
 
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from auricle.errors import GuardError, InputError, import_extra
 from auricle.export.network import Network
 from auricle.export.onnx.conversion import Proto
-from auricle.export.onnx.network import OnnxNetwork, set_input_size
-from auricle.export.tflite.network import TfliteNetwork
+from auricle.export.onnx.editor import set_input_size
+from auricle.export.onnx.network import OnnxNetwork
 
 _INSTALL = "python3.12 -m venv ~/onnx2tf && ~/onnx2tf/bin/pip install 'onnx2tf>=2.6'"
 
 
 def open_network(path: Path, threads: int = 0, device: str = "auto", proto: Proto = None) -> Network:
     """A .tflite or ONNX file that takes waveforms, or an ONNX `proto` that is not written to `path` yet."""
-    if path.suffix.lower() == TfliteNetwork.suffix:
-        return TfliteNetwork(path, threads)
+    if path.suffix.lower() == ".tflite":
+        return _open_tflite(path, threads)
     return OnnxNetwork(path, threads, device, proto)
 
 
@@ -55,7 +55,13 @@ def to_tflite(network: Network, converter: str | None = None) -> Network:
                 f"onnx2tf could not convert the model:\n{done.stdout.strip()[-600:]}\nCheckpoints are whole. It must "
                 "be version 2.6 or later. To go without TFLite, use --mode=export --export_tflite=False."
             )
-        return TfliteNetwork(network.path.with_suffix(".tflite"), network.threads, written.read_bytes())
+        return _open_tflite(network.path.with_suffix(".tflite"), network.threads, written.read_bytes())
+
+
+def _open_tflite(path: Path, threads: int, content: bytes | None = None) -> Network:
+    from auricle.export.tflite.network import TfliteNetwork  # it needs an extra
+
+    return TfliteNetwork(path, threads, content)
 
 
 def _write_with_fixed_shapes(network: OnnxNetwork, path: Path) -> None:

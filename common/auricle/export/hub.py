@@ -1,16 +1,14 @@
-"""Models from the hub. Its cache cannot tell a whole model from a few files of one, so a receipt does."""
+"""Models from the hub, through its own cache. A model that is whole there needs no network."""
 
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auricle.errors import InputError
-from auricle.files.atomic import read_json, write_json
-from auricle.seeds import derive_seed
+from auricle.files.atomic import read_json
 
 log = logging.getLogger(__name__)
 
@@ -24,33 +22,25 @@ WEIGHTS = (
     "adapter_model.safetensors",
 )
 DESCRIPTIONS = ("*.json", "*.txt", "README.md")
+_AUDIO_ENTRIES = ("conv_dim", "num_mel_bins", "feature_projection_input_dim")  # in the config of a model that hears
+_EXTRACTORS = ("preprocessor_config.json", "processor_config.json")
 _PATIENCE_SECONDS = 20
-_without_receipt: set[Path] = set()  # a start fetches a model many times, and must ask the hub only once
+_asked_about: set[Path] = set()  # a start fetches a model many times, and must ask the hub only once
 
 
 def fetch_from_hub(name: str, needed: Sequence[str]) -> Path:
     """The folder with a model's descriptions, and with the first of the `needed` patterns that it has."""
-    cached = None
-    with suppress(InputError):
-        cached = _snapshot(name, needed, cached_only=True)
-        listed = read_json(_receipt(cached, needed)).get("files")
-        if listed and all((cached / file).is_file() for file in listed):
-            return cached
-    if cached and cached in _without_receipt:
+    cached = _cached(name, needed)
+    if cached and not _lacks(cached, needed) and (cached in _asked_about or _is_described(cached)):
         return cached
     try:
-        _reach(name)
-        folder = _snapshot(name, needed, cached_only=False)
+        folder = _download(name, needed)
     except InputError:
         if cached is None:
             raise
-        _check_unconfirmed(name, cached)
-        _without_receipt.add(cached)
-        return cached
-    try:
-        write_json(_receipt(folder, needed), {"files": [path.name for path in folder.iterdir() if path.is_file()]})
-    except OSError:  # a shared cache may be read-only
-        _without_receipt.add(folder)
+        _check_unconfirmed(name, cached, needed)
+        folder = cached
+    _asked_about.add(folder)
     return folder
 
 
@@ -58,37 +48,52 @@ def has_ctc_head(config: Mapping[str, object]) -> bool:
     return "ForCTC" in json.dumps(config.get("architectures"))
 
 
-def _reach(name: str) -> None:
-    """With no network, a download would hand back the cache as it is."""
-    from huggingface_hub import HfApi
+def _cached(name: str, needed: Sequence[str]) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    return folder if any(any(folder.glob(pattern)) for pattern in needed) else None
+
+
+def _lacks(folder: Path, needed: Sequence[str]) -> list[str]:
+    """The files that those in the cache call for. The cache cannot tell a whole model from a few files of one."""
+    if needed != WEIGHTS:
+        return []
+    shards = {file for index in folder.glob("*.index.json") for file in read_json(index)["weight_map"].values()}
+    wanted = {file for file in shards if any(folder.glob(f"*{Path(file).suffix}"))}
+    if has_ctc_head(read_json(folder / "config.json")):
+        wanted.add("vocab.json")
+    return sorted(file for file in wanted if not (folder / file).is_file())
+
+
+def _is_described(folder: Path) -> bool:
+    """Whether it has what nearly every model has, and another program may not have fetched."""
+    hears = not read_json(folder / "config.json").keys().isdisjoint(_AUDIO_ENTRIES)
+    return any((folder / file).is_file() for file in (_EXTRACTORS if hears else ("tokenizer_config.json",)))
+
+
+def _download(name: str, needed: Sequence[str]) -> Path:
+    """File by file, as transformers does. `snapshot_download` asks for a commit's files, which some mirrors lack."""
+    from huggingface_hub import HfApi, hf_hub_download
 
     try:
-        HfApi().model_info(name, timeout=_PATIENCE_SECONDS)
+        # With no network this fails, where a download would hand back the cache as it is.
+        listed = [each.rfilename for each in HfApi().model_info(name, timeout=_PATIENCE_SECONDS).siblings or []]
+        weights = next(filter(None, (_matching(listed, [pattern]) for pattern in needed)), [])
+        if not weights or "config.json" not in listed:
+            raise ValueError("it has no weights for transformers")
+        # The weights come last, so that a download that is cut short never looks whole.
+        paths = {file: hf_hub_download(name, file) for file in [*_matching(listed, DESCRIPTIONS), *weights]}
     except Exception as error:  # the hub client has many kinds, and all mean the same here
         raise _not_fetched(name, error) from None
+    return Path(paths["config.json"]).parent
 
 
-def _snapshot(name: str, needed: Sequence[str], cached_only: bool) -> Path:
-    problem: object = "it has no weights for transformers"
-    for pattern in needed:
-        try:
-            folder = _download(name, [*DESCRIPTIONS, pattern], cached_only)
-        except Exception as error:
-            problem = error
-            continue
-        if (folder / "config.json").is_file() and any(folder.glob(pattern)):
-            return folder
-    raise _not_fetched(name, problem)
-
-
-def _download(name: str, patterns: Sequence[str], cached_only: bool) -> Path:
-    """File by file, as transformers does. `snapshot_download` asks for a commit's files, which some mirrors lack."""
-    from huggingface_hub import hf_hub_download, list_repo_files
-
-    for file in [] if cached_only else list_repo_files(name):
-        if any(fnmatchcase(file, pattern) for pattern in patterns):
-            hf_hub_download(name, file)
-    return Path(hf_hub_download(name, "config.json", local_files_only=True)).parent
+def _matching(files: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    return [file for file in files if any(fnmatchcase(file, pattern) for pattern in patterns)]
 
 
 def _not_fetched(name: str, problem: object) -> InputError:
@@ -102,18 +107,9 @@ def _not_fetched(name: str, problem: object) -> InputError:
     )
 
 
-def _receipt(folder: Path, needed: Sequence[str]) -> Path:
-    """It lies beside the model's snapshots, and so travels with a copied cache."""
-    return folder.parents[1] / f".auricle-{derive_seed(folder.name, *needed):016x}.json"
-
-
-def _check_unconfirmed(name: str, folder: Path) -> None:
+def _check_unconfirmed(name: str, folder: Path, needed: Sequence[str]) -> None:
     """Another program filled the cache, and the hub cannot be asked. What is there must at least agree with itself."""
-    wanted = {file for index in folder.glob("*.index.json") for file in read_json(index)["weight_map"].values()}
-    wanted = {file for file in wanted if any(folder.glob(f"*{Path(file).suffix}"))}
-    if has_ctc_head(read_json(folder / "config.json")):
-        wanted.add("vocab.json")
-    if missing := sorted(file for file in wanted if not (folder / file).is_file()):
+    if missing := _lacks(folder, needed):
         raise InputError(
             f"The hub cache has only a part of {name}: it lacks {', '.join(missing[:3])}. The hub cannot be reached. "
             "Run --mode=prepare on a machine that has a network and this cache."

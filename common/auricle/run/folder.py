@@ -1,7 +1,5 @@
 """The run folder: who holds it, and the files that say how the run stands."""
 
-import errno
-import fcntl
 import logging
 import os
 import re
@@ -11,6 +9,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypedDict, Unpack, cast
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from auricle.data.folders import RUN_FOLDER_MARK
 from auricle.errors import InputError
@@ -83,20 +83,22 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the folder, by a POSIX record lock: the kernel drops it on any death, and loaders do not inherit it."""
+        """Hold the folder. The system drops the lock on any death, and loader processes do not inherit it."""
         self._claim()
+        mark = self.path / RUN_FOLDER_MARK
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.path / RUN_FOLDER_MARK, os.O_RDWR | os.O_CREAT, 0o666)
+            mark.touch()
         except OSError as error:
             raise InputError(
                 f"output_folder {self.path} cannot be written to: {error.strerror}. Choose another."
             ) from None
+        lock = FileLock(mark, blocking=False, preserve_lock_file=True)
+        self._acquire(lock)
         try:
-            self._lock(descriptor)
             yield
         finally:
-            os.close(descriptor)
+            lock.release()
 
     def _claim(self) -> None:
         """A folder that is no run yet must not hold anything where a run's files go."""
@@ -111,18 +113,17 @@ class RunFolder:
         for name in {*_STATE_FILES} & {*in_the_way}:
             (self.path / name).unlink()
 
-    def _lock(self, descriptor: int) -> None:
+    def _acquire(self, lock: BaseFileLock) -> None:
         try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EAGAIN):
-                log.warning("%s cannot be locked (%s): take care to run one job in it.", self.path, error.strerror)
-                return
+            lock.acquire()
+        except Timeout:
             status = self.status()
             who = f" (process {status['pid']} on {status['host']})" if status.get("status") == "running" else ""
             raise InputError(
                 f"Another job is already using {self.path}{who}. Wait for it, stop it, or choose another output_folder."
             ) from None
+        except (OSError, NotImplementedError) as error:  # some clusters' file systems have no locks
+            log.warning("%s cannot be locked (%s): take care to run one job in it.", self.path, error)
 
     def has_begun(self) -> bool:
         return has_begun(self.path)

@@ -11,6 +11,7 @@ import torch
 
 import auricle
 from auricle.data import cut_windows
+from auricle.data.annotations import Annotation
 from auricle.inference import Faults, InferenceOptions, Strict, advance_progress, file_progress
 
 from . import midi
@@ -21,18 +22,12 @@ _SHORTEST = 0.1  # seconds; less at a recording's end gets no window of its own
 _MOST_BEAMS = 64
 
 
-class Part(NamedTuple):
-    start: float  # seconds
-    end: float
-    text: str
-
-
 @dataclass
 class Answer:
     """A recording that is longer than the model hears has a part for each window."""
 
     file: str
-    parts: list[Part]
+    parts: list[Annotation]
     notes: list[midi.Note] | None = None  # for a question of the piano task
 
     @property
@@ -146,7 +141,7 @@ class Answerer(auricle.Model):
             if unfinished := sum(ids[-1] != self.tokens.end for *_, ids in said):
                 limit = self.config["max_answer_tokens"]
                 auricle.log.warning("%s: %d answers were stopped at the limit of %d tokens.", name, unfinished, limit)
-            parts = [Part(start, end, " ".join(self.tokens.decode(ids).split())) for start, end, ids in said]
+            parts = [Annotation(start, end, " ".join(self.tokens.decode(ids).split())) for start, end, ids in said]
             events = ((start, self.tokens.pieces(ids)) for start, _, ids in said)
             yield Answer(name, parts, midi.from_tokens(events) if question.is_piano else None)
 

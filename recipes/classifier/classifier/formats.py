@@ -2,18 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import NamedTuple, TextIO
 
-from auricle.files import to_cell
+from auricle.data.annotations import Annotation, audacity_lines, raven_lines
 from auricle.inference import Detection
 
 _CLOCK = "Clock Time"
 TABLE_COLUMNS = ("Start (s)", "End (s)", "Label", "Confidence", "File", _CLOCK)
-_RAVEN_COLUMNS = (
-    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
-    *("Common Name", "Species Code", "Confidence", "Begin Path", "File Offset (s)"),
-    "Predicted",  # the label again, so that training can tell which of the other two a person has corrected
-)
 
 
 class Recording(NamedTuple):
@@ -36,29 +32,15 @@ def table_rows(recording: Recording, detections: Iterable[Detection]) -> Iterato
 
 def write_raven(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
     """A recording with no detection gets one `nocall` row, which shows that it was listened to."""
-
-    def write(number: int, detection: Detection) -> None:
-        start = f"{detection.start:.3f}"
-        end = f"{detection.end:.3f}"
-        label = to_cell(_one_cell(detection.label))
-        place = (number, "Spectrogram 1", 1, start, end, 0, round(recording.highest_hz))
-        path = to_cell(_one_cell(recording.path))
-        found = (label, label, f"{detection.confidence:.4f}", path, start, label)
-        print(*place, *found, *recording.clock(detection.start), sep="\t", file=file)
-
-    print(*_RAVEN_COLUMNS, *[_CLOCK] * recording.has_clock, sep="\t", file=file)
-    count = 0
-    for count, detection in enumerate(detections, 1):
-        write(count, detection)
-    if count == 0:
-        write(1, Detection(0.0, recording.seconds, "nocall", 1.0))
+    selections = _annotations(detections)
+    first = next(selections, (Annotation(0.0, recording.seconds, "nocall"), 1.0))
+    more_columns = {_CLOCK: lambda selection: recording.clock(selection.start)[0]} if recording.has_clock else {}
+    file.writelines(raven_lines(chain([first], selections), recording.path, recording.highest_hz, more_columns))
 
 
 def write_audacity(file: TextIO, recording: Recording, detections: Iterable[Detection]) -> None:
-    for start, end, label, confidence in detections:
-        print(f"{start:.3f}\t{end:.3f}\t{to_cell(_one_cell(label))}\t{confidence:.4f}", file=file)
+    file.writelines(audacity_lines(_annotations(detections)))
 
 
-def _one_cell(text: str) -> str:
-    """These formats have no quoting."""
-    return " ".join(text.replace("\t", " ").splitlines())
+def _annotations(detections: Iterable[Detection]) -> Iterator[tuple[Annotation, float]]:
+    return ((Annotation(start, end, label), confidence) for start, end, label, confidence in detections)

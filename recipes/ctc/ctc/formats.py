@@ -1,12 +1,11 @@
 """A file's transcript as text, JSON lines, subtitles, or a draft for ELAN or Praat."""
 
-import html
 import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from auricle.data.annotations import Annotation, srt_text, vtt_text
 from auricle.files import shareable_path
 from auricle.inference import TimedWord, Transcript
 
@@ -28,16 +27,12 @@ def format_transcript(kind: str, transcript: Transcript, folder: Path | None = N
         words = [dict(zip(("word", "start", "end", "confidence"), word, strict=True)) for word in transcript.words]
         file = shareable_path(transcript.file, folder) if folder and os.path.isabs(transcript.file) else transcript.file
         return json.dumps({"file": file, "text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
-    blocks = ["WEBVTT\n\n"] if kind == "vtt" else []
-    for number, cue in enumerate(_cues([word for word in transcript.words if word.end > word.start]), 1):
-        times = f"{_clock(cue[0].start)} --> {_clock(cue[-1].end)}"
-        line = transcript.separator.join(word.text for word in cue)
-        line = re.sub(r"<(/?\w+)>", r"[\1]", line)  # a player would take <unk> for markup
-        if kind == "vtt":
-            blocks.append(f"{times}\n{html.escape(line, quote=False)}\n\n")
-        else:
-            blocks.append(f"{number}\n{times.replace('.', ',')}\n{line}\n\n")
-    return "".join(blocks)
+    heard = [word for word in transcript.words if word.end > word.start]
+    cues = [
+        Annotation(cue[0].start, cue[-1].end, transcript.separator.join(word.text for word in cue))
+        for cue in _cues(heard)
+    ]
+    return vtt_text(cues) if kind == "vtt" else srt_text(cues)
 
 
 def output_name(name: str, kind: str) -> str:
@@ -59,8 +54,3 @@ def _cues(words: list[TimedWord]) -> Iterator[list[TimedWord]]:
         cue.append(word)
     if cue:
         yield cue
-
-
-def _clock(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"

@@ -4,15 +4,14 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from auricle.data.annotations import Annotation
 from auricle.inference import Alignment
 
 from .utterances import PAUSE_SECONDS, group_at_pauses, with_margins
 
 
 class Segment(NamedTuple):
-    start_time: float
-    end_time: float
-    text: str
+    clip: Annotation
     score: float  # 1 if the model would write the same; per character, the text's probability against its best guess
     doubt: str
 
@@ -30,7 +29,7 @@ def cut_segments(alignment: Alignment, longest: float, min_score: float) -> list
     for start, stop in pairwise([0, *breaks, len(words)]):
         if not fits[start].is_heard:
             text = alignment.separator.join(word.text for word in words[start:stop])
-            segments.append(Segment(words[start].start, words[stop - 1].end, text, 0.0, "not heard"))
+            segments.append(Segment(Annotation(words[start].start, words[stop - 1].end, text), 0.0, "not heard"))
             continue
         for group in group_at_pauses(words, range(start, stop), longest):
             times = with_margins(heard, range(heard_before, heard_before + len(group)), alignment.seconds)
@@ -38,7 +37,8 @@ def cut_segments(alignment: Alignment, longest: float, min_score: float) -> list
             own = fits[group.start : group.stop]
             score = math.exp(sum(fit.shortfall for fit in own) / sum(fit.characters for fit in own))
             text = alignment.separator.join(words[at].text for at in group)
-            segments.append(Segment(*times, text, round(score, 3), _doubt(alignment, group, score < min_score)))
+            doubt = _doubt(alignment, group, score < min_score)
+            segments.append(Segment(Annotation(*times, text), round(score, 3), doubt))
     return segments
 
 

@@ -64,7 +64,8 @@ def variational_bits(process: Process, x: Tensor) -> Tensor:
 def compare(name: str, process: Process, x: Tensor, variational: Tensor | None = None, **variant: Any) -> None:
     variational = variational_bits(process, x) if variational is None else variational
     torch.manual_seed(0)
-    nats, evaluations = Likelihood(**{"solver": SOLVER} | variant)(process, x)
+    variant.setdefault("solver", SOLVER)
+    nats, evaluations = Likelihood(**variant)(process, x)
     ode = to_bits_per_dimension(nats, x)
     gaps = (ode - variational).tolist()
     gap = f"{np.mean(gaps):+.3f} ± {standard_error(gaps):.3f}"

@@ -85,11 +85,16 @@ class Hub:
         (self.snapshot / "config.json").write_text(json.dumps({"architectures": ["Wav2Vec2ForCTC"]}))
         (self.snapshot / "model.safetensors").touch()
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", self.download)
-        monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: ["vocab.json", "tf_model.h5"])
-        monkeypatch.setattr(huggingface_hub.HfApi, "model_info", lambda *_, **__: self.is_up or refuse())
+        monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, file: str(self.snapshot / file))
+        monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)  # some mirrors cannot serve it
+        monkeypatch.setattr(huggingface_hub.HfApi, "model_info", self.model_info)
 
-    def download(self, name, file, local_files_only=False):
-        if not local_files_only:
+    def model_info(self, *_, **__):
+        files = ["config.json", "model.safetensors", "vocab.json", "preprocessor_config.json", "tf_model.h5"]
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=file) for file in files]) if self.is_up else refuse()
+
+    def download(self, name, file):
+        if not (self.snapshot / file).exists():
             self.downloads += 1
             (self.snapshot / file).touch()
         return self.snapshot / file
@@ -100,9 +105,19 @@ def test_a_part_of_a_model_in_the_cache_is_completed_or_refused_and_never_taken_
     with pytest.raises(InputError, match=r"only a part of some/model: it lacks vocab\.json"):
         fetch_model("some/model")
     hub.is_up = True
-    assert all((fetch_model("some/model") / "vocab.json").exists() for _ in range(2)) and hub.downloads == 1
+    assert all((fetch_model("some/model") / "vocab.json").exists() for _ in range(2)) and hub.downloads == 2
     (hub.snapshot / "vocab.json").unlink()
     assert (fetch_model("some/model") / "vocab.json").exists()
+
+
+def test_a_cache_without_the_feature_extractor_is_completed_and_a_whole_one_needs_no_hub(tmp_path, monkeypatch, caplog):
+    hub = Hub(tmp_path, monkeypatch)
+    (hub.snapshot / "config.json").write_text(json.dumps({"conv_dim": [8]}))
+    hub.is_up = True
+    assert (fetch_model("some/model") / "preprocessor_config.json").exists()
+    hub.is_up = False
+    monkeypatch.setattr("auricle.export.hub._asked_about", set())
+    assert fetch_model("some/model") == hub.snapshot and "cannot be reached" not in caplog.text
 
 
 @pytest.mark.parametrize("ranks", [1, 8, 64, 512])

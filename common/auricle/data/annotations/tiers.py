@@ -1,4 +1,4 @@
-"""What ELAN's and Praat's files have in common."""
+"""What files of timed annotations have in common."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from auricle.errors import InputError
+from auricle.files import to_cell
 
 MAX_BYTES = 200_000_000
 DRAFT = "draft"
@@ -18,7 +19,7 @@ _DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{CHECKED})|{
 
 
 class Annotation(NamedTuple):
-    """A stretch of a tier and its text. Times are in seconds."""
+    """A stretch of a recording and its text, in any format. Times are in seconds."""
 
     start: float  # seconds on the file's own time line; NaN where nothing gives one
     end: float
@@ -93,3 +94,8 @@ def draft_names(base: str, taken: Sequence[str]) -> tuple[str, str, str, str]:
     """For the tiers of utterances, words, confidences and checked stretches."""
     name = next(each for each in (base, *(f"{base}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
     return name, f"{name}-words", f"{name}-confidence", f"{name}-{CHECKED}"
+
+
+def one_cell(text: str) -> str:
+    """For the tab-separated formats, which have no quoting."""
+    return to_cell(" ".join(text.replace("\t", " ").splitlines()))

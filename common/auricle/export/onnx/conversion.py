@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from auricle.errors import GuardError, InputError, import_extra
+from auricle.export.onnx.editor import copy_of
 
 Proto = Any  # onnx.ModelProto. Both packages are optional.
 Session = Any  # onnxruntime.InferenceSession
@@ -70,8 +71,7 @@ def with_fp16_weights(model: Proto, keep: str) -> Proto:
     """A copy of half the size that still computes in fp32. Weights whose names hold `keep` are not rounded."""
     import onnx
 
-    halved = onnx.ModelProto()
-    halved.CopyFrom(model)
+    halved = copy_of(model)
     for weight in halved.graph.initializer:
         values = onnx.numpy_helper.to_array(weight)
         name = weight.name

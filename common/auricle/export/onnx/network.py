@@ -9,6 +9,7 @@ import numpy as np
 from auricle.errors import import_extra
 from auricle.export.network import Heads, Network
 from auricle.export.onnx.conversion import Proto, open_onnx, with_fp16_weights
+from auricle.export.onnx.editor import append_node, copy_of, drop_unused, opset_of, set_input_size
 
 _AFTER_A_LAYER = ("Add", "Sigmoid", "Softmax", "LogSoftmax", "Identity", "Reshape", "Cast")
 _AXES_ARE_INPUTS = 18  # from this opset on
@@ -36,12 +37,7 @@ class OnnxNetwork(Network):
 
     def proto(self) -> Proto:
         """A copy to change."""
-        onnx = import_extra("onnx", "onnx")
-        if self._changed is None:
-            return onnx.load(self.path)
-        copy = onnx.ModelProto()
-        copy.CopyFrom(self._changed)
-        return copy
+        return import_extra("onnx", "onnx").load(self.path) if self._changed is None else copy_of(self._changed)
 
     def cut_at(self, tensor: str, samples: int) -> Self:
         model = self.proto()
@@ -51,14 +47,14 @@ class OnnxNetwork(Network):
         set_input_size(model, self.input_name, self.time_axis, samples)
         del model.graph.output[:]
         model.graph.output.add(name=tensor)
-        import_extra("onnxscript.optimizer", "onnx").remove_unused_nodes(model)
+        drop_unused(model.graph)
         return self._of(model)
 
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
         model = self.proto()
         embedding = model.graph.output.pop()
         for name, (weights, biases) in heads.items():
-            _append(model, "Gemm", name, "embedding", weights, biases, transB=1)
+            append_node(model, "Gemm", name, "embedding", weights, biases, transB=1)
             self._declare(model, name, len(biases))
         if keep_embedding:
             model.graph.output.append(embedding)
@@ -82,12 +78,14 @@ class OnnxNetwork(Network):
 
         model = self.proto()
         clips = self.fixed_batch_size or 0  # 0 keeps the axis as it is
-        floats = _append(model, "Cast", "embedding/floats", model.graph.output.pop().name, to=onnx.TensorProto.FLOAT)
-        rows = _append(model, "Reshape", "embedding/rows", floats, np.array([clips, -1, width]))
-        if next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx")) >= _AXES_ARE_INPUTS:
-            _append(model, "ReduceMean", "embedding", rows, np.array([1]), keepdims=0)
+        floats = append_node(
+            model, "Cast", "embedding/floats", model.graph.output.pop().name, to=onnx.TensorProto.FLOAT
+        )
+        rows = append_node(model, "Reshape", "embedding/rows", floats, np.array([clips, -1, width]))
+        if opset_of(model) >= _AXES_ARE_INPUTS:
+            append_node(model, "ReduceMean", "embedding", rows, np.array([1]), keepdims=0)
         else:
-            _append(model, "ReduceMean", "embedding", rows, axes=[1], keepdims=0)
+            append_node(model, "ReduceMean", "embedding", rows, axes=[1], keepdims=0)
         self._declare(model, "embedding", width)
         return self._of(model)
 
@@ -99,30 +97,3 @@ class OnnxNetwork(Network):
 
     def _of(self, model: Proto) -> Self:
         return type(self)(self.path, self.threads, self.device, model)
-
-
-def set_input_size(model: Proto, name: str, axis: int, size: int) -> None:
-    declared = next(each for each in model.graph.input if each.name == name)
-    declared.type.tensor_type.shape.dim[axis].dim_value = size
-
-
-def _append(model: Proto, kind: str, output: str, given: str, *constants: np.ndarray, **attributes: object) -> str:
-    import onnx
-
-    names = [f"{output}/{number}" for number in range(len(constants))]
-    for name in (output, *names):
-        _free_name(model, name)
-    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants, names))
-    model.graph.node.append(onnx.helper.make_node(kind, [given, *names], [output], **attributes))
-    return output
-
-
-def _free_name(model: Proto, name: str) -> None:
-    """A tensor that has this name gets another."""
-    graph = model.graph
-    other = f"{name}/before/{len(graph.node)}"
-    for names in (each for node in graph.node for each in (node.input, node.output) if name in each):
-        names[:] = [other if each == name else each for each in names]
-    for entry in (*graph.initializer, *graph.value_info, *graph.output):
-        if entry.name == name:
-            entry.name = other

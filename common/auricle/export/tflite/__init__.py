@@ -1,1 +1,6 @@
-"""TFLite files: running and editing them."""
+"""Reading, changing and writing TFLite files, without TensorFlow. It needs the `tflite` extra."""
+
+from auricle.export.tflite.editor import Editor
+from auricle.export.tflite.flatbuffer import ABSENT, TYPE_CODES, kind_of, pack, schema, unpack
+
+__all__ = ["ABSENT", "TYPE_CODES", "Editor", "kind_of", "pack", "schema", "unpack"]

@@ -9,6 +9,8 @@ import numpy as np
 from auricle.errors import InputError, import_extra
 from auricle.export.network import Heads, Network
 from auricle.export.onnx.conversion import SMALLEST_HALVED
+from auricle.export.tflite.editor import Editor
+from auricle.export.tflite.flatbuffer import kind_of, pack, schema, unpack
 from auricle.processes import usable_cores
 
 _AFTER_A_LAYER = ("ADD", "LOGISTIC", "SOFTMAX", "RESHAPE", "DEQUANTIZE")
@@ -33,7 +35,7 @@ class TfliteNetwork(Network):
         self.fixed_batch_size = int(inputs[0]["shape"][0]) if self.has_batch_axis else 1
         self._input = inputs[0]["index"]
         self._is_allocated = False
-        self._outputs = _Graph(self._content).outputs()
+        self._outputs = _Changes(self._content).outputs()
 
     @property
     def outputs(self) -> list[str]:
@@ -43,7 +45,7 @@ class TfliteNetwork(Network):
         return self._content
 
     def cut_at(self, tensor: str, samples: int) -> Self:
-        graph = _Graph(self._content)
+        graph = _Changes(self._content)
         made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs or []}
         if (index := (made | self._outputs).get(tensor)) is None:
             raise self._lacks(tensor, list(made))
@@ -54,21 +56,20 @@ class TfliteNetwork(Network):
         return self._of(graph, {tensor: index})
 
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
-        graph = _Graph(self._content)
+        graph = _Changes(self._content)
         embedding = self._outputs["embedding"]
         outputs = {}
         for name, (weights, biases) in heads.items():
             inputs = [embedding, graph.constant(f"{name}/weights", weights), graph.constant(f"{name}/biases", biases)]
             shape = [self.fixed_batch_size, len(biases)]
-            outputs[name] = graph.append("FULLY_CONNECTED", "FullyConnectedOptions", inputs, name, shape)
+            outputs[name] = graph.append("FULLY_CONNECTED", schema.FullyConnectedOptionsT(), inputs, name, shape)
         return self._of(graph, outputs | ({"embedding": embedding} if keep_embedding else {}))
 
     def halved(self) -> Self:
-        graph = _Graph(self._content)
+        graph = _Changes(self._content)
         layers = [operator for operator in graph.main.operators if graph.kind(operator) in _WITH_WEIGHTS]
         for index in sorted({layer.inputs[1] for layer in layers}):
             graph.store_in_fp16(index)
-        graph.drop_unused_weights()
         return self._of(graph, self._outputs)
 
     def _invoke(self, outputs: Sequence[str], batch: np.ndarray) -> list[np.ndarray]:
@@ -80,7 +81,7 @@ class TfliteNetwork(Network):
         return [self._interpreter.get_tensor(self._outputs[name]) for name in outputs]
 
     def _before_last_layer(self) -> str | None:
-        graph = _Graph(self._content)
+        graph = _Changes(self._content)
         maker = {index: operator for operator in graph.main.operators for index in operator.outputs or []}
         operator = maker.get(graph.main.outputs[0])
         while operator is not None and graph.kind(operator) in _AFTER_A_LAYER:
@@ -89,37 +90,34 @@ class TfliteNetwork(Network):
         return graph.name(operator.inputs[0]) if operator and is_layer else None
 
     def _averaged(self, width: int) -> Self:
-        graph = _Graph(self._content)
+        graph = _Changes(self._content)
         clips = self.fixed_batch_size or 1
         values = graph.main.outputs[0]
         shape = self._interpreter.get_tensor(values).shape  # as it last ran: a file may not state it
-        if graph.main.tensors[values].type != graph.schema.TensorType.FLOAT32:
-            values = graph.append("DEQUANTIZE", "DequantizeOptions", [values], "embedding/floats", shape)
+        if graph.main.tensors[values].type != schema.TensorType.FLOAT32:
+            values = graph.append("DEQUANTIZE", schema.DequantizeOptionsT(), [values], "embedding/floats", shape)
         in_rows = [clips, int(np.prod(shape)) // (clips * width), width]
         wanted = graph.constant("embedding/shape", np.array(in_rows, np.int32))
         rows = graph.append("RESHAPE", None, [values, wanted], "embedding/rows", in_rows)
         axis = graph.constant("embedding/axis", np.array([1], np.int32))
-        mean = graph.append("MEAN", "ReducerOptions", [rows, axis], "embedding", [clips, width])
+        mean = graph.append("MEAN", schema.ReducerOptionsT(), [rows, axis], "embedding", [clips, width])
         return self._of(graph, {"embedding": mean})
 
-    def _of(self, graph: "_Graph", outputs: dict[str, int]) -> Self:
+    def _of(self, graph: "_Changes", outputs: dict[str, int]) -> Self:
         return type(self)(self.path, self.threads, graph.packed(outputs))
 
 
-class _Graph:
-    """A flatbuffer as objects. Tensors go by their indices in the `main` subgraph."""
+class _Changes(Editor):
+    """The edits that a `Network` makes, all in float32."""
 
     def __init__(self, content: bytes) -> None:
-        self.schema = import_extra("ai_edge_litert.schema_py_generated", "tflite")
-        self.tools = import_extra("ai_edge_litert.tools.flatbuffer_utils", "tflite")
-        self.model = self.tools.read_model_from_bytearray(content)
-        self.main = self.model.subgraphs[0]
+        super().__init__(unpack(content))
 
     def name(self, index: int) -> str:
-        return _text(self.main.tensors[index].name)
+        return _text(self.tensors[index].name)
 
     def kind(self, operator: Any) -> str:
-        return self.tools.opcode_to_name(self.model, operator.opcodeIndex)
+        return kind_of(self.model.operatorCodes[operator.opcodeIndex])
 
     def outputs(self) -> dict[str, int]:
         """By a signature's names, where there is one: the tensors' own are like StatefulPartitionedCall:0."""
@@ -128,73 +126,33 @@ class _Graph:
         return {names.get(index, self.name(index)): index for index in self.main.outputs}
 
     def constant(self, name: str, values: np.ndarray) -> int:
-        self.model.buffers.append(self.schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
-        return self._tensor(name, values.shape, values.dtype.name, len(self.model.buffers) - 1)
+        return self.add_tensor(name, values.shape, values.dtype, values)
 
-    def append(self, kind: str, options: str | None, inputs: list[int], name: str, shape: Sequence[int | None]) -> int:
-        """An operator with its default options. Returns its output."""
-        output = self._tensor(name, shape, "float32")
-        self.main.operators.append(self._operator(kind, options, inputs, output))
+    def append(self, kind: str, options: Any, inputs: list[int], name: str, shape: Sequence[Any]) -> int:
+        """A last operator. Returns its output."""
+        output = self.add_tensor(name, shape, np.float32)
+        self.places.append([self.operator(kind, 1, inputs, output, options)])
         return output
 
     def store_in_fp16(self, index: int) -> None:
         """Large float32 weights become the output of an operator that widens a copy of half the size."""
-        tensor = self.main.tensors[index]
+        tensor = self.tensors[index]
         stored = self.model.buffers[tensor.buffer].data
-        if tensor.type != self.schema.TensorType.FLOAT32 or stored is None or len(stored) < 4 * SMALLEST_HALVED:
+        if tensor.type != schema.TensorType.FLOAT32 or stored is None or len(stored) < 4 * SMALLEST_HALVED:
             return
         values = np.frombuffer(stored, np.float32).reshape(tensor.shape)
         halves = self.constant(f"{self.name(index)}/fp16", values.astype(np.float16))
         tensor.buffer = 0
-        self.main.operators.insert(0, self._operator("DEQUANTIZE", "DequantizeOptions", [halves], index, version=3))
-
-    def keep_what_makes(self, index: int) -> None:
-        needed = {index}
-        kept = []
-        for operator in reversed(self.main.operators):
-            if not operator.outputs or needed & set(operator.outputs):  # one with no output sets a variable
-                needed.update(operator.inputs or [])
-                kept.append(operator)
-        self.main.operators = kept[::-1]
-        for number, tensor in enumerate(self.main.tensors):
-            tensor.buffer = tensor.buffer if number in needed else 0
-        self.model.metadata = self.model.metadataBuffer = None  # they describe outputs that are gone
-        self.drop_unused_weights()
-
-    def drop_unused_weights(self) -> None:
-        used = {tensor.buffer for graph in self.model.subgraphs for tensor in graph.tensors}
-        used |= {entry.buffer for entry in self.model.metadata or []}
-        for number in set(range(len(self.model.buffers))) - used:
-            self.model.buffers[number].data = None
+        self.places[0].insert(0, self.operator("DEQUANTIZE", 3, [halves], index, schema.DequantizeOptionsT()))
 
     def packed(self, outputs: dict[str, int]) -> bytes:
         """The file, with these outputs and one signature."""
-        schema = self.schema
         self.main.outputs = list(outputs.values())
         signature = schema.SignatureDefT(signatureKey="serving_default")
         signature.inputs = [schema.TensorMapT("waveform", self.main.inputs[0])]
         signature.outputs = [schema.TensorMapT(name, index) for name, index in outputs.items()]
         self.model.signatureDefs = [signature]
-        return bytes(self.tools.convert_object_to_bytearray(self.model))
-
-    def _tensor(self, name: str, shape: Sequence[int | None], dtype: str, buffer: int = 0) -> int:
-        kind = getattr(self.schema.TensorType, dtype.upper())
-        self.main.tensors.append(self.schema.TensorT(shape=list(shape), type=kind, buffer=buffer, name=name))
-        return len(self.main.tensors) - 1
-
-    def _operator(self, kind: str, options: str | None, inputs: list[int], output: int, version: int = 1) -> Any:
-        schema = self.schema
-        codes = self.model.operatorCodes
-        code = getattr(schema.BuiltinOperator, kind)
-        known = [(max(each.builtinCode, each.deprecatedBuiltinCode), each.version) for each in codes]
-        if (code, version) not in known:
-            codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code, version=version))
-            known.append((code, version))
-        operator = schema.OperatorT(opcodeIndex=known.index((code, version)), inputs=inputs, outputs=[output])
-        if options:
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            operator.builtinOptions = getattr(schema, f"{options}T")()
-        return operator
+        return pack(self.finished())
 
 
 def _text(name: bytes | str | None) -> str:

@@ -12,7 +12,6 @@ from auricle.files import kept_copy, note_dependency
 
 from .. import midi
 from .encoders import (
-    USUAL_WHISPER,
     Encoder,
     MelConvolutions,
     Wav2Vec,
@@ -41,9 +40,8 @@ def build_encoder(
 ) -> Encoder:
     if kind in ("whisper", "wav2vec"):  # the source says which it is
         source = source_of(kind, source)
-        if read_model_file(source, "config.json").get("model_type") == "whisper":
-            return Whisper.load(source, whisper_window_seconds, layers)
-        return Wav2Vec.load(source, layers)
+        model_type = read_model_file(source, "config.json").get("model_type", "")
+        return ENCODERS.get(model_type, Wav2Vec).load(source, whisper_window_seconds, layers)
     encoder = MelConvolutions(**mel) if kind == "mel" else ENCODERS[kind]()
     if source is not None:
         kept = kept_copy(source)
@@ -110,8 +108,10 @@ def build_model(
         model = AudioLLM(built, decoder(tokens), frame_stack, piano_seconds if has_times else None)
         if has_times:
             _start_times_from_clock(model, tokens)
-    usual = USUAL_WHISPER if isinstance(model.encoder, Whisper) else None
-    trained = {"encoder": init_from or sources["encoder"] or usual, "decoder": export or sources["decoder"]}
+    trained = {
+        "encoder": init_from or sources["encoder"] or model.encoder.usual_source,
+        "decoder": export or sources["decoder"],
+    }
     model.dropout.p = audio_dropout
     model.encoder_is_frozen = bool(trained["encoder"] if freeze_encoder == "auto" else freeze_encoder)
     if model.encoder_is_frozen:

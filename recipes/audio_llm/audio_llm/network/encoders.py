@@ -11,9 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import melscale_fbanks
 
 import auricle
-from auricle.encoders import encoder_of, is_speech_encoder, load_encoder
+from auricle.encoders import encoder_of, is_speech_encoder, load_encoder, new_whisper
 from auricle.export import fetch_model
-from auricle.nn import MelSpectrogram, in_layer, recomputed, to_device
+from auricle.nn import MelSpectrogram, recomputed, to_device
 
 USUAL_WHISPER = "openai/whisper-base"
 
@@ -23,6 +23,7 @@ class Encoder(nn.Module):
     frames_per_second = 50.0  # 0 for one frame per clip
     max_seconds = float("inf")
     gradient_checkpointing = False
+    usual_source: str | None = None  # of its weights, if none is named
     width: int
 
     def config(self) -> dict[str, Any]:
@@ -49,25 +50,24 @@ class LogMel(MelSpectrogram):
 
 
 class Whisper(Encoder):
-    """On each clip's own length, or padded with silence to `window_seconds`. The silence gives no frames."""
+    """The library's, on each clip's own length or padded with silence to `window_seconds`, which gives no frames."""
 
-    max_seconds = 30.0
+    usual_source = USUAL_WHISPER
 
-    def __init__(self, whisper: dict[str, Any], window_seconds: float, model: Any = None) -> None:
+    def __init__(self, whisper: dict[str, Any], window_seconds: float, speech: Any = None) -> None:
         super().__init__()
-        from transformers import WhisperConfig
-        from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-        self.model: Any = model or WhisperEncoder._from_config(WhisperConfig(**whisper))
+        self.speech = speech or new_whisper(whisper)
+        self.model = self.speech.body.encoder
+        self.mel = self.speech.body.mel  # so that it moves with the model
         self.window_seconds = window_seconds
-        self.width = self.model.config.d_model
-        self.mel = LogMel(self.sample_rate, 400, self.model.config.num_mel_bins, 0, 8000)
+        self.width = self.speech.width
+        self.max_seconds = self.speech.max_seconds
 
     @classmethod
     def load(cls, source: str, window_seconds: float, layers: int | None = None) -> "Whisper":
-        model = load_encoder(source).body.encoder
-        model.config.encoder_layers = _keep_first_layers(model, layers)
-        return cls({}, window_seconds, model)
+        speech = load_encoder(source, layerdrop=0.0)
+        speech.model.config.encoder_layers = _keep_first_layers(speech.body.encoder, layers)
+        return cls({}, window_seconds, speech)
 
     def config(self) -> dict[str, Any]:
         return {"whisper": model_config(self.model), "window_seconds": self.window_seconds}
@@ -76,21 +76,14 @@ class Whisper(Encoder):
         return list(self.model.layers)
 
     def forward(self, waves: list[Tensor]) -> list[Tensor]:
-        shortest, longest = (round(s * self.sample_rate) for s in (self.window_seconds, self.max_seconds))
-        features = by_length(self._features, [at_least(wave[:longest], shortest) for wave in waves])
+        speech = self.speech
+        speech.gradient_checkpointing = self.gradient_checkpointing
+        shortest = max(round(self.window_seconds * self.sample_rate), speech.extractor.n_fft)
+        features = by_length(speech.log_mel, [at_least(wave[: speech.longest], shortest) for wave in waves])
         padded, real = pad_frames(features)
-        hidden = F.gelu(self.model.conv2(F.gelu(self.model.conv1(padded.mT)) * real[:, None])).mT
-        hidden = hidden + self.model.embed_positions.weight[: hidden.shape[1]]
         is_padded = len({len(each) for each in features}) > 1
-        mask = torch.where(real[:, None, None, ::2], 0.0, -torch.inf).to(hidden.dtype) if is_padded else None
-        for layer in self.model.layers:
-            hidden = in_layer(layer, self.run, layer, hidden, mask)
-        frames = self.model.layer_norm(hidden)
+        frames = speech.encode(padded, real if is_padded else None)
         return [row[: max(1, (len(wave) // 160 + 1) // 2)] for row, wave in zip(frames, waves, strict=True)]
-
-    def _features(self, waves: Tensor) -> Tensor:
-        levels = self.mel(waves)[:, :-1]
-        return (torch.maximum(levels, levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
 class Wav2Vec(Encoder):
@@ -110,7 +103,8 @@ class Wav2Vec(Encoder):
         self.frames_per_second = self.sample_rate / self.speech.hop
 
     @classmethod
-    def load(cls, source: str, layers: int | None = None) -> "Wav2Vec":
+    def load(cls, source: str, window_seconds: float = 0.0, layers: int | None = None) -> "Wav2Vec":
+        """These have no fixed window to fill, so `window_seconds` changes nothing."""
         speech = load_encoder(source, layerdrop=0.0, mask_time_prob=0.0, mask_feature_prob=0.0)
         speech.keep_layers(layers or speech.depth)
         return cls({}, speech.normalises, speech.model)

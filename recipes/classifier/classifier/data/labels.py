@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import auricle
 from auricle.data import column_name, data_root, file_of, parse_number, relative_name, split_named_by
-
-from .raven import Selection, read_selections
+from auricle.data.annotations import Annotation, read_selections
 
 LABEL_KEYS = (
     *("label_column", "label_separator", "background_labels", "fold_column", "valid_fold", "test_fold"),
@@ -64,7 +63,7 @@ class Labeller:
         self.root = data_root(hparams)
         self.background = {class_name(label).lower() for label in hparams["background_labels"]}
         self.folds = {_fold(fold): split for split in ("valid", "test") if (fold := hparams[f"{split}_fold"])}
-        self.selections: dict[str, list[Selection]] = {}
+        self.selections: dict[str, dict[str, Annotation]] = {}
         self._has_split_folders = False
         self._told: set[str] = set()
 
@@ -88,7 +87,7 @@ class Labeller:
             self.selections = read_selections(self.root, sorted(paths), self.hparams["label_column"])
             if not any(clip.source for clip in clips):  # tables may name recordings that lie elsewhere
                 elsewhere = {path: rows for path, rows in self.selections.items() if path not in paths}
-                clips += [auricle.Clip(path, source=rows[0].source) for path, rows in elsewhere.items()]
+                clips += [auricle.Clip(path, source=next(iter(rows))) for path, rows in elsewhere.items()]
         origin = "Raven tables" if self.selections else f"the column {columns[0]}" if columns else "folder names"
         auricle.log.info("The labels in %s come from %s.", self.root, origin)
         self._has_split_folders = any(all(self._folders(clip)) for clip in clips)

@@ -11,11 +11,11 @@ import numpy as np
 
 import auricle
 from auricle.data import data_sets, split_by_class
+from auricle.data.annotations import Annotation
 
 from ..frozen.embedder import EMBEDDER_KEYS, Embedder
 from ..start import open_start
 from .labels import Labeller, classes_asked_about, labels_of
-from .raven import Selection
 
 SET_KEYS = ("classes", "label_column", "label_separator", "audio_column", "group_column", "valid_fold", "test_fold")
 
@@ -43,7 +43,7 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
     """What a clip counts as in the split. A folder of hard negatives only trains, as in BirdNET."""
     if clip.path in labeller.selections:
-        return set(json.loads(labeller.encode(each.label for each in labeller.selections[clip.path]))) or {""}
+        return set(json.loads(labeller.encode(each.text for each in labeller.selections[clip.path].values()))) or {""}
     present = set(labels_of(clip))
     asked = set(classes_asked_about(clip))
     if asked and not clip.source:
@@ -61,22 +61,29 @@ def _window_seconds(hparams: Mapping[str, Any]) -> float:
 
 
 def _windows(
-    clip: auricle.Clip, seconds: float, selections: list[Selection], labeller: Labeller, hparams: Mapping[str, Any]
+    clip: auricle.Clip,
+    seconds: float,
+    selections: dict[str, Annotation],
+    labeller: Labeller,
+    hparams: Mapping[str, Any],
 ) -> Iterator[auricle.Clip]:
     """A window has the labels of the selections that overlap it enough. With none, it is a negative example."""
     assert clip.stop is not None
     rate = clip.rate
     seconds = min(seconds, clip.duration)
-    for late in (each for each in selections if each.begin * rate >= clip.stop and clip.start == 0):
-        yield replace(clip, source=late.source, duration=0.0).rejected("past the end", f"it begins at {late.begin:g} s")
-    begins, ends = (np.array([each[side] for each in selections], float) for side in (0, 1))
+    for source, (start, _, _) in selections.items():
+        if start * rate >= clip.stop and clip.start == 0:
+            yield replace(clip, source=source, duration=0.0).rejected("past the end", f"it begins at {start:g} s")
+    sources = list(selections)
+    begins = np.array([each.start for each in selections.values()], float)
+    ends = np.array([each.end for each in selections.values()], float)
     needed = np.minimum(np.minimum((ends - begins) / 2, seconds / 2), hparams["raven_min_seconds"])
     windows = list(clip.windows(seconds, hparams["raven_overlap"] if clip.split == "train" else 0.0))
     if windows[1:] and windows[-1].start - windows[-2].start <= hparams["raven_sliver"] * seconds * rate:
         windows.pop()  # it would be the same audio again
     for window in windows:
         overlap = np.minimum(ends, window.start / rate + seconds) - np.maximum(begins, window.start / rate)
-        heard = [selections[index] for index in np.flatnonzero(overlap >= needed)]
-        window.labels = clip.labels | {"label": labeller.encode(each.label for each in heard)}
-        unnamed = next((each.source for each in heard if not each.label), None)  # a sound, so not a negative
+        heard = {sources[at]: selections[sources[at]].text for at in np.flatnonzero(overlap >= needed)}
+        window.labels = clip.labels | {"label": labeller.encode(heard.values())}
+        unnamed = next((source for source, label in heard.items() if not label), None)  # a sound, so not a negative
         yield window.rejected("no label", f"the selection at {unnamed} has none") if unnamed else window

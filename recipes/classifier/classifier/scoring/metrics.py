@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.metrics import average_precision_score, label_ranking_average_precision_score, roc_auc_score
 
 _Z = 1.96  # for 95%
 
@@ -26,19 +28,15 @@ class ClassScores(NamedTuple):
 
 def rank(logits: np.ndarray, present: np.ndarray, annotated: np.ndarray) -> ClassScores:
     """Of one vector. What its positives or negatives cannot define is NaN."""
-    positives = np.sort(logits[present & annotated])
-    negatives = np.sort(logits[~present & annotated])
-    precision = area = variance = np.nan
-    if len(positives):
-        below = np.searchsorted(negatives, positives)
-        up_to = np.searchsorted(negatives, positives, "right")
-        hits = len(positives) - np.searchsorted(positives, positives)
-        precision = float(np.mean(hits / (hits + len(negatives) - below)))
-        if len(negatives):
-            beaten = (below + up_to) / 2 / len(negatives)
-            area = beaten.mean()
-            variance = beaten.var()
-    return ClassScores(len(positives), len(negatives), precision, float(area), float(variance))
+    truth = present[annotated]
+    ranks = rankdata(logits[annotated])  # scikit-learn refuses an infinite logit
+    positives = int(truth.sum())
+    negatives = len(truth) - positives
+    precision = average_precision_score(truth, ranks) if positives else np.nan
+    if not positives or not negatives:
+        return ClassScores(positives, negatives, float(precision), np.nan, np.nan)
+    beaten = (ranks[truth] - rankdata(ranks[truth])) / negatives
+    return ClassScores(positives, negatives, float(precision), float(roc_auc_score(truth, ranks)), float(beaten.var()))
 
 
 def score_head(scored: Scored) -> tuple[dict[str, float], list[ClassScores]]:
@@ -50,12 +48,20 @@ def score_head(scored: Scored) -> tuple[dict[str, float], list[ClassScores]]:
     with np.errstate(divide="ignore", invalid="ignore"):
         metrics = {
             "accuracy": _mean((on_top & present).sum(1) / on_top.sum(1)),
-            "map": _mean(rank(*row).average_precision for row in zip(logits, present, annotated, strict=True)),
+            "map": _mean_over_clips(logits, present, annotated),
             "cmap": _mean(scores.average_precision for scores in per_class),
             "roc_auc": _mean(areas),
             "roc_auc_geometric": float(np.exp(_mean(np.log(areas)))),
         }
     return metrics, per_class
+
+
+def _mean_over_clips(logits: np.ndarray, present: np.ndarray, annotated: np.ndarray) -> float:
+    """The mean of each clip's average precision. What is not annotated goes last, where it counts for nothing."""
+    if not len(logits):
+        return np.nan
+    ranks = np.where(annotated, rankdata(logits, axis=1), 0)
+    return float(label_ranking_average_precision_score(present & annotated, ranks))
 
 
 def has_a_choice(scored: Scored) -> np.ndarray:

@@ -87,7 +87,7 @@ def test_whisper_with_its_window_equals_transformers(whisper):
     from transformers import WhisperFeatureExtractor
 
     features = WhisperFeatureExtractor()(WAVES[1].numpy(), sampling_rate=16000, return_tensors="pt").input_features
-    ours = Whisper({}, 30.0, whisper.model)(WAVES[1:2])[0]
+    ours = Whisper({}, 30.0, whisper.speech)(WAVES[1:2])[0]
     assert len(ours) == 50 and torch.allclose(ours, whisper.model(features).last_hidden_state[0, :50], atol=5e-3)
 
 

@@ -66,7 +66,8 @@ def test_an_opening_a_skipped_sentence_and_unknown_characters():
     heard = [word for word in alignment.words if word.end > word.start]
     assert [word.start for word in heard] == pytest.approx(np.array(starts[8:24] + starts[32:]) / 50, abs=0.1)
     segments = cut_segments(alignment, longest=15, min_score=0.35)
-    assert [(each.text, each.doubt) for each in segments] == [*zip(written, ["", "not heard", "", ""], strict=True)]
+    assert [each.clip.text for each in segments] == list(written)
+    assert [each.doubt for each in segments] == ["", "not heard", "", ""]
 
 
 def test_a_misread_sentence_and_a_number_are_doubtful():

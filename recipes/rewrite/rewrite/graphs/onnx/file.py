@@ -1,6 +1,5 @@
 """Reading an ONNX file, and what its nodes hold."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,20 +30,8 @@ def load_onnx(path: Path) -> Any:
     return model
 
 
-def reads(node: Any) -> Iterator[str]:
-    """Its inputs, and those of the branches and loops inside it."""
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from reads(inner)
-
-
 def settings_of(node: Any) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-
-
-def opset_of(model: Any) -> int:
-    return next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
 
 
 class ParsedGraph(Graph):

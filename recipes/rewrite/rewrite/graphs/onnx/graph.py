@@ -10,12 +10,13 @@ import torch
 
 import auricle
 from auricle.export import open_onnx, require_onnx
+from auricle.export.onnx import opset_of, reads
 
 from ...students.int8 import Grid
 from ...students.layers import Shape
 from ...students.student import Student
 from ..graph import Block, Kinds, Node, Session, Tensors
-from .file import SHAPE_READERS, WEIGHT_INPUT, ParsedGraph, load_onnx, onnx, opset_of, reads
+from .file import SHAPE_READERS, WEIGHT_INPUT, ParsedGraph, load_onnx, onnx
 from .operators import clip_limits, to_torch
 from .surgery import extract, on_one_opset, splice
 from .writer import TORCH_OPSETS, write_student

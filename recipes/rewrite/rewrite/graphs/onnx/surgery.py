@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import auricle
+from auricle.export.onnx import copy_of, drop_unused, opset_of
 
 from ..graph import Block
-from .file import SHAPE_READERS, ParsedGraph, onnx, opset_of, reads
+from .file import SHAPE_READERS, ParsedGraph, onnx
 
 helper = onnx.helper
 
@@ -39,7 +40,7 @@ def extract(graph: ParsedGraph, block: Block) -> Any:
         for name, like in ((start, block.input), (end, block.output))
     )
     part = helper.make_graph(nodes, "block", inputs, outputs, graph.model.graph.initializer)
-    _drop_unused(part)
+    drop_unused(part)
     source = graph.model
     return helper.make_model(
         part, opset_imports=source.opset_import, ir_version=max(4, source.ir_version), functions=source.functions
@@ -48,8 +49,7 @@ def extract(graph: ParsedGraph, block: Block) -> Any:
 
 def splice(graph: ParsedGraph, replacements: Mapping[Block, Any]) -> Any:
     """A copy of the model with these models as its blocks. Its inputs, outputs and metadata stay as they were."""
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
+    model = copy_of(graph.model)
     places = [[node] for node in graph.protos]  # what stands where each node stood
     for (block, replacement), prefix in zip(
         replacements.items(), graph.unused_prefixes(len(replacements)), strict=True
@@ -75,7 +75,7 @@ def splice(graph: ParsedGraph, replacements: Mapping[Block, Any]) -> Any:
         kept = [each for each in graph.model.graph.input if each.name in graph.inputs]
         del model.graph.input[:]
         model.graph.input.extend(kept)
-    _drop_unused(model.graph)
+    drop_unused(model.graph)
     return model
 
 
@@ -145,17 +145,3 @@ def _without_reading(absent: set[str], nodes: Iterable[Any], graph: ParsedGraph,
 
 def _constant(name: str, value: Any) -> Any:
     return helper.make_node("Constant", [], [name], value=onnx.numpy_helper.from_array(np.asarray(value)))
-
-
-def _drop_unused(graph: Any) -> None:
-    needed = {each.name for each in graph.output}
-    constants = {each.name for each in graph.initializer}
-    for index in reversed(range(len(graph.node))):
-        if needed.isdisjoint(graph.node[index].output):
-            del graph.node[index]
-        else:
-            needed.update(reads(graph.node[index]))
-    for entries in (graph.initializer, graph.value_info, graph.input):
-        for index in reversed(range(len(entries))):
-            if entries[index].name not in needed and (entries is not graph.input or entries[index].name in constants):
-                del entries[index]

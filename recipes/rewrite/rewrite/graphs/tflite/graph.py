@@ -11,14 +11,14 @@ import numpy as np
 import torch
 
 import auricle
+from auricle.export.tflite import ABSENT, Editor, kind_of, pack, schema, unpack
 
 from ...students.int8 import Grid
 from ...students.layers import Unsupported
 from ...students.student import Student
 from ..graph import Block, Kinds, Node, Session, Tensors
-from .file import ABSENT, ParsedGraph, dtype_of, grid_of, is_scaled, kind_of, pack, schema, unpack, values_of
+from .file import ParsedGraph, dtype_of, grid_of, is_scaled, values_of
 from .operators import to_torch
-from .surgery import Editor
 from .writer import SUPPORTED, Writer
 
 _runtime: Any = auricle.import_extra("ai_edge_litert.interpreter", "tflite")

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from auricle.export.tflite import schema
+
 from ...students.layers import (
     Apply,
     Layer,
@@ -20,7 +22,7 @@ from ...students.layers import (
     with_channels_last,
 )
 from ..graph import Node
-from .file import ParsedGraph, schema
+from .file import ParsedGraph
 
 _FUSED = {
     schema.ActivationFunctionType.NONE: nn.Identity,

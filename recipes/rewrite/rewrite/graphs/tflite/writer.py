@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from auricle.export.tflite import Editor, schema
+
 from ...students.constrained import Weights
 from ...students.int8 import Grid, as_grid, bias_codes, grid_between, weight_codes
 from ...students.layers import Shape, Unsupported, Window
 from ...students.steps import KEEP_THE_GRID, LayerDetail, Step
-from .file import dtype_of, grid_of, schema
-from .surgery import Editor
+from .file import dtype_of, grid_of
 
 SUPPORTED = (
     "torch.nn's Linear, Conv, BatchNorm, MaxPool, AvgPool, Dropout, ReLU, ReLU6, Tanh, Sigmoid and Hardswish, "

@@ -7,28 +7,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-import auricle
-from auricle.data import Table, column_name, parse_number, walk
+from auricle.data.annotations.tiers import Annotation
+from auricle.data.folders import walk
+from auricle.data.tables import Table, column_name, parse_number
+from auricle.errors import InputError
 from auricle.files import read_lines
 
 BEGIN = "begin_time_(s)"
 END = "end_time_(s)"
 OFFSET = "file_offset_(s)"
 _LABEL_COLUMNS = ("species_code", "species", "label", "annotation", "class", "common_name")
-_CODE, _NAME, _PREDICTED = "species_code", "common_name", "predicted"  # predict.py writes its label in all three
+_CODE, _NAME, _PREDICTED = "species_code", "common_name", "predicted"  # a prediction has its label in all three
 
 
-class Selection(NamedTuple):
-    begin: float  # seconds into the recording
-    end: float
-    label: str
-    source: str  # the table and line
+Selections = dict[str, Annotation]  # of one recording, by table and line
 
 
-def read_selections(root: str, recordings: Iterable[str], label_column: str | None) -> dict[str, list[Selection]]:
-    """By recording, from all tables under `root`. A recording that cannot be found has the path it was expected at."""
+def read_selections(root: str, recordings: Iterable[str], label_column: str | None) -> dict[str, Selections]:
+    """Those of all Raven tables under `root`, by recording. One that is not found has the path it was expected at."""
     by_name = defaultdict(list)
     for path in recordings:
         for name in {os.path.basename(path), Path(path).stem}:
@@ -48,16 +45,16 @@ def read_selections(root: str, recordings: Iterable[str], label_column: str | No
         fits = [(_shared_ending(path, named), Path(path).parent == table.parent) for path in paths]
         best, *others = (path for path, fit in zip(paths, fits, strict=True) if fit == max(fits))
         if others:
-            raise auricle.InputError(f"{table} could describe {best} or {others[0]}. Put it beside its recording.")
+            raise InputError(f"{table} could describe {best} or {others[0]}. Put it beside its recording.")
         return best
 
-    selections: dict[str, list[Selection]] = defaultdict(list)
+    selections: dict[str, Selections] = defaultdict(dict)
     for table in filter(_is_raven, (Path(folder, name) for folder, names in walk(root) for name in names)):
         rows = list(_rows(table, label_column))
         if not rows and os.path.isfile(recording := find(table, "")):
-            selections.setdefault(recording, [])  # listened to, and nothing was found
-        for named, selection in rows:
-            selections[find(table, named)].append(selection)
+            selections.setdefault(recording, {})  # listened to, and nothing was found
+        for named, source, selection in rows:
+            selections[find(table, named)][source] = selection
     return dict(selections)
 
 
@@ -71,15 +68,15 @@ def _is_raven(path: Path) -> bool:
         return False
     try:
         head = column_name("".join(itertools.islice(read_lines(path), 20)))
-    except auricle.InputError:
+    except InputError:
         if "selection" in path.name.lower():
             raise
         return False
     return BEGIN in head and END in head
 
 
-def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection]]:
-    """Each selection, with the recording that its row names, if any."""
+def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, str, Annotation]]:
+    """For each row: the recording that it names, if any, its table and line, and its selection."""
     wanted = (column_name(label_column),) if label_column else _LABEL_COLUMNS
     table = Table(path, {BEGIN, END, *wanted})
     recordings = set()
@@ -90,7 +87,7 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
     for line, cells in table:
         source = f"{path}, line {line}"
         if not set(wanted) & set(cells):
-            raise auricle.InputError(
+            raise InputError(
                 f"{path}, line {table.header_line}: there is no column called {', '.join(wanted)}. The columns are: "
                 f"{', '.join(table.columns)}. Name the right one with --label_column."
             )
@@ -98,23 +95,23 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, Selection
         recordings.add(named)
         # A table of several recordings counts its times through all of them.
         if len(recordings) > 1 and not cells.get(OFFSET):
-            raise auricle.InputError(f"{source}: a table of several recordings needs Raven's File Offset (s). Add it.")
+            raise InputError(f"{source}: a table of several recordings needs Raven's File Offset (s). Add it.")
         begin = parse_number(cells[BEGIN])
         end = parse_number(cells[END])
         offset = parse_number(cells[OFFSET]) if named and cells.get(OFFSET) else begin
         if begin is None or end is None or offset is None or offset < 0 or end < begin:
-            raise auricle.InputError(f"{source}: '{cells[BEGIN]}' to '{cells[END]}' is not a span in seconds. Mend it.")
+            raise InputError(f"{source}: '{cells[BEGIN]}' to '{cells[END]}' is not a span in seconds. Mend it.")
         label = next((cells[name] for name in wanted if cells.get(name)), "")
         if not label_column and {_CODE, _NAME, _PREDICTED} <= set(cells):
             label = _corrected(cells, source)
-        yield named, Selection(offset, offset + end - begin, label, source)
+        yield named, source, Annotation(offset, offset + end - begin, label)
 
 
 def _corrected(cells: dict[str, str], source: str) -> str:
     """Whichever of the two cells a person has changed."""
     changed = {cells[_CODE], cells[_NAME]} - {cells[_PREDICTED]}
     if len(changed - {""}) > 1:
-        raise auricle.InputError(
+        raise InputError(
             f"{source}: Common Name was changed to '{cells[_NAME]}', and Species Code to '{cells[_CODE]}'. "
             "Make them agree, or name the one to read with --label_column."
         )
@@ -122,14 +119,14 @@ def _corrected(cells: dict[str, str], source: str) -> str:
 
 
 def _check_for_lost_corrections(table: Table) -> None:
-    """An earlier predict.py wrote only those two cells, so where they differ nothing says which was changed."""
+    """In predictions with only those two cells, where they differ nothing says which was changed."""
     if _PREDICTED in table.columns or not {_CODE, _NAME, "confidence"} <= set(table.columns):
         return
     pairs = {line: (cells[_CODE], cells[_NAME]) for line, cells in table if cells[_CODE] and cells[_NAME]}
     differing = [line for line, (code, name) in pairs.items() if code != name]
     if differing and any(code == name != "nocall" for code, name in pairs.values()):
         code, name = pairs[differing[0]]
-        raise auricle.InputError(
+        raise InputError(
             f"{table.path}, line {differing[0]}: Species Code is '{code}' and Common Name '{name}', though they agree "
             "in other rows. Name the column that you corrected, as with --label_column='Common Name'."
         )

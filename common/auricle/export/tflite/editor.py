@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .file import ABSENT, TYPE_CODES, kind_of, schema
+from auricle.export.tflite.flatbuffer import ABSENT, TYPE_CODES, kind_of, schema
 
 _LAST_SHORT_CODE = 127  # old runtimes read an operator's code from a field of one byte
 
 
 class Editor:
-    """Tensors keep their numbers, and operators their places, until `finished`."""
+    """Changes a copy of a model. Tensors keep their numbers, and operators their places, until `finished`."""
 
     def __init__(self, model: Any) -> None:
         self.model = copy.copy(model)
@@ -45,6 +45,17 @@ class Editor:
         for index in indices:
             self.places[index] = operators if index == max(indices) else []
 
+    def keep_what_makes(self, tensor: int) -> None:
+        """Drop the operators that it does not depend on. One with no output sets a variable, and stays."""
+        needed = {tensor}
+        for index in reversed(range(len(self.places))):
+            (operator,) = self.places[index]
+            if not operator.outputs or not needed.isdisjoint(operator.outputs):
+                needed.update(operator.inputs or [])
+            else:
+                self.places[index] = []
+        self.model.metadata = self.model.metadataBuffer = None  # they describe outputs that are gone
+
     def keep_only(self, indices: Sequence[int], start: int, end: int) -> None:
         """These operators, and those that make their weights, become the whole model."""
         needed = {place for index in indices for place in self.places[index][0].inputs} - {start}
@@ -58,7 +69,7 @@ class Editor:
         self.main.outputs = [end]
         self.model.signatureDefs = self.model.metadata = None
 
-    def finished(self, constant_operators: Collection[int]) -> Any:
+    def finished(self, constant_operators: Collection[int] = ()) -> Any:
         """The model, without what is no longer used. Of the operators, only those that make constants can be such."""
         needed = set(self.main.outputs)
         operators = list[Any]()
