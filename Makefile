@@ -8,16 +8,23 @@ MANUAL := README.md CONTRIBUTING.md CHANGELOG.md LICENSE docs recipes/*/README.m
 export AURICLE_DEMO_DATA := $(value DATA)
 unexport DATA
 
-.PHONY: demo test lint docs install
+.PHONY: demo test test-slow compiled lint docs install
 
 demo: $(INSTALLED)
 	@$(BIN)/python tools/demo.py $${AURICLE_DEMO_DATA:+"--data_folder=$$AURICLE_DEMO_DATA"}
 
-# The tests start hundreds of processes, which must not each compile the source, even where Python writes no caches.
 # Two tests run at a time, so a thread that waits must not spin.
-test: $(INSTALLED)
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist=worksteal
+
+test: compiled
+	$(PYTEST) -m "not slow"
+
+test-slow: compiled
+	$(PYTEST) -m slow
+
+# The tests start hundreds of processes, which must not each compile the source, even where Python writes no caches.
+compiled: $(INSTALLED)
 	$(BIN)/python -m compileall -q common recipes tests
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist=worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -34,7 +41,7 @@ docs: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): requirements.txt setup.cfg
+$(INSTALLED): requirements.txt setup.cfg tested-versions.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -r requirements.txt
+	$(BIN)/python -m pip install -r requirements.txt -c tested-versions.txt
 	touch $@

@@ -8,6 +8,29 @@ import torch
 torch.set_num_threads(1)  # the tests run two at a time
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless that is about a GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return refusing_skips((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return refusing_skips((yield), collector.config)
+
+
+def refusing_skips(report, config):
+    if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if "GPU" not in reason:
+            report.outcome = "failed"
+            report.longrepr = f"{reason}, which --no-skips forbids"
+    return report
+
+
 @pytest.fixture(autouse=True, scope="module")
 def own_split_records(tmp_path_factory):
     """Those of the person who runs the tests must be neither read nor added to."""

@@ -3,7 +3,7 @@
 
   PYTHONPATH=tests python -m faults.option_sweep -- recipes/ctc/train.py hparams/tiny.yaml --data_folder=DATA
 
-`make test` sweeps each shipped recipe's own options, and the shared ones once.
+The tests sweep each shipped recipe's own options, and the shared ones once.
 """
 
 import argparse

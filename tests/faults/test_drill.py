@@ -21,11 +21,13 @@ def drill(tmp_path_factory):
     return Drill([*WAV2VEC, *_NARROW], tmp_path_factory.mktemp("drill"), kills=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [name for name in FAULTS if name != SLOW_SAVE])  # test_slurm.py has a shorter one
 def test_wav2vec_survives(drill, fault):
     assert FAULTS[fault](drill)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["bestrq", "ctc", "audio_llm", "diffusion", "rewrite"])
 def test_other_recipes_survive(tmp_path, recipe):
     command = [str(ROOT / "recipes" / recipe / "train.py"), "hparams/tiny.yaml", *small_options(recipe, tmp_path)]
@@ -34,6 +36,7 @@ def test_other_recipes_survive(tmp_path, recipe):
     assert all(FAULTS[fault](drill) for fault in ("SIGTERM mid-accumulation", "resume on 3 ranks"))
 
 
+@pytest.mark.slow
 def test_the_drill_notices_a_run_that_differs(drill):
     run = drill.stopped_run()
     drill.start(run, "--seed=5", "--accept_changes=True", "--max_minutes=0.0001").finish(75)

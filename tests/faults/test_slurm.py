@@ -36,6 +36,7 @@ def test_the_users_output_folder_is_the_one_that_is_used(tmp_path, option):
     assert (tmp_path / "arguments").read_text().count("--output_folder") == 1
 
 
+@pytest.mark.slow
 def test_a_save_outlasts_the_patience_of_a_real_torchrun(tmp_path, monkeypatch):
     """The drill's row takes 60 s over the usual 30."""
     monkeypatch.setenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "1")

@@ -6,6 +6,7 @@ from support import MACHINE, NAMES, ROOT
 from support.small_runs import small_options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", NAMES)
 def test_every_wrong_option_is_one_message_and_exit_2(tmp_path, recipe):
     """The options that every recipe has are swept with the first."""

@@ -107,6 +107,7 @@ def process_state():
     return handlers, generators, tf32, torch.get_num_threads(), list(log.handlers), log.propagate, list(sys.path)
 
 
+@pytest.mark.slow
 def test_runs_in_one_process_leave_it_as_it_was_and_compare_shows_their_real_sizes(tmp_path, capsys):
     torch.backends.cuda.matmul.allow_tf32 = True  # as importing SpeechBrain leaves it
     before, source = process_state(), STORED / "wav2vec/run"
@@ -124,6 +125,7 @@ def test_runs_in_one_process_leave_it_as_it_was_and_compare_shows_their_real_siz
     assert "hidden_size 32 | 128" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 def test_in_a_real_kernel_an_interrupt_saves_and_the_same_cell_carries_on(kernel):
     call = f"auricle.train('{ROOT}/tests/support/toy_recipe', 'hparams/tiny.yaml', data_folder='{SAMPLES}/valid', "
     call += "update_seconds=2, schedule_steps=9, "

@@ -35,6 +35,7 @@ def test_every_recipe_has_a_case():
     assert CASES.keys() == SHIPPED_YAMLS.keys()
 
 
+@pytest.mark.slow
 def test_it_trains_stops_and_resumes_a_recipe(tmp_path):
     doctor(tmp_path, "--only", "machine,ranks", "ctc").finish(says="ctc: resume")
     status, rows = findings(tmp_path)
@@ -52,6 +53,7 @@ def test_it_passes_every_family_and_finds_a_wrong_fast_path(tmp_path, monkeypatc
     assert statuses()["whisper"] == "failed"
 
 
+@pytest.mark.slow
 def test_two_ranks_meet_add_up_and_share_a_model(tmp_path):
     store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)  # torchrun's agent holds it
     torchrun = {"MASTER_PORT": str(store.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
@@ -61,6 +63,7 @@ def test_two_ranks_meet_add_up_and_share_a_model(tmp_path):
     assert rows["fsdp wav2vec"]["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_one_rank_tries_shards_of_data_and_of_a_model(tmp_path):
     doctor(tmp_path, "--only", "fsdp,shards").finish()
     assert {name: row["status"] for name, row in findings(tmp_path)[1].items()} == dict.fromkeys(

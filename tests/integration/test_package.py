@@ -20,6 +20,7 @@ from support import QUICK, ROOT, SAMPLES, results
 from support.processes import Started
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_the_recipes_and_runs_the_main_job_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("common", "recipes"):

@@ -106,6 +106,7 @@ def test_a_collapsed_run_says_so_though_its_loss_fell(tmp_path):
     assert re.search(r"Collapsed\s+Nearly all frames.*\s+Failed", Page(tmp_path / "report.html").text)
 
 
+@pytest.mark.slow
 def test_check_foresees_the_run_and_leaves_no_checkpoint(tmp_path):
     options = ["--max_steps=30", "--micro_batch_seconds=2", "--length_buckets=1", "--keep_checkpoints=1"]
     train(tmp_path, *options, "--mode=check").finish(says="hours of audio")

@@ -9,6 +9,7 @@ from support import NAMES, ROOT, SAMPLES, piano_piece, small_cnn, start
 from support.small_runs import small_options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", NAMES)
 def test_a_renamed_copy_outside_the_checkout_follows_the_recorded_curve(tmp_path, recipe):
     copy_recipe(recipe, tmp_path / "my recipes/mine", "mine")
@@ -34,6 +35,7 @@ def sources(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "yaml",
     [

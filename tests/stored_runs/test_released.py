@@ -56,6 +56,7 @@ def test_a_recipe_that_was_copied_from_the_last_release_follows_the_curve(tmp_pa
     assert curve == pytest.approx(json.loads(CURVES.read_text())[recipe], rel=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "recipe"), STORED)
 def test_a_stored_export_opens_and_its_run_carries_on(unpack, version, recipe):
     facts = unpack(recipe, version)
@@ -65,6 +66,7 @@ def test_a_stored_export_opens_and_its_run_carries_on(unpack, version, recipe):
     assert len(list(Path("run/export").iterdir())) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "recipe"), STORED)
 def test_a_stored_run_carries_on_from_its_own_settings(unpack, version, recipe):
     carry_on(unpack(recipe, version), [ROOT / "recipes" / recipe / "train.py", "run/hyperparams.yaml"])
@@ -83,6 +85,7 @@ def test_every_object_that_the_last_release_named_is_found(tmp_path, recipe):
             assert [tag for tag in tags if locate(tag.partition(":")[2]) is None] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "part"),
     [

@@ -52,6 +52,10 @@ class Network(ABC):
         """For windows of `samples`, with that tensor as the only output. What it does not need is gone."""
 
     @abstractmethod
+    def also_giving(self, tensor: str, samples: int) -> Self:
+        """For windows of `samples`, with that tensor among its outputs, as floats."""
+
+    @abstractmethod
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
         """With linear layers on its `embedding`."""
 
@@ -72,17 +76,21 @@ class Network(ABC):
 
     def run(self, output: str, windows: np.ndarray) -> np.ndarray:
         """A row for each of [windows, samples], whatever batch the file was made for."""
+        return self.run_all([output], windows)[0]
+
+    def run_all(self, outputs: Sequence[str], windows: np.ndarray) -> list[np.ndarray]:
+        """The same for several outputs, in one pass."""
         size = self.fixed_batch_size or len(windows)
         parts = []
         for first in range(0, len(windows), size):
             part = windows[first : first + size]
             filled = np.pad(part, ((0, size - len(part)), (0, 0)))
-            parts.append(self._invoke([output], self._shaped(filled))[0][: len(part)])
-        return np.concatenate(parts)
+            parts.append([values[: len(part)] for values in self._invoke(outputs, self._shaped(filled))])
+        return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     def embedder(self, tensor: str | None, samples: int) -> Self:
         """From windows of `samples` to `embedding` alone. With no `tensor`, the usual one is taken."""
-        tensor = tensor or self._usual_embedding()
+        tensor = tensor or self.usual_embedding()
         clips = self.fixed_batch_size or 2
         try:
             cut = self.cut_at(tensor, samples)
@@ -117,7 +125,8 @@ class Network(ABC):
         shape[self.time_axis] = windows.shape[1]
         return windows.reshape(shape)
 
-    def _usual_embedding(self) -> str:
+    def usual_embedding(self) -> str:
+        """The output so called, or else what goes into the last linear layer."""
         if named := [name for name in self.outputs if name.lower() in ("embedding", "embeddings")]:
             return named[0]
         if len(self.outputs) > 1:

@@ -5,9 +5,11 @@ from auricle.reporting.artifacts import png_bytes, save_sounds, write_png
 from auricle.reporting.console import log
 from auricle.reporting.listening import review_page, sound_card
 from auricle.reporting.loggers.base import Logger
-from auricle.reporting.verdict import Verdict
+from auricle.reporting.report import template
+from auricle.reporting.verdict import Finding, Verdict
 
 __all__ = [
+    "Finding",
     "Logger",
     "Verdict",
     "log",
@@ -16,5 +18,6 @@ __all__ = [
     "review_page",
     "save_sounds",
     "sound_card",
+    "template",
     "write_png",
 ]

@@ -143,6 +143,7 @@ def _shown(value: object) -> str:
 
 @cache
 def template(name: str) -> jinja2.Template:
+    """One of the library's pages, which escapes all text that it is given."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["shown"] = _shown

@@ -17,6 +17,10 @@ class Verdict(NamedTuple):
     reason: str
 
 
+class Finding(Verdict):
+    """A verdict that states a result, as of a run that takes seconds. No advice on speed is added to it."""
+
+
 Amend = Callable[[Verdict, Lines], Verdict]
 
 
@@ -33,7 +37,7 @@ def judge(
     found = found or _progress(valid, best_metric, best_is)
     found = amend(found, valid) if amend else found
     waiting = fmean(line.get("data_wait_share") or 0.0 for line in train[-5:]) if train else 0.0
-    if waiting <= _MOST_WAITING:
+    if waiting <= _MOST_WAITING or isinstance(found, Finding):
         return found
     word = "waiting for data" if found.word in ("unmeasured", "learning", "helping") else found.word
     return Verdict(word, f"{found.reason} {waiting:.0%} of the time goes to waiting for examples. Raise num_workers.")

@@ -45,6 +45,7 @@ def test_it_stays_within_its_bytes_and_keeps_no_sliver_of_a_large_corpus(tmp_pat
     assert read.call_count == 20 - kept
 
 
+@pytest.mark.slow
 def test_it_changes_no_result(tmp_path):
     for number in range(4):
         write_audio(tmp_path / f"data/{number}.ogg", 2.5)

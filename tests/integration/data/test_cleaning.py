@@ -117,6 +117,7 @@ def test_the_search_follows_only_real_hints_in_a_row_of_any_length(monkeypatch):
     assert len(followed) == 1
 
 
+@pytest.mark.slow
 def test_check_advises_cleaning_and_prepare_plays_what_it_dropped(tmp_path, radio):
     write(tmp_path / "data/again.wav", speech(0, 1, 2), speech(7, 8))
     data, everything = tmp_path / "data", ("--valid_share=0", "--test_share=0")

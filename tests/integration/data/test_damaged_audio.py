@@ -150,6 +150,7 @@ def test_a_piece_of_a_long_file_needs_no_new_pass_over_it(tmp_path, monkeypatch,
     assert len(packets) < (1 if suffix == "m4a" else 100)  # of about 1,000
 
 
+@pytest.mark.slow
 def test_a_run_of_an_earlier_scanner_keeps_its_manifests_until_told_otherwise(tmp_path):
     data, run = tmp_path / "data", tmp_path / "run"
     for number in range(4):

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 import auricle
 from auricle.shipped import shipped_yamls
 from support import MACHINE, ROOT, SAMPLES, results, settings
@@ -32,6 +34,7 @@ def test_a_key_needs_a_comment_and_its_text_stays_text(tmp_path):
     reference("size: 3\n").finish(1, "size has no comment")
 
 
+@pytest.mark.slow
 def test_the_manuals_recipe_is_short_and_learns(tmp_path):
     page, lines = (ROOT / "docs/writing-a-recipe.md").read_text(), 0
     for name, code in re.findall(r"`(denoiser/\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):

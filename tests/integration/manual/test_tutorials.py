@@ -65,6 +65,7 @@ def correct_a_draft(recording, text):
     draft.to_file("transcribed/corrected/mine.eaf")
 
 
+@pytest.mark.slow
 def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):
     shutil.copytree(SAMPLES / "valid", "transcribed")
     Path("recordings").mkdir()
@@ -90,6 +91,7 @@ def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):
     assert results(Path("runs/large"))["step"] == 2
 
 
+@pytest.mark.slow
 def test_the_sounds_tutorial_leads_from_one_example_to_detections(encoder):
     shutil.copytree(SAMPLES / "test", "season")
     voices = {row["file_name"]: row["voice"] for row in rows("season/metadata.csv")}
@@ -109,6 +111,7 @@ def test_the_sounds_tutorial_leads_from_one_example_to_detections(encoder):
     assert len(detections) and detections.isin(["owl"]).any(axis=1).all()
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_a_real_kernel(encoder, kernel):
     cells = json.loads((ROOT / "docs/notebook.ipynb").read_text())["cells"]
     settings, *others = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
@@ -123,6 +126,7 @@ def test_the_notebook_runs_in_a_real_kernel(encoder, kernel):
     assert f"Test CER {cer:.3f}, between" in "".join(printed for _, printed in ran)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_transcripts", [True, False])
 def test_the_demo_ends_with_a_report_and_a_command_that_works(encoder, has_transcripts):
     shutil.copytree(SAMPLES / "valid", "my audio")

@@ -46,6 +46,7 @@ def assert_computed_there(process):
     return facts["products"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", NAMES)
 def test_a_recipe_stops_resumes_and_exports_and_its_scripts_run(tmp_path, monkeypatch, recipe):
     monkeypatch.chdir(tmp_path)

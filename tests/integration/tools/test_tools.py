@@ -27,6 +27,7 @@ def benchmark(*options):
     subprocess.run([sys.executable, "-m", "benchmarks.training_step", *options], cwd=ROOT, check=True)
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_every_kind_of_contender(tmp_path):
     options = "--size=small --clips=2 --seconds=1 --rounds=1 --warmup=1 --num_threads=1"
     options += " --only train.py transformers speechbrain+allocator"

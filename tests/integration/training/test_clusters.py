@@ -120,6 +120,7 @@ def test_a_cache_without_the_feature_extractor_is_completed_and_a_whole_one_need
     assert fetch_model("some/model") == hub.snapshot and "cannot be reached" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 8, 64, 512])
 @pytest.mark.parametrize("corpus", ["even", "long recordings"])
 def test_auto_keeps_the_busiest_rank_under_1_3_times_the_mean(ranks, corpus):
@@ -135,6 +136,7 @@ def test_auto_keeps_the_busiest_rank_under_1_3_times_the_mean(ranks, corpus):
     assert ranks > 1 or (fit.micro_batch_seconds, fit.fixed_accumulation) == (128, None)
 
 
+@pytest.mark.slow
 def test_auto_is_chosen_at_the_first_start_and_stays_on_other_ranks(tmp_path):
     options = ["--micro_batch_seconds=auto", "--update_seconds=20", "--checkpoint_every=1"]
     toy(tmp_path, *options, ranks=2, prepare=Injection(UPDATE, [3], partial(signal_group, signal.SIGTERM))).finish(75)

@@ -29,6 +29,7 @@ def seen(run):
     return sorted(line for path in run.glob("seen*") for line in path.read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_ranks_with_batch_norm_and_idle_ranks_see_each_example_once(tmp_path):
     one, several = tmp_path / "one", tmp_path / "several"
     limits = ("--max_steps=99", "--max_epochs=2", "--update_seconds=3")
@@ -99,6 +100,7 @@ def test_more_steps_and_smaller_micro_batches_are_accepted_with_their_effect(tmp
     toy(tmp_path).finish(2, "checkpoints are gone")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_files_that_go_bad_add_nothing_and_leave_the_plan_alone(tmp_path, data, ranks):
     epoch = ("--max_steps=99", "--max_epochs=1")

@@ -55,6 +55,7 @@ def assert_same_run(run, reference):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "ranks", "nodes"), [("wav2vec", 2, 1), ("bestrq", 4, 2), ("ctc", 3, 1), ("audio_llm", 2, 1)]
 )
@@ -67,6 +68,7 @@ def test_sharded_ranks_train_and_export_as_one_does(tmp_path, alone, recipe, ran
     assert checked.stdout.count(b".distcp: OK") == ranks
 
 
+@pytest.mark.slow
 def test_a_run_carries_on_with_other_ranks_and_the_other_strategy(tmp_path, alone):
     whole = "--schedule_steps=30"
     run_of("wav2vec", tmp_path, whole, "--max_steps=10").finish()
@@ -77,6 +79,7 @@ def test_a_run_carries_on_with_other_ranks_and_the_other_strategy(tmp_path, alon
     assert yaml.safe_load((checkpoints(tmp_path)[-1] / "CKPT.yaml").read_text())["format_version"] == 1
 
 
+@pytest.mark.slow
 def test_the_probe_a_warm_start_sizing_and_bf16_work_on_shards(tmp_path, alone):
     options = [f"--probe_folder={SAMPLES / 'valid'}", "--probe_steps=5", "--probe_minutes=0.3", "--max_steps=2"]
     options += [f"--warm_start={alone('wav2vec')}", "--micro_batch_seconds=auto", "--precision=bf16"]
@@ -86,11 +89,13 @@ def test_the_probe_a_warm_start_sizing_and_bf16_work_on_shards(tmp_path, alone):
     assert "probe_cer" in results(tmp_path / "fsdp")["valid"]
 
 
+@pytest.mark.slow
 def test_the_preflight_check_rehearses_on_shards(tmp_path):
     run_of("wav2vec", tmp_path, FSDP, "--mode=check", "--check_cleaning_minutes=0", ranks=2).finish(says="sharded over")
     assert json.loads((tmp_path / "check.json").read_text())["seconds_per_update"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "option", "says"),
     [

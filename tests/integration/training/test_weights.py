@@ -37,6 +37,7 @@ def test_any_recipe_averages_once_per_update_and_profiles(tmp_path):
     assert {name for name in names if name.startswith("update ")} == {"update 3", "update 4"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["", "export"])
 def test_a_warm_start_takes_what_fits_and_lists_the_rest(tmp_path, source):
     train(tmp_path / "a", "--max_steps=1", "--seed=5").finish()

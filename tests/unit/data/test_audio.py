@@ -50,6 +50,7 @@ def test_a_lossy_segment_starts_where_it_says(tmp_path, suffix, codec, rate):
         np.testing.assert_allclose(read_audio(path, rate, start, start + 3000), whole[start : start + 3000], atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_long_mp3_is_read_by_segment_in_little_memory(tmp_path):
     piece = encode(
         tmp_path / "piece.mp3", "libmp3lame", chirp(60, 44100), 44100, {"write_xing": "0", "id3v2_version": "0"}

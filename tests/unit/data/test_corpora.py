@@ -233,6 +233,7 @@ def test_development_is_trained_on_where_evaluation_is_the_only_other_part(tmp_p
     assert {clip.id[:-6]: clip.split for clip in scanned(f"--data_folder={tmp_path}")[0]} == splits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["table", "other column", "kaldi", "librispeech"])
 def test_a_group_stays_on_one_side(tmp_path, layout):
     names = [f"{speaker}-1-{take}" for speaker in range(8) for take in range(6)]

@@ -88,6 +88,7 @@ def test_an_inner_layer_is_transformers_hidden_state(name, source):
         torch.testing.assert_close(in_one_batch(encoder, WAVES, layer=1)[1], expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_training_hides_just_the_masks_and_recomputing_changes_nothing(source):
     encoder = load_encoder(source, attention_dropout=0.2)
     waves, lengths = torch.from_numpy(noise(1.0)).view(2, -1), torch.tensor([8000, 8000])
@@ -153,6 +154,7 @@ def test_settings_that_do_not_fit_a_family_are_refused(tmp_path):
         load_encoder(save_small("w2v-bert", tmp_path / "b", feature_projection_input_dim=320))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("published", ["openai/whisper-tiny", "facebook/wav2vec2-base-960h"])
 @torch.no_grad()
 def test_published_models_take_the_fast_path(real_data, published):

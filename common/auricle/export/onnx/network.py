@@ -40,14 +40,17 @@ class OnnxNetwork(Network):
         return import_extra("onnx", "onnx").load(self.path) if self._changed is None else copy_of(self._changed)
 
     def cut_at(self, tensor: str, samples: int) -> Self:
-        model = self.proto()
-        made = [name for node in model.graph.node for name in node.output]
-        if tensor not in made:
-            raise self._lacks(tensor, made)
-        set_input_size(model, self.input_name, self.time_axis, samples)
+        model = self._copy_that_has(tensor, samples)
         del model.graph.output[:]
         model.graph.output.add(name=tensor)
         drop_unused(model.graph)
+        return self._of(model)
+
+    def also_giving(self, tensor: str, samples: int) -> Self:
+        if tensor in self.outputs:
+            return self
+        model = self._copy_that_has(tensor, samples)
+        model.graph.output.add(name=tensor)
         return self._of(model)
 
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
@@ -62,6 +65,14 @@ class OnnxNetwork(Network):
 
     def halved(self) -> Self:
         return self._of(with_fp16_weights(self.proto(), keep=".mel."))
+
+    def _copy_that_has(self, tensor: str, samples: int) -> Proto:
+        model = self.proto()
+        made = [name for node in model.graph.node for name in node.output]
+        if tensor not in made:
+            raise self._lacks(tensor, made)
+        set_input_size(model, self.input_name, self.time_axis, samples)
+        return model
 
     def _invoke(self, outputs: Sequence[str], batch: np.ndarray) -> list[np.ndarray]:
         return self._session.run(list(outputs), {self.input_name: batch})

@@ -45,15 +45,19 @@ class TfliteNetwork(Network):
         return self._content
 
     def cut_at(self, tensor: str, samples: int) -> Self:
-        graph = _Changes(self._content)
-        made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs or []}
-        if (index := (made | self._outputs).get(tensor)) is None:
-            raise self._lacks(tensor, list(made))
-        waveform = graph.main.tensors[self._input]
-        waveform.shape[self.time_axis] = samples
-        waveform.shapeSignature = None
+        graph = self._for_windows_of(samples)
+        index = self._find(graph, tensor)
         graph.keep_what_makes(index)
         return self._of(graph, {tensor: index})
+
+    def also_giving(self, tensor: str, samples: int) -> Self:
+        graph = self._for_windows_of(samples)
+        outputs = self._outputs | {tensor: self._find(graph, tensor)}
+        for name, index in outputs.items():
+            if graph.tensors[index].type != schema.TensorType.FLOAT32:
+                shape = graph.tensors[index].shape
+                outputs[name] = graph.append("DEQUANTIZE", schema.DequantizeOptionsT(), [index], f"{name}/f", shape)
+        return self._of(graph, outputs)
 
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
         graph = _Changes(self._content)
@@ -71,6 +75,19 @@ class TfliteNetwork(Network):
         for index in sorted({layer.inputs[1] for layer in layers}):
             graph.store_in_fp16(index)
         return self._of(graph, self._outputs)
+
+    def _for_windows_of(self, samples: int) -> "_Changes":
+        graph = _Changes(self._content)
+        waveform = graph.main.tensors[self._input]
+        waveform.shape[self.time_axis] = samples
+        waveform.shapeSignature = None
+        return graph
+
+    def _find(self, graph: "_Changes", tensor: str) -> int:
+        made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs or []}
+        if (index := (made | self._outputs).get(tensor)) is None:
+            raise self._lacks(tensor, list(made))
+        return index
 
     def _invoke(self, outputs: Sequence[str], batch: np.ndarray) -> list[np.ndarray]:
         if not self._is_allocated:  # not before: a part that will be cut off may have operators that LiteRT lacks

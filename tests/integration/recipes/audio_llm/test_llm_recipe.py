@@ -141,6 +141,7 @@ def test_piano_of_any_length_becomes_a_midi_file_and_a_roll(tmp_path):
     assert all(note.onset < 4 for note in midi.read_notes(tmp_path / "a.wav.mid"))
 
 
+@pytest.mark.slow
 def test_a_published_decoder_is_left_out_of_checkpoints():
     built = settings(f"--decoder_source={SMOL}", "--train_decoder=frozen", recipe=AUDIO_LLM).build("model")
     model, tokens = built["model"], built["tokens"]
@@ -169,6 +170,7 @@ def logits_of(export):
     return model(model.encoder([torch.from_numpy(noise(0.2))]), [[1, 5, 2]], [[1, 6, 7, 2]])[0]
 
 
+@pytest.mark.slow
 def test_a_lora_export_holds_what_was_trained_and_computes_as_the_whole_one(tmp_path, data, run):
     decoder, encoder = save_llama(tmp_path / "llama", run), save_small("hubert", tmp_path / "hubert")
     options = BRIEF | {"encoder": "wav2vec", "encoder_source": encoder, "encoder_layers": 1, "tokenizer": "auto"}

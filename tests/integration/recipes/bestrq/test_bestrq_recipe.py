@@ -44,6 +44,7 @@ def test_the_export_is_a_wav2vec2_bert_model_with_our_outputs(run, samples):
     assert len(ours) - len(expected) in (0, 1)  # at a stride of 4, the extractor's default padding may cut the last
 
 
+@pytest.mark.slow
 def test_the_export_feeds_the_other_recipes(run, tmp_path):
     export, short = run / "export", ["--max_steps=1", "--max_eval_batches=1", f"--data_folder={SAMPLES / 'valid'}"]
     start(CTC, tmp_path / "ctc", *short, f"--init_from={export}", "--lr=0", yaml="hparams/small.yaml").finish()
@@ -77,6 +78,7 @@ def test_the_probe_leaves_the_runs_test_clips_alone(tmp_path):
     assert sum(map(int, used.groups())) + len(rows(tmp_path / "run/manifests/test.csv")) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family", ["wav2vec2", "hubert", "wavlm", "data2vec", "w2v-bert", "whisper", "w2v-bert, relative"]
 )

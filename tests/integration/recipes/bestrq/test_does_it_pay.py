@@ -15,6 +15,7 @@ def test_scratch_gets_the_time_of_each_pre_training():
     assert all((ROOT / "recipes/ctc/hparams" / f"{row.fine_tuning}.yaml").exists() for row in rows)
 
 
+@pytest.mark.slow
 def test_the_table_holds_the_runs_results_and_a_second_call_trains_nothing(tmp_path, monkeypatch, capsys):
     def call(yaml, run, options):
         """Forked, and with fewer timed micro-batches, to save seconds on each start."""

@@ -68,6 +68,7 @@ def test_tables_give_several_labels_and_folds(tmp_path):
             prepared(tmp_path, option)
 
 
+@pytest.mark.slow
 def test_a_group_stays_on_one_side(tmp_path):
     rows = "".join(f"{number}.wav,x,site{number % 6},{number % 4}\n" for number in range(24))
     write(tmp_path, " ".join(f"{number}.wav" for number in range(24)), metadata_csv=f"wav,label,site,fold\n{rows}")

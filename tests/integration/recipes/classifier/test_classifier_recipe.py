@@ -172,6 +172,7 @@ def test_prediction_carries_on_after_a_kill(run, data, tmp_path, kind):
     assert written(tmp_path / "stopped") == written(tmp_path / "whole") != {}
 
 
+@pytest.mark.slow
 def test_an_export_is_evaluated_and_fine_tuned_on_new_data(run, data, tmp_path):
     """With none of the settings that it was trained with."""
     export = shutil.copytree(run / "export", tmp_path / "export")
@@ -223,6 +224,7 @@ def test_tflite_gives_the_loss_that_was_reported_and_predict_runs_it(run, data, 
     assert [row["Label"] for row in rows(tmp_path / "detections.csv")] == ["high", "high"]
 
 
+@pytest.mark.slow
 def test_chosen_outputs_a_fixed_batch_and_named_sets(run, data, tmp_path):
     run = shutil.copytree(run, tmp_path / "run")
     classify(run, "--mode=export", "--scaling=pcen", data=data).finish(2, "scaling: log -> pcen")
@@ -241,6 +243,7 @@ def test_chosen_outputs_a_fixed_batch_and_named_sets(run, data, tmp_path):
     assert scores["far/label_loss"] == pytest.approx(results(run)["test"]["label_loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_wav2vec_backbone_stays_frozen_or_is_tuned(data, tmp_path):
     train(tmp_path / "pre").finish()
     source = last_weights(tmp_path / "pre")["model.wav2vec2.encoder.layers.0.attention.q_proj.weight"]
@@ -256,6 +259,7 @@ def test_a_wav2vec_backbone_stays_frozen_or_is_tuned(data, tmp_path):
     assert results(tmp_path / "again")["test"]["loss"] == pytest.approx(results(run)["test"]["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_full_size_model_trains_on_a_real_raven_table(real_data, tmp_path):
     options = ("--max_steps=2", "--batch_size=2", f"--export_tflite={bool(shutil.which('onnx2tf'))}")
     classify(tmp_path, *options, data=real_data / "birds", yaml="hparams/classifier.yaml").finish()
@@ -272,6 +276,7 @@ def test_an_export_that_differs_is_refused(tmp_path):
         save_checked_onnx(model, tmp_path / "m.onnx", example, {"y": example.tanh() + 2e-3}, 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "ranks"), [("SIGTERM mid-accumulation", 1), ("full disk (a file size limit)", 2)])
 def test_it_survives(data, tmp_path, fault, ranks):
     command = [str(CLASSIFIER / "train.py"), "hparams/tiny.yaml", f"--data_folder={data}", *SMALL]

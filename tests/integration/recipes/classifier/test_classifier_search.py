@@ -186,6 +186,7 @@ def test_a_stretch_is_heard_with_its_surroundings_and_a_damaged_store_is_noticed
         Store(frozen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [onnx_model, tflite_model])
 def test_answers_train_a_detector_that_searches_and_predicts(season, make):
     search(model := make(season), "--embedder_rate=8000", "--like=owl.wav", "--count=14", "--random=4")

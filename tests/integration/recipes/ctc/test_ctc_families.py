@@ -49,6 +49,7 @@ def saved(run):
     return torch.load(checkpoints(run)[-1] / "model.ckpt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family", ["hubert", "wavlm large", "data2vec", "w2v-bert", "w2v-bert, add_adapter", "whisper"]
 )
@@ -73,6 +74,7 @@ def test_a_family_is_tuned_and_its_export_opens(tmp_path, family):
         np.testing.assert_allclose(logits, our_logits(export), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_head_alone_is_all_that_checkpoints_hold_and_it_resumes_without_its_source(tmp_path):
     source, options = save_small("hubert", tmp_path / "source"), ["--train_only=head"]
     before = load_file(f"{source}/model.safetensors")
@@ -120,6 +122,7 @@ def test_adapters_are_found_by_load_adapter_and_target_lang(tmp_path, family):
     )
 
 
+@pytest.mark.slow
 def test_one_of_several_languages_is_used_and_tuned_further(tmp_path):
     first, second = tmp_path / "first/export", tmp_path / "second/export"
     finetune(first.parent, save_small("mms", tmp_path / "source"), "--train_only=adapters").finish()
@@ -142,6 +145,7 @@ def test_one_of_several_languages_is_used_and_tuned_further(tmp_path):
     torch.testing.assert_close(our_logits(tmp_path / "lora"), our_logits(second))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["wavlm large", "w2v-bert", "whisper"])
 def test_lora_exports_a_small_adapter_and_on_request_the_merged_model(tmp_path, family):
     source, run = save_small(family, tmp_path / "source"), tmp_path / "run"
@@ -193,6 +197,7 @@ def test_the_card_has_the_hubs_header_and_carries_the_licence_on(tmp_path):
     assert "train.py hparams/laptop.yaml --data_folder=valid" in card.text and "--target_lang=no" in card.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "message"),
     [
@@ -228,6 +233,7 @@ def test_the_encoder_learns_at_its_share_of_the_rate(tmp_path):
     assert moved["encoder.layers.0.fc1.weight"] == pytest.approx(0.01 * 0.5 / 5, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "typed", "bias"), [("hubert", "auto", 5), ("whisper", 3, 3)])
 def test_a_new_head_leans_to_the_blank_by_its_bias(tmp_path, family, typed, bias):
     source = save_small(family, tmp_path / "source")
@@ -239,6 +245,7 @@ def test_a_new_head_leans_to_the_blank_by_its_bias(tmp_path, family, typed, bias
     torch.testing.assert_close(raised, expected, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["w2v-bert, 25 Hz", "whisper"])
 def test_the_classifier_and_the_audio_llm_take_any_family(tmp_path, family):
     source = save_small(family, tmp_path / "source")
@@ -257,6 +264,7 @@ def test_the_classifier_and_the_audio_llm_take_any_family(tmp_path, family):
     np.testing.assert_allclose(frames, auricle.load(source).embed(wave, 16000), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_warm_start_leaves_alone_what_checkpoints_leave_out(tmp_path):
     source = save_small("hubert", tmp_path / "source")
     finetune(tmp_path / "tuned", source).finish()

@@ -76,6 +76,7 @@ def test_the_loss_of_a_padded_batch_is_transformers_on_single_clips(run):
     assert results(run)["test"]["loss"] == pytest.approx(total / count, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_fitting_head_is_kept_and_another_script_gets_a_new_one(run, tmp_path):
     table, source = f"--train_csv={run.parent}/six.csv", f"--init_from={run}/export"
     finetune(tmp_path / "kept", table, source, "--max_steps=0").finish(says="Keeping the CTC head")
@@ -109,6 +110,7 @@ def test_a_fitting_head_is_kept_and_another_script_gets_a_new_one(run, tmp_path)
     assert changed(tmp_path / "new") == set()
 
 
+@pytest.mark.slow
 def test_it_starts_from_a_pretraining_export(tmp_path):
     train(tmp_path / "pre").finish()
     finetune(tmp_path / "ctc", f"--init_from={tmp_path}/pre/export", yaml="hparams/finetune.yaml").finish(
@@ -133,6 +135,7 @@ def test_subtitles():
     )
 
 
+@pytest.mark.slow
 def test_the_published_model_gives_its_known_errors(real_data, tmp_path):
     source = ("--mode=evaluate", f"--init_from={PUBLISHED}", "--update_seconds=60", "--micro_batch_seconds=12")
     finetune(tmp_path, *source, yaml="hparams/finetune.yaml", data=real_data / "librispeech/test-other").finish(
@@ -142,6 +145,7 @@ def test_the_published_model_gives_its_known_errors(real_data, tmp_path):
     assert abs(results(tmp_path)["test"]["word_errors"] - 129) <= 2
 
 
+@pytest.mark.slow
 def test_windows_keep_words_and_times_and_a_bad_file_stops_nothing(real_data, tmp_path):
     clip = min(
         real_data.glob("librispeech/dev-speakers/*/*/*.flac"), key=lambda path: abs(path.stat().st_size - 90_000)
@@ -187,6 +191,7 @@ def test_results_have_intervals_speakers_and_each_clips_errors(rough):
     assert "Commonest character errors (test)" in (rough.folder / "run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_language_model_is_added_to_a_finished_run_and_used_everywhere(rough, tmp_path):
     run, text = shutil.copytree(rough.folder / "run", tmp_path / "run"), tmp_path / "text.txt"
     pairs = [" ".join(pair) for sentence in rough.texts for pair in itertools.pairwise(sentence.split())]
@@ -221,6 +226,7 @@ def test_a_language_model_is_added_to_a_finished_run_and_used_everywhere(rough, 
     assert not list(run.glob("export/language_model*")) and results(run)["test"]["wer_lm"] == test["wer"]
 
 
+@pytest.mark.slow
 def test_a_users_own_model_is_checked_before_training_and_exported(rough, tmp_path):
     write_ngram_model([["hello", "there"]], 2, tmp_path / "other.arpa")
     refused = finetune(tmp_path / "run", *rough.options, f"--lm={tmp_path}/other.arpa").finish(2, "of the valid text")
@@ -330,6 +336,7 @@ def test_empty_annotations_are_filled_in_a_new_tier_of_a_copy(run, talk, tmp_pat
     assert original.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_align_gives_word_times_and_a_table_to_train_on(real_data, tmp_path):
     clips = sorted(
         auricle.scan(settings(f"--data_folder={real_data}/librispeech/dev-speakers").values(), need_text=True),

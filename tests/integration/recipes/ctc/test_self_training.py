@@ -51,6 +51,7 @@ def test_unlabelled_audio_joins_after_the_start_and_gets_the_machines_transcript
     assert "Most worth transcribing next" in (run / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_it_resumes_exactly_and_two_ranks_agree_with_one(run, unlabelled, tmp_path):
     inside_an_update = Injection("ctc.teacher.guesses", [6], partial(signal_group, signal.SIGTERM))
     self_train(tmp_path / "stopped", unlabelled, prepare=inside_an_update).finish(75)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 import torch
 
 from support import REWRITE, results, small_cnn, start, write_audio, write_onnx
@@ -19,6 +20,7 @@ def outputs(path, inputs):
     return onnxruntime.InferenceSession(path).run(None, {"x": inputs})[0]
 
 
+@pytest.mark.slow
 def test_a_linear_block_is_recovered_and_the_model_keeps_its_face(tmp_path):
     rng = np.random.default_rng(0)
     weights = {"w1": rng.normal(size=(12, 40)).astype("f") / 4, "w2": rng.normal(size=(40, 4)).astype("f") / 6}
@@ -62,6 +64,7 @@ def test_a_linear_block_is_recovered_and_the_model_keeps_its_face(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_second_rewrite_corrects_the_first_if_it_has_the_original(tmp_path):
     model, data = small_cnn(tmp_path), f"--data_folder={tmp_path}/data"
     rewrite(tmp_path / "first", model, "--input_tensor=x", "--output_tensor=a", "--max_steps=30").finish()

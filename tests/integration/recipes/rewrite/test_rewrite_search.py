@@ -114,6 +114,7 @@ def pictures(tmp_path_factory):
     return model, values, classes, [*options, "--valid_share=0.3", "--test_share=0.2", "--num_workers=0"]
 
 
+@pytest.mark.slow
 def test_a_search_meets_its_budget_and_carries_on_after_stops(pictures, tmp_path):
     model, values, classes, options = pictures
     options = [*options, *SHORT, "--min_agreement=0.85", "--cost_shares=[0.6,0.2]", "--turns=2", "--max_steps=24"]
@@ -145,6 +146,7 @@ def test_a_search_meets_its_budget_and_carries_on_after_stops(pictures, tmp_path
     assert (stopped / "export/model.tflite").read_bytes() == content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "word"),
     [
@@ -158,6 +160,7 @@ def test_a_model_that_misses_the_budget_is_not_exported(pictures, tmp_path, opti
     assert f"<strong>{word}</strong>" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("minimise", "options", "ranks"),
     [

@@ -26,6 +26,7 @@ def make_batch(brain, clips, seconds):
     return PaddedBatch([{"sig": wave, "masked": masked, "distractors": distractors}] * clips)
 
 
+@pytest.mark.slow
 def test_compiling_has_no_graph_break_and_stops(tmp_path, monkeypatch):
     graphs, real_compile = [], torch.compile
 
@@ -49,7 +50,7 @@ def test_compiling_has_no_graph_break_and_stops(tmp_path, monkeypatch):
     assert list(brain.model.state_dict()) == list(make_brain(tmp_path, "--num_layers=4").model.state_dict())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_trains_on_a_gpu(tmp_path, precision):
     train(tmp_path, "--device=cuda", f"--precision={precision}", "--max_steps=30").finish()

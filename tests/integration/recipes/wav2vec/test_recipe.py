@@ -58,6 +58,7 @@ def test_the_export_loads_in_transformers_and_gives_our_features(run, tmp_path):
     assert np.load(tmp_path / "all/b/1.wav.npy").shape == (model._get_feat_extract_output_lengths(70 * 16000), 128)
 
 
+@pytest.mark.slow
 def test_init_from_starts_at_the_sources_weights_or_says_why_not(run, tmp_path):
     start = (f"--init_from={run}/export", "--max_steps=0")
     train(tmp_path / "same", *start, yaml="hparams/continue.yaml").finish()
@@ -83,6 +84,7 @@ def test_the_probe_logs_from_step_0_and_leaves_the_weights_alone(run, tmp_path):
     assert largest_difference(tmp_path, run) == 0
 
 
+@pytest.mark.slow
 def test_augmentation_takes_effect_and_workers_change_nothing(run, tmp_path):
     augment = "--augment=!new:speechbrain.augment.augmenter.Augmenter {min_augmentations: 1, augmentations: [!new:speechbrain.augment.time_domain.AddNoise {snr_low: 0, snr_high: 10}]}"  # noqa: E501
     for workers in (0, 2):
@@ -144,6 +146,7 @@ def test_short_8_khz_clips_train(real_data, tmp_path):
     assert read_metrics(tmp_path, "train")[0]["skipped_share"] == 0
 
 
+@pytest.mark.slow
 def test_base_takes_a_step_on_real_speech(real_data, tmp_path):
     options = ("--max_steps=1", "--crop_seconds=2", "--update_seconds=2", "--max_eval_batches=1")
     train(tmp_path, *options, yaml="hparams/pretrain.yaml", data=real_data / "librispeech").finish()

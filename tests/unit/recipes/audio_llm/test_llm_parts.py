@@ -91,6 +91,7 @@ def test_whisper_with_its_window_equals_transformers(whisper):
     assert len(ours) == 50 and torch.allclose(ours, whisper.model(features).last_hidden_state[0, :50], atol=5e-3)
 
 
+@pytest.mark.slow
 @torch.no_grad()
 @pytest.mark.parametrize("kind", ["whisper", "wav2vec", "mel", "cnn14", "piano_crnn"])
 def test_a_clips_frames_do_not_depend_on_its_batch(kind, whisper, cnn14):
