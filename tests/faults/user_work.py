@@ -88,7 +88,10 @@ def results_of_a_command(drill: Drill) -> str:
     for _ in range(2):
         Started(command).finish()
     corrected = _write(folder / name)
-    Started(command).finish(2, "--overwrite")
+    if name.endswith(".csv"):  # a table of many recordings
+        Started(command).finish(2, "--overwrite")
+    else:
+        Started(command).finish(says="left as they are")
     expect(corrected.read_text() == _MINE, "the corrected file was replaced")
     Started([*command, "--overwrite"]).finish()
     expect(corrected.read_bytes() != _MINE.encode(), "--overwrite did not replace it")

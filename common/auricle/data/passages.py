@@ -41,11 +41,17 @@ class Passage:
         assert whole.stop is not None and clip.stop is not None
         if max(clip.start - whole.stop, whole.start - clip.stop) > _WIDEST_GAP_SECONDS * whole.rate:
             return False
-        start = min(whole.start, clip.start)
+        start = min(whole.start, _from_a_frames_start(clip).start)
         stop = max(whole.stop, clip.stop)
         self.whole = replace(whole, start=start, stop=stop, duration=(stop - start) / whole.rate)
         self.clips.append(clip)
         return True
+
+
+def _from_a_frames_start(clip: Clip) -> Clip:
+    """Frames count from the recording's start, so a stretch of a copy has the very fingerprints of the original."""
+    early = round(clip.start % (FRAME_SECONDS * clip.rate))
+    return replace(clip, start=clip.start - early, duration=clip.duration + early / clip.rate)
 
 
 def is_audio(clip: Clip) -> bool:
@@ -61,7 +67,7 @@ def passages(clips: Iterable[Clip], listen: Listen | None) -> Iterator[Passage]:
             if not is_audio(clip):
                 found.append(Passage([clip], None))
             elif not found or not found[-1].takes(clip):
-                found.append(Passage([clip], clip))
+                found.append(Passage([clip], _from_a_frames_start(clip)))
         heard = listen([each.whole for each in found if each.whole]) if listen else None
         for passage in found:
             senses = next(heard) if heard and passage.whole else None

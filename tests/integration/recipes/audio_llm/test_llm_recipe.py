@@ -114,10 +114,10 @@ def test_a_full_cache_gives_the_weights_of_an_empty_one(tmp_path, data):
     options = BRIEF | {"freeze_encoder": True, "cache_encoder": True, "cache_folder": tmp_path / "cache"}
     train(tmp_path / "empty", data, **options)
     (vectors,) = tmp_path.glob("cache/*/vectors.f16")
-    filled = vectors.stat()
+    filled = vectors.read_bytes()
     train(tmp_path / "full", data, **options)
     assert largest_difference(tmp_path / "empty", tmp_path / "full") == 0
-    assert filled.st_size > 0 and vectors.stat().st_mtime_ns == filled.st_mtime_ns
+    assert filled and vectors.read_bytes() == filled
 
 
 def test_piano_of_any_length_becomes_a_midi_file_and_a_roll(tmp_path):

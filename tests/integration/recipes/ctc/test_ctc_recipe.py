@@ -176,7 +176,11 @@ def rough(run):
     named = [(*clip, "=ab"[number % 3]) for number, clip in enumerate(clips)]
     write_table(folder / "six.csv", [("wav", "text", "Speaker ID"), *named])
     options = [f"--init_from={folder}/source", "--max_steps=0"]
-    options += [f"--{split}_csv={folder}/six.csv" for split in ("train", "valid", "test")]
+    options += [f"--{split}_csv={folder}/six.csv" for split in ("valid", "test")]
+    # Other copies stand in for training data, so that the language model's own text is all held out.
+    originals = [(SAMPLES / "valid" / path.name, text) for path, text in clips]
+    write_table(folder / "train.csv", [("wav", "text"), *originals])
+    options += [f"--train_csv={folder}/train.csv", "--match_held_out=path"]
     finetune(folder / "run", *options).finish()
     return SimpleNamespace(folder=folder, options=options, paths=paths, texts=texts)
 
@@ -198,7 +202,7 @@ def test_a_language_model_is_added_to_a_finished_run_and_used_everywhere(rough, 
     text.write_text("\r\n".join([rough.texts[0].upper() + "!", *pairs, "Extra."]), encoding="utf-16")
     added = [*rough.options, "--lm=auto", f"--lm_text={text}"]
     output = finetune(run, *added).finish(says="gets 0 lines. 6 held-out ones are removed").output
-    assert f"gets {len(pairs) + 1} lines. 1 held-out ones" in output
+    assert "5 held-out ones" in output  # the first line, and "three eight eight" twice across a line's end
     assert "\textra\t" in (run / "language_models/words.arpa").read_text()
     test = results(run)["test"]
     assert test["wer_lm"] < test["wer"] == results(rough.folder / "run")["test"]["wer"]

@@ -154,12 +154,10 @@ def test_any_task_is_question_answering_and_a_near_miss_is_pointed_out(tmp_path,
         "\n".join(["audio,question,answer,task", *rows, "a.wav,What?,hi,recogniton"]), "utf-8"
     )
     assert [row[1:] for row in prepared(tmp_path)] == [
-        *(
-            ("test", "counting", "two"),
-            ("test", "emotion", "glad"),
-            ("test", "counting", "two"),
-            ("test", "recogniton", "hi"),
-        )
+        ("test", "counting", "two"),
+        ("test", "emotion", "glad"),
+        ("test", "recogniton", "hi"),
+        ("test", "counting", "two"),  # a long clip is scored too
     ]
     assert caplog.text.count("Did you mean") == 1 and "Did you mean recognition?" in caplog.text
 

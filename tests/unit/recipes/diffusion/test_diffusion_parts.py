@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from diffusion_ode_experiment import ideal_process
 from scipy import integrate, stats
 
 import auricle
@@ -14,6 +13,7 @@ from diffusion.process import Process, from_levels, reconstruction, spread_times
 from diffusion.schedules import GAMMA_0, GAMMA_1, SCHEDULES
 from diffusion.spectrograms import Spectrograms
 from diffusion.unet import UNet
+from experiments.ode_gap import ideal_process
 
 MEAN, DEVIATION = 0.1, 0.25
 # z at the end, the integrated divergence, ln p(z0), the entropy of dequantisation, and the integral of alpha^2
