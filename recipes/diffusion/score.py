@@ -52,7 +52,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--batch_size", type=int, default=32, help="patches or images per pass (default: 32)")
     add_shared_options(parser, "channel", "device", "num_threads", "overwrite")
     options = parser.parse_args()
-    options.draws = (1 if options.method == "ode" else 16) if options.draws is None else options.draws
+    if options.draws is None:
+        options.draws = 1 if options.method == "ode" else 16
     if min(options.draws, options.batch_size) < 1 or not 0 < options.tolerance < 1:
         parser.error("--draws and --batch_size start at 1, and --tolerance lies between 0 and 1")
     return options

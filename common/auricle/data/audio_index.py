@@ -15,7 +15,7 @@ from auricle.data.clip import Clip
 
 # A copy that was encoded again, or cut at another moment, has few frames with all 32 bits alike. Each mask spares 8.
 _MASKS = np.array([0x00FFFFFF, 0xFF00FFFF, 0xFFFF00FF, 0xFFFFFF00], np.uint32)
-_MOST_HITS = 4  # for one frame and mask; a hum has the same print throughout
+_MOST_HITS = 4  # for one frame and mask; a hum has the same fingerprint throughout
 _FRAMES_AT_ONCE = 2**14
 _GAP = np.full(8, QUIET, np.uint32)  # around a clip, so that a glance at a short one does not see its neighbours
 _SLACK_FRAMES = 2  # a clip's ends fall between frames

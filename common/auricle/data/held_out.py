@@ -68,7 +68,7 @@ def with_trained_apart(
         if trained_fingerprints:
             overlaps = (
                 overlap
-                for fingerprints in _read_prints(trained_fingerprints)
+                for fingerprints in _read_fingerprints(trained_fingerprints)
                 for overlap in index.by_sound(fingerprints)
             )
         else:
@@ -155,7 +155,7 @@ def _rejected(clip: Clip, original: Clip) -> Clip:
     return clip.rejected(HELD_OUT, f"{start:.2f} to {end:.2f} s has audio of {original.path}, {side}")
 
 
-def _read_prints(path: Path) -> Iterator[np.ndarray]:
+def _read_fingerprints(path: Path) -> Iterator[np.ndarray]:
     size = path.stat().st_size
     with path.open("rb") as file:
         while file.tell() < size:

@@ -23,7 +23,8 @@ class DataSet:
 
 def data_sets(hparams: Mapping[str, Any], own_keys: Collection[str]) -> list[DataSet]:
     """One set per entry, or with no entries all the data as one. An entry may set any of `own_keys`."""
-    entries, sets = hparams.get("datasets") or [], list[DataSet]()  # a key of the recipes that call this
+    entries = hparams.get("datasets") or []  # a key of the recipes that call this
+    sets: list[DataSet] = []
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict) or not entry.get("folder") or set(entry) - {*_KEYS, *own_keys}:
             allowed = ", ".join([*_KEYS[1:], *own_keys])

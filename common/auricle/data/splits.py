@@ -119,7 +119,8 @@ class _Units:
         for name, duration, side in clips:
             places.append(place_of(name))
             seconds.append(duration)
-            earlier.append(SPLITS.index(side) if side else _UNDECIDED if name else _TRAIN)
+            if_new = _UNDECIDED if name else _TRAIN  # a clip with no name could be anyone's
+            earlier.append(SPLITS.index(side) if side else if_new)
         self.are_uneven = are_uneven
         self.places, unit_of_clip = np.unique(np.asarray(places), return_inverse=True)
         self.seconds = np.bincount(unit_of_clip, np.asarray(seconds), len(self.places))

@@ -63,7 +63,9 @@ def too_many_values(name: object) -> PastLimit:
 
 
 def _json_members(content: object) -> list[object]:
-    members = content.values() if isinstance(content, dict) else content if isinstance(content, list) else ()
+    if not isinstance(content, dict | list):
+        return []
+    members = content.values() if isinstance(content, dict) else content
     return [member for member in members if isinstance(member, dict | list)]
 
 

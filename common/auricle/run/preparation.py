@@ -200,23 +200,23 @@ class Preparation:
 
     def _without_leaks(self, clips: Iterable[Clip], folder: Path) -> Generator[Clip, None, None]:
         if not self.options.only_scores:
-            with open(folder / TRAINED_FINGERPRINTS, "wb") as prints:
-                self._add_earlier_prints(prints)
-                yield from without_held_out(clips, self.options, prints)
+            with open(folder / TRAINED_FINGERPRINTS, "wb") as fingerprints:
+                self._add_earlier_fingerprints(fingerprints)
+                yield from without_held_out(clips, self.options, fingerprints)
         elif self.model_run is None:
             yield from clips
         else:
             stored = self.model_run.manifests / TRAINED_FINGERPRINTS
-            has_prints = self.options.match_held_out == "sound" and stored.is_file() and stored.stat().st_size > 0
+            has_fingerprints = self.options.match_held_out == "sound" and stored.is_file() and stored.stat().st_size > 0
             yield from with_trained_apart(
-                clips, self.options, stored if has_prints else None, _trained_clips(self.model_run)
+                clips, self.options, stored if has_fingerprints else None, _trained_clips(self.model_run)
             )
 
-    def _add_earlier_prints(self, prints: BinaryIO) -> None:
+    def _add_earlier_fingerprints(self, fingerprints: BinaryIO) -> None:
         """A run does not forget audio that has left its data."""
         if self.run.has_begun() and (self.folder / TRAINED_FINGERPRINTS).is_file():
             with open(self.folder / TRAINED_FINGERPRINTS, "rb") as earlier:
-                shutil.copyfileobj(earlier, prints)
+                shutil.copyfileobj(earlier, fingerprints)
 
     def _speakers_of_model(self) -> list[str]:
         summary = read_summary(self.model_run.manifests) if self.model_run else None

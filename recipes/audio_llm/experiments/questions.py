@@ -26,13 +26,15 @@ def write_tables(fsdd: Path, esc10: Path, data: Path) -> None:
     rows: dict[str, list[tuple[Path, str, str]]] = {name: [] for name in QUESTIONS}
     for path in sorted(fsdd.glob("*.wav")):
         digit, speaker, take = path.stem.split("_")
-        split = "test" if int(take) < 5 else "valid" if int(take) < 7 else "train"
+        unless_test = "valid" if int(take) < 7 else "train"
+        split = "test" if int(take) < 5 else unless_test
         rows["digit"].append((path, DIGITS[int(digit)], split))
         rows["speaker"].append((path, speaker, split))
     with open(esc10 / "meta.csv", newline="") as file:
         for row in csv.DictReader(file):
             is_valid = row["fold"] == "4" and int(row["src_file"]) % 2
-            split = "test" if row["fold"] == "5" else "valid" if is_valid else "train"
+            unless_test = "valid" if is_valid else "train"
+            split = "test" if row["fold"] == "5" else unless_test
             rows["sound"].append((esc10 / row["filename"], row["category"], split))
     data.mkdir(parents=True)
     for name, question in QUESTIONS.items():

@@ -36,7 +36,8 @@ class Plan:
     ) -> None:
         self.searches = blocks == "auto"
         self.run = run
-        self.name = replacement if replacement != "auto" else "low_rank" if self.searches else "depthwise_separable"
+        usual = "low_rank" if self.searches else "depthwise_separable"
+        self.name = usual if replacement == "auto" else replacement
         self.factory = replacements[self.name]
         if self.factory is None:
             raise auricle.InputError("replacement=custom needs custom_replacement, such as !name:my_blocks.Small.")

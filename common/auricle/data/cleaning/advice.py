@@ -12,7 +12,8 @@ from auricle.options import Options
 from auricle.seeds import derive_rng
 
 _LONGEST_SECONDS = 60.0
-_WORTH_CUTTING, _HARDLY_SPEECH = 0.25, 0.95  # shares without speech
+_WORTH_CUTTING = 0.25  # a share without speech
+_HARDLY_SPEECH = 0.95
 
 
 def cleaning_advice(manifest: Manifest, values: dict[str, object]) -> Iterator[str]:

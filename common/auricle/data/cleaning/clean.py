@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from auricle.data.cleaning.fingerprints import FINGERPRINTS, QUIET
-from auricle.data.cleaning.listening import FRAME_SECONDS, Heard, Listen, frames_of, listening
+from auricle.data.cleaning.listening import FRAME_SECONDS, FrameFeatures, Listen, frames_of, listening
 from auricle.data.cleaning.repeats import Repeat, find_repeats
 from auricle.data.cleaning.speech import SPEECH, runs, speech_spans
 from auricle.data.clip import Clip
@@ -38,7 +38,7 @@ def cleaned(clips: Iterable[Clip], options: Options, may_cut: bool, cache: Path 
     yield from search.without_repeats(may_cut)
 
 
-def _heard(clips: Iterable[Clip], listen: Listen) -> Iterator[tuple[Clip, Heard]]:
+def _heard(clips: Iterable[Clip], listen: Listen) -> Iterator[tuple[Clip, FrameFeatures]]:
     for chunk in in_chunks(clips):
         answers = listen([clip for clip in chunk if not clip.reason])
         for clip in chunk:
@@ -46,7 +46,7 @@ def _heard(clips: Iterable[Clip], listen: Listen) -> Iterator[tuple[Clip, Heard]
             yield (clip.rejected(heard.reason, heard.detail), {}) if isinstance(heard, AudioError) else (clip, heard)
 
 
-def _speech_of(clip: Clip, heard: Heard, options: Options, may_cut: bool) -> Iterator[_Part]:
+def _speech_of(clip: Clip, heard: FrameFeatures, options: Options, may_cut: bool) -> Iterator[_Part]:
     fingerprints = heard.get(FINGERPRINTS.name)
     if SPEECH.name not in heard:
         yield clip, fingerprints

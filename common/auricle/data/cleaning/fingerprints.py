@@ -10,11 +10,12 @@ from scipy.ndimage import maximum_filter1d
 
 from auricle.data.cleaning.listening import HOP, RATE, Sense
 
-QUIET = 0  # the print of a frame whose bits would be those of the codec's noise
+QUIET = 0  # the fingerprint of a frame whose bits would be those of the codec's noise
 _WINDOW = 4096  # long against the hop, so that a copy may start at any moment
 _LAG = 4  # frames between the two that are compared
 _BAND_EDGES = np.round(np.geomspace(250, 3400, 34) * _WINDOW / RATE).astype(int)  # a telephone has them all
-_QUIET_BELOW, _LOUDEST_WITHIN = 1e-3, 61  # an energy, against that of the loudest of so many frames
+_QUIET_BELOW = 1e-3  # of the loudest energy nearby
+_LOUDEST_WITHIN = 61  # frames
 _SILENCE = 1e-3  # the energy of noise at -94 dB. A codec makes the same faint pattern of every digital silence.
 
 

@@ -37,8 +37,8 @@ class Sense(NamedTuple):
     hear: Callable[[np.ndarray], np.ndarray]  # from samples at RATE to a value for each HOP of them
 
 
-Heard = dict[str, np.ndarray]  # by the sense's name, for each frame of a clip
-Listen = Callable[[Sequence[Clip]], Iterator[Heard | AudioError]]
+FrameFeatures = dict[str, np.ndarray]  # by the sense's name, for each frame of a clip
+Listen = Callable[[Sequence[Clip]], Iterator[FrameFeatures | AudioError]]
 
 
 class _Block(NamedTuple):
@@ -68,7 +68,7 @@ def listening(
         pool = stack.enter_context(helper_pool(usable_cores()))
         bar = stack.enter_context(progress_bar(title, 0, " s of audio", transient=True))
 
-        def listen(clips: Sequence[Clip]) -> Iterator[Heard | AudioError]:
+        def listen(clips: Sequence[Clip]) -> Iterator[FrameFeatures | AudioError]:
             blocks = [_blocks(clip, channel) for clip in clips]
             keys = {block: [_key(block, sense) for sense in senses] for own in blocks for block in own}
             new = [block for block in keys if not all(key in store for key in keys[block])]

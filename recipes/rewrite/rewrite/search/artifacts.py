@@ -8,11 +8,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..graphs.graph import Graph
 from .candidates import Candidates
-from .decisions import Findings, Trial
+from .decisions import Findings, Point, Trial
 
 Row = dict[str, Any]
 _SIZE = (720, 500)
-(_LEFT, _RIGHT, _TOP, _BOTTOM) = (80, 690, 70, 420)
+_LEFT = 80
+_RIGHT = 690
+_TOP = 70
+_BOTTOM = 420
 _INK = "#1c2330"
 _RULE = "#dfe3ea"
 _BUDGET = "#d23b3b"
@@ -48,14 +51,21 @@ def block_rows(graph: Graph, candidates: Candidates) -> list[Row]:
 
 
 def point_rows(findings: Findings, budget: float, minimise: str) -> list[Row]:
+    def outcome(point: Point) -> str:
+        if point == findings.best:
+            return "met, and best"
+        return "met" if point.agreement >= budget else "missed"
+
     return [
         {
             "step": point.step,
             "layers replaced": len(findings.chosen(point.position)),
             f"share of {minimise}": point.cost,
+            "harm": point.harm,
+            "agreement": point.agreement,
+            "tuned": "yes" if point.is_tuned else "no",
+            "budget": outcome(point),
         }
-        | {"harm": point.harm, "agreement": point.agreement, "tuned": "yes" if point.is_tuned else "no"}
-        | {"budget": "met, and best" if point == findings.best else "met" if point.agreement >= budget else "missed"}
         for point in findings.points
     ]
 

@@ -104,7 +104,8 @@ class Search(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         line, _, file = state.cpu().numpy().tobytes().partition(b"\n")
         facts = json.loads(line)
-        facts["trials"], facts["points"] = [Trial(*x) for x in facts["trials"]], [Point(*x) for x in facts["points"]]
+        facts["trials"] = [Trial(*each) for each in facts["trials"]]
+        facts["points"] = [Point(*each) for each in facts["points"]]
         facts["best"] = facts["best"] and Point(*facts["best"])
         self.findings = Findings(**facts, best_file=file)
 

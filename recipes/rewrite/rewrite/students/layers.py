@@ -104,7 +104,8 @@ def window_of(module: Any) -> Window:
 class Pool(nn.Module):
     def __init__(self, kind: str, window: Window) -> None:
         super().__init__()
-        self.kind, self.window = kind, window  # max or avg
+        self.kind = kind  # max or avg
+        self.window = window
 
     def forward(self, values: Tensor) -> Tensor:
         window = self.window

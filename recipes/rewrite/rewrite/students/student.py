@@ -54,7 +54,9 @@ class Student(nn.Module):
 
     def float_steps(self, steps: int) -> int:
         """With int8, a structure first settles in floats for half of the run."""
-        return steps if not self.int8 else steps // 2 if self.structures else 0
+        if not self.int8:
+            return steps
+        return steps // 2 if self.structures else 0
 
     def move_to(self, step: int, steps: int) -> None:
         in_floats = self.float_steps(steps)

@@ -98,7 +98,8 @@ def structured_weights(model: Any) -> list[Any]:
         name = node.input[1]
         turned = "Conv" not in node.op_type and not settings.get("transB")
         while name in made_by and made_by[name].op_type in ("DequantizeLinear", "Transpose"):
-            name, turned = made_by[name].input[0], turned ^ (made_by[name].op_type == "Transpose")
+            turned ^= made_by[name].op_type == "Transpose"
+            name = made_by[name].input[0]
         if name in constants:
             values = onnx.numpy_helper.to_array(constants[name])
             weights.append(values.T if turned else values)

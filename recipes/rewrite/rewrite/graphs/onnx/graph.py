@@ -119,7 +119,9 @@ class OnnxGraph(ParsedGraph):
         grid = self.quantisation(node.output[0]) if node.op_type.startswith(("QuantizeLinear", "QLinear")) else None
         if node.op_type == "Relu" or (grid is not None and grid.ends()[0] == 0):
             return "relu"
-        return "max_pool" if node.op_type == "MaxPool" else "keeps_sign" if node.op_type in _KEEP_THE_SIGN else "other"
+        if node.op_type == "MaxPool":
+            return "max_pool"
+        return "keeps_sign" if node.op_type in _KEEP_THE_SIGN else "other"
 
     def is_quantised(self, block: Block) -> bool:
         return super().is_quantised(block) or any(self.nodes[n].kind == "DynamicQuantizeLinear" for n in block.nodes)
