@@ -13,3 +13,5 @@ added_keys:
     embedding_folder: null
     tflite_converter: null
     raven_sliver: 0.0
+  3:
+    frame_heads: false

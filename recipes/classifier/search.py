@@ -14,13 +14,15 @@ from pathlib import Path
 import auricle
 from auricle.data import find_files
 from auricle.files import assuming_encoding, to_cell
-from auricle.inference import Batch, add_shared_options, clock_start
+from auricle.inference import Batch, add_shared_options
 from auricle.reporting import progress_bar, review_page, sound_card
 from classifier.answers import COLUMNS, Window, read_answers
 from classifier.data.labels import class_name
 from classifier.frozen.embedder import USUAL_FOLDER, Embedder
+from classifier.frozen.known import licence_notice
 from classifier.frozen.store import Store
 from classifier.search import Archive, Hit, Query, example_windows, likeness, row_of
+from classifier.season.clock import recording_start
 from classifier.start import open_start
 
 MOST_HITS = 1000
@@ -44,7 +46,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "--embedding_tensor", help="in a file: the embedding (default: the output so called, or the last layer's input)"
     )
-    add("--embedder_rate", type=int, help="the sample rate of a file that Auricle did not export")
+    add("--embedder_rate", type=int, help="the sample rate of a file that is not BirdNET, Perch or an export")
     add("--embedder_layer", type=int, help="of a speech encoder (default: its output)")
     add("--window_seconds", type=float, help="for a model that takes any length (default: 5)")
     add_shared_options(parser, "channel", "device", "encoding", "num_threads", "overwrite")
@@ -91,7 +93,7 @@ def trained_class(options: argparse.Namespace) -> Query:
 def card_of(hit: Hit, title: str, store: Store, measure: str) -> dict[str, object]:
     path, span = hit.window
     details = [f"{span.start / 1000:.1f} to {span.stop / 1000:.1f} s"]
-    if began := clock_start(path):
+    if began := recording_start(path):
         details.append(f"{began + timedelta(milliseconds=span.start):%Y-%m-%d %H:%M:%S}")
     details.append(f"{measure} {hit.score:.3f}")
     details += [hit.remark] if hit.remark else []
@@ -110,6 +112,7 @@ def page_of(hits: list[Hit], archive: Archive, answers: Answers, options: argpar
     note = f"Of {len(archive):,} windows, those {order} come first."
     if answers:
         note += f" The download also holds your {len(answers):,} earlier answers."
+    note = f"{note} {licence_notice(archive.store.frozen.origin)}".strip()
     folder = options.output.parent
     rows = [list(map(to_cell, hit.window.cells(options.label, folder))) for hit in hits]
     earlier = [[*map(to_cell, window.cells(label, folder)), answer] for (window, label), answer in answers.items()]

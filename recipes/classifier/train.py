@@ -12,17 +12,19 @@ from speechbrain import Stage
 
 import auricle
 from auricle.data import data_sets, mix
-from auricle.reporting import Verdict
+from auricle.reporting import Finding, Verdict
+from classifier.calls.fitting import save_frame_heads
 from classifier.data.augment import join_neighbours
 from classifier.data.prepare import SET_KEYS, prepare
 from classifier.export import check_export, eval_peak, export_classifier
 from classifier.frozen.embedded import EmbeddedClips, Rows
+from classifier.frozen.known import licence_of
 from classifier.frozen.store import Store
 from classifier.network.frontend import set_peak
 from classifier.network.loss import masked_mean
 from classifier.network.model import HeadsOnFrozen
 from classifier.scoring.report import Summary, too_few_held_out
-from classifier.scoring.thresholds import load_thresholds
+from classifier.scoring.verdict import judge_detector
 from classifier.targets import Targets
 
 
@@ -54,6 +56,11 @@ class Classify(auricle.StepBrain):
         if self.is_frozen:
             self.classifier.standardise_by(self.hparams.embedded_clips.typical(train_set))
 
+    def before_scoring(self, datasets: dict[str, auricle.Dataset]) -> bool:
+        if self.hparams.this_run.trains:
+            self.ranks.on_main(lambda: save_frame_heads(self.outputs, self.hparams, datasets, self.classifier.design))
+        return False
+
     def compute_forward(self, batch: Any, stage: Stage) -> list[torch.Tensor]:
         if self.is_frozen:
             return self.model(batch.embedding.data).logits
@@ -80,24 +87,26 @@ class Classify(auricle.StepBrain):
         return auricle.Loss(total, len(batch), stats, records)
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
-        summary = Summary(self, self.split_of(stage), records)
+        summary = Summary(self, self.split_of(stage), records, self.classifier.design)
         summary.write_classes()
-        summary.show_errors(self.classifier.design)
+        summary.show_errors()
         return metrics | summary.metrics
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
-        return Verdict(usual.word, " ".join([usual.reason, *self.doubts]))
+        found = judge_detector(usual, valid, self.hparams)
+        kind = Finding if self.is_frozen else Verdict  # heads train in seconds, so their speed is no concern
+        return kind(found.word, " ".join([found.reason, *self.doubts]))
 
     def export(self, folder: Path) -> None:
-        export_classifier(self.classifier, self.hparams, self.step, load_thresholds(self.outputs, self.step), folder)
+        export_classifier(self.classifier, self.hparams, self.step, self.outputs, folder)
 
     def card_entries(self) -> dict[str, object]:
-        return {"pipeline_tag": "audio-classification"}
+        return {"pipeline_tag": "audio-classification", "license": licence_of(self.classifier.design.get("origin"))}
 
 
 def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
     model = hparams["modules"]["model"]
-    sets = data_sets(hparams, SET_KEYS)
+    sets = hparams["data_sets"] = data_sets(hparams, SET_KEYS)
     targets = Targets(hparams["heads"], sets, Path(hparams["manifest_folder"]))
 
     if isinstance(model, HeadsOnFrozen):

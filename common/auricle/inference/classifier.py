@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +15,7 @@ from auricle.data.sources.source import AudioSource
 from auricle.data.windows import cut_windows
 from auricle.errors import InputError
 from auricle.export.formats import open_network
+from auricle.export.network import Network
 from auricle.files.atomic import read_json
 from auricle.inference.detections import Detection, clock_start, merged
 from auricle.inference.model import Audio, Model
@@ -29,6 +30,7 @@ SILENCE_DB = -80.0  # a few steps of a 16-bit recorder
 _SLIVER, _PADDED_SLIVER = 0.05, 0.01  # of a window; so little at a recording's end gets no window of its own
 _SHORTEST_SECONDS = 0.05  # a recording of less is taken for silence
 _SUFFIXES = (".onnx", ".tflite")
+_FACTS = ("format_version", "sample_rate", "samples", "outputs", "classes")  # that model.json must have
 
 
 def find_classifier(given: Path) -> Path | None:
@@ -53,12 +55,9 @@ class Classifier(Model):
 
     def __init__(self, source: str, options: InferenceOptions, path: Path) -> None:
         super().__init__(source, options)
-        facts = read_json(path.with_name("model.json"))
-        if facts["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{source} was written by a newer Auricle. Upgrade Auricle.")
         if options.precision == "int8":
             raise InputError(f"precision=int8 is for speech encoders, and {source} is a classifier. Leave it out.")
-        self.network = open_network(path, options.num_threads or 0, options.device)
+        self.network, facts = self._open(path)
         self.sample_rate = int(facts["sample_rate"])
         self.samples = int(facts["samples"])
         self.outputs: list[str] = facts["outputs"]
@@ -67,6 +66,24 @@ class Classifier(Model):
         self.thresholds: dict[str, dict[str, float]] = facts.get("thresholds", {})  # chosen on validation, by head
         self.fixed_batch_size = self.network.fixed_batch_size
         self.abilities = ("classify",) * bool(self.classes) + ("embed",) * ("embedding" in self.outputs)
+
+    def _open(self, path: Path) -> tuple[Network, dict[str, Any]]:
+        """The network, and what `model.json` says of it."""
+        facts = read_json(path.with_name("model.json"))
+        if facts.get("format_version", 0) > FORMAT_VERSION:
+            raise InputError(f"{self.source} was written by a newer Auricle. Upgrade Auricle.")
+        network = open_network(path, self.options.num_threads or 0, self.options.device)
+        missing = [name for name in _FACTS if name not in facts]
+        if missing := missing or [name for name in facts["outputs"] if name not in network.outputs]:
+            raise InputError(
+                f"The model.json beside {path} does not describe it ('{missing[0]}' is missing). A published model "
+                "needs none: remove it, and run `auricle classifier predict` with --labels."
+            )
+        return network, facts
+
+    def confidences(self, head: str, windows: np.ndarray) -> np.ndarray:
+        """[windows, classes], for [windows, samples] at the model's rate."""
+        return expit(self.network.run(f"{head}_logits", windows))
 
     def classify(
         self,
@@ -149,10 +166,17 @@ class Windows:
         self.samples = round(self.seconds * model.sample_rate)
         spans = cut_windows(self.samples, model.samples, self.hop, _PADDED_SLIVER * model.samples)
         self.starts = np.fromiter((span.start for span in spans), np.int64)  # at the model's rate
+        self._whole_starts = np.array(whole_windows(self.samples, model.samples, self.hop))
+        self.seconds_heard = min(self.seconds, (int(self._whole_starts[-1]) + model.samples) / model.sample_rate)
         self.silent = 0  # windows that `detections` has passed over
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    @property
+    def silent_share(self) -> float:
+        """Of the windows, once `detections` has been through them."""
+        return self.silent / len(self._whole_starts)
 
     def outputs(self, output: str) -> Iterator[np.ndarray]:
         """Batch by batch, with a row for each window. These are evenly spaced, and the last is padded with silence."""
@@ -171,17 +195,21 @@ class Windows:
     def _detections(self, head: str, threshold: float | np.ndarray, lowest_peak: float) -> Iterator[Detection]:
         model = self.model
         classes = self.model.classes[head]
-        for starts, waves in self._batches(np.array(whole_windows(self.samples, model.samples, self.hop))):
+        for starts, waves in self._batches(self._whole_starts):
             peaks = np.ptp(waves[:, : max(1, self.samples)], axis=1) / 2  # a steady offset is no sound
             is_heard = (peaks >= lowest_peak) & (self.seconds >= _SHORTEST_SECONDS)
             self.silent += int((~is_heard).sum())
             if not is_heard.any():
                 continue
-            logits = model.network.run(f"{head}_logits", waves[is_heard])
-            for start, confidences in zip((starts[is_heard] / model.sample_rate).tolist(), expit(logits), strict=True):
+            times = (starts[is_heard] / model.sample_rate).tolist()
+            for start, confidences in zip(times, self._confidences(head, times, waves[is_heard]), strict=True):
                 end = min(start + model.seconds, self.seconds)
                 for index in sorted(np.flatnonzero(confidences >= threshold), key=lambda index: -confidences[index]):
                     yield Detection(start, end, classes[index], float(confidences[index]))
+
+    def _confidences(self, head: str, starts: list[float], waves: np.ndarray) -> np.ndarray:
+        """A subclass can keep more of the pass, by the windows' `starts` in seconds."""
+        return self.model.confidences(head, waves)
 
     def _batches(self, all_starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         model = self.model

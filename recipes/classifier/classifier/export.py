@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,15 @@ from torch import Tensor, nn
 
 import auricle
 from auricle.export import Network, find_converter, open_network, require_onnx, save_export, to_onnx, to_tflite
-from auricle.files import write_json, write_text
+from auricle.files import Outputs, write_json, write_text
 
+from .calls.head import FRAME_HEADS
 from .frozen.embedder import DESIGN
+from .frozen.known import licence_notice
 from .network.fourier import FactoredMel
 from .network.frontend import set_peak
 from .network.model import Classifier, HeadsOnFrozen
-from .scoring.thresholds import Thresholds
+from .scoring.thresholds import load_thresholds
 from .start import HEADS
 
 FORMAT_VERSION = 1
@@ -68,7 +71,7 @@ class _Deployed(nn.Module):
 
 
 @torch.no_grad()
-def export_classifier(model: Classifier, hparams: Any, step: int, thresholds: Thresholds, folder: Path) -> None:
+def export_classifier(model: Classifier, hparams: Any, step: int, run: Outputs, folder: Path) -> None:
     check_export(model, hparams)
     outputs = chosen_outputs(model, hparams)
     rate = model.design["sample_rate"]
@@ -93,9 +96,13 @@ def export_classifier(model: Classifier, hparams: Any, step: int, thresholds: Th
         write_text(folder / name, "".join(f"{each}\n" for each in names))
 
     facts = {"format_version": FORMAT_VERSION, "step": step, "sample_rate": rate, "samples": samples}
-    facts |= {"outputs": list(outputs), "classes": classes, "thresholds": thresholds}
+    facts |= {"outputs": list(outputs), "classes": classes, "thresholds": load_thresholds(run, step)}
     write_json(folder / "model.json", facts)
     write_text(folder / "README.md", _card(model, facts, networks))
+    if classes:
+        shutil.copyfile(Path(__file__).with_name("detect.py"), folder / "detect.py")
+    if (run.folder / FRAME_HEADS).is_file():
+        shutil.copyfile(run.folder / FRAME_HEADS, folder / FRAME_HEADS)
 
 
 def _traced(model: Classifier, hparams: Any, outputs: dict[str, int], samples: int) -> Checked:
@@ -154,6 +161,10 @@ def _card(model: Classifier, facts: dict[str, Any], networks: dict[str, Network]
         f"It gives {', '.join(f'`{name}`' for name in facts['outputs'])}. The sigmoid of a logit is the confidence in "
         "the class that `model.json` lists at its place."
     )
+    if facts["classes"]:
+        lines.append("`python detect.py night.wav` runs it with only NumPy, soundfile and the model's runtime.")
+    if notice := licence_notice(model.design.get("origin")):
+        lines += ["", f"**{notice}**"]
     return "\n".join(lines) + "\n"
 
 

@@ -21,6 +21,7 @@ HEADS = "heads.safetensors"
 @dataclass
 class Start:
     source: str
+    folder: Path
     design: dict[str, Any]
     weights: dict[str, Tensor]  # of the heads, as they apply to `embedding`
 
@@ -34,6 +35,10 @@ class Start:
     def classes(self, head: str) -> dict[str, int]:
         return self.design["classes"].get(head, {})
 
+    def thresholds(self, head: str) -> dict[str, float]:
+        """Those that were chosen on validation."""
+        return read_json(self.folder / "model.json").get("thresholds", {}).get(head, {})
+
 
 def open_start(source: str | None) -> Start | None:
     """None for anything but a classifier's export that holds its weights."""
@@ -45,6 +50,6 @@ def open_start(source: str | None) -> Start | None:
         return None
     note_dependency(source, [folder / DESIGN, folder / HEADS])
     try:
-        return Start(source, read_json(folder / DESIGN), load_file(folder / HEADS))
+        return Start(source, folder, read_json(folder / DESIGN), load_file(folder / HEADS))
     except (OSError, ValueError, SafetensorError) as error:
         raise auricle.InputError(f"{folder} is damaged ({error}). Export the model again.") from None

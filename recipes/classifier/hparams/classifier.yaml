@@ -26,6 +26,7 @@ cache_megabytes: 500.0  # [float >= 0] decoded short clips that each loader proc
 # Heads
 taxonomy: null  # [text] a table with a row per label; other columns, such as genus and family, become heads {free}
 head_weights: null  # [object] such as {genus: 0.1}; null gives genus, family and order, or else all columns, 0.001
+frame_heads: True  # where labels have times, also learn which frames hold each call, for predict.py --calls {free}
 
 # Updates
 max_steps: 1000000  # optimizer updates
@@ -67,7 +68,7 @@ dropout: 0.2  # [float >= 0, < 1] on the embedding
 # Heads on a frozen model, in place of the front end, backbone and augmentation; see embedder.yaml
 embedder: null  # [text] a classifier's export, a speech encoder, or an ONNX or TFLite file that takes a waveform
 embedding_tensor: null  # [text] in such a file; null is the output called embedding, or else the last layer's input
-embedder_rate: null  # [int >= 1000, <= 500000] the sample rate of a file that Auricle did not export
+embedder_rate: null  # [int >= 1000, <= 500000] the sample rate of a file that is not BirdNET, Perch or an export
 embedder_layer: null  # [int >= 0] the layer of a speech encoder that is pooled; null is its output
 embedding_folder: null  # [text] where embeddings are kept, for search.py too; null is results/embeddings {free}
 

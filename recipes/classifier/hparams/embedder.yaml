@@ -1,5 +1,5 @@
 # Heads on a frozen model. Its embeddings are computed once and stored, and after that training takes seconds.
-#   python recipes/classifier/train.py hparams/embedder.yaml --embedder=openai/whisper-tiny --train_csv=answers.csv
+#   python recipes/classifier/train.py hparams/embedder.yaml --embedder=birdnet.tflite --train_csv=answers.csv
 extends: classifier.yaml
 
 backbone: frozen  # the front end and augmentation do not apply

@@ -16,6 +16,8 @@ from auricle.export import Network, fetch_model, open_network, require_onnx, to_
 from auricle.files import kept_copy, note_dependency, read_json, sha256
 from auricle.inference import find_classifier
 
+from .known import recognise
+
 EMBEDDER_KEYS = ("embedder", "embedding_tensor", "embedder_rate", "embedder_layer", "embedding_folder")
 USUAL_FOLDER = "results/embeddings"
 DESIGN = "design.json"  # in an export: what it takes to build its model again
@@ -29,6 +31,7 @@ class Frozen:
     sample_rate: int
     samples: int
     folder: Path  # of its stored embeddings. The name stands for all that they depend on.
+    origin: str | None = None  # the name of the published model that it is, or was cut from
 
     @property
     def seconds(self) -> float:
@@ -88,24 +91,30 @@ class Embedder:
         if self.layer is not None:
             raise auricle.InputError("embedder_layer is for speech encoders. In a file, name an embedding_tensor.")
         network = open_network(path, torch.get_num_threads(), self.device)
-        is_ours = find_classifier(path) is not None
+        is_ours = is_export(path)
         beside = [f"{path.name}.data", *(["model.json", DESIGN, "README.md"] if is_ours else [])]
         note_dependency(self.source, [path, *map(path.with_name, beside)])
-        rate = read_json(path.with_name("model.json"))["sample_rate"] if is_ours else self.rate
+        if is_ours:
+            rate = read_json(path.with_name("model.json"))["sample_rate"]
+            origin = read_json(path.with_name(DESIGN)).get("origin")
+        else:
+            known = recognise(network)
+            rate = known.sample_rate if known else self.rate
+            origin = known.name if known else None
         if rate is None:
-            raise auricle.InputError(
-                f"{path} does not say which sample rate it takes. Give --embedder_rate: "
-                "BirdNET's is 48000, and Perch's 32000."
-            )
+            raise auricle.InputError(f"{path} does not say which sample rate it takes. Give --embedder_rate.")
         samples = network.samples or round(self.seconds * rate)
         if is_ours and self.tensor is None and "embedding" in network.outputs:
             # Heads that were trained on a frozen model share its embeddings.
             if path.stem == "model" and (identity := read_json(path.with_name(DESIGN)).get("embeddings")):
-                return Frozen(network, rate, samples, self._folder(identity))
+                return Frozen(network, rate, samples, self._folder(identity), origin)
         else:
             network = network.embedder(self.tensor, samples)
-        identity = _digest([path, path.with_name(beside[0])], self.tensor, rate, samples)
-        return Frozen(network, rate, samples, self._folder(identity))
+        return Frozen(network, rate, samples, self.folder_for(path, rate, samples), origin)
+
+    def folder_for(self, path: Path, rate: int, samples: int) -> Path:
+        """Where the embeddings of a model's file are kept."""
+        return self._folder(_digest([path, path.with_name(f"{path.name}.data")], self.tensor, rate, samples))
 
     def _of_speech_encoder(self) -> Frozen:
         """It is turned into ONNX once, so that heads are exported in seconds."""
@@ -124,6 +133,11 @@ class Embedder:
 
     def _folder(self, identity: str) -> Path:
         return Path(os.path.expanduser(self.folder or USUAL_FOLDER), Path(identity).name)
+
+
+def is_export(path: Path) -> bool:
+    """Whether a model's file is one that Auricle exported. A model.json that a person wrote does not make it so."""
+    return find_classifier(path) is not None and "step" in read_json(path.with_name("model.json"))
 
 
 class _Pooled(nn.Module):

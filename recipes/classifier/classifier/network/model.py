@@ -84,6 +84,7 @@ class HeadsOnFrozen(Classifier):
         self.frozen = frozen
         self.design = {"backbone": "frozen", "sample_rate": frozen.sample_rate, "window_seconds": frozen.seconds}
         self.design["embeddings"] = frozen.folder.name
+        self.design["origin"] = frozen.origin
         for head in self.heads:
             nn.init.zeros_(head.get_parameter("weight"))  # few examples would never undo a random start
 

@@ -15,10 +15,11 @@ from ..data.labels import labels_of
 from ..heads import Head
 from .metrics import Scored, count_recordings, intervals, score_head, wilson
 from .thresholds import Thresholds, best_threshold, save_thresholds
+from .verdict import findings
 
 ENOUGH_RECORDINGS = 5
 _NOTHING = "(no class)"
-_MOST_ERRORS = 6
+_MOST_ERRORS = 3  # of each kind
 _MOST_NAMED = 12
 _SHOWN = ("head", "class", "positives", "negatives", "average_precision", "interval", "roc_auc", "threshold")
 
@@ -47,8 +48,9 @@ def too_few_held_out(datasets: dict[str, auricle.Dataset], head: Head) -> list[s
 class Summary:
     """Of one split's records. Each is a clip, its loss per head, and its logits, present and annotated classes."""
 
-    def __init__(self, brain: auricle.StepBrain, split: str, records: list[Any]) -> None:
+    def __init__(self, brain: auricle.StepBrain, split: str, records: list[Any], design: dict[str, Any]) -> None:
         self.brain = brain
+        self.design = design
         self.split = split
         self.heads = brain.hparams.heads
         self.clips, *columns = zip(*records, strict=True)
@@ -62,6 +64,8 @@ class Summary:
         for name in ["", *(sorted(set(sets.tolist())) if brain.hparams.datasets else [])]:  # "" is all sets together
             for place in range(len(self.heads)):
                 self._score(name, place, (sets == name) | (name == ""))
+        heard = sum(min(clip.duration, design["window_seconds"]) for clip in self.clips)
+        self.metrics |= {f"label_{key}": value for key, value in findings(self.by_head[0], heard).items()}
 
     def _score(self, name: str, place: int, chosen: np.ndarray) -> None:
         head = self.heads[place]
@@ -93,24 +97,25 @@ class Summary:
                     thresholds[row["head"]][row["class"]] = row["threshold"]
             save_thresholds(self.brain.outputs, self.brain.step, thresholds)
 
-    def show_errors(self, design: dict[str, Any]) -> None:
-        """Of the first head."""
+    def show_errors(self) -> None:
+        """Of the first head. Where there is no error, the nearest to one can be heard."""
         classes = list(self.heads[0].classes)
         scored = self.by_head[0]
         self.brain.log_table(f"Confusions ({self.split})", confusions(scored, classes))
-        confidences = expit(scored.logits)
-        wrongness = np.abs(confidences - scored.present) * scored.annotated
-        worst = [
-            row for row in np.argsort(-wrongness.max(1), kind="stable")[:_MOST_ERRORS] if wrongness[row].max() > 0.5
-        ]
         cards = []
-        for row in worst:
-            index = wrongness[row].argmax()
-            truth = "; ".join(labels_of(self.clips[row])) or _NOTHING
-            title = f"Missed {classes[index]}" if scored.present[row, index] else f"False {classes[index]}"
-            detail = f"confidence {confidences[row, index]:.2f}; labelled {truth}; {self.clips[row].id}"
-            with suppress(auricle.AudioError):  # it was read a moment ago, and a run must not stop for a picture
-                cards.append(sound_card(_first_window(self.clips[row], design), design["sample_rate"], title, detail))
+        for is_present, wrong, right in ((True, "Missed", "Weakest find:"), (False, "False", "Nearest to a false")):
+            is_of_kind = scored.annotated & (scored.present == is_present)
+            wrongness = np.where(is_of_kind, -scored.logits if is_present else scored.logits, -np.inf)
+            for row in np.argsort(-wrongness.max(1), kind="stable")[: min(_MOST_ERRORS, is_of_kind.any(1).sum())]:
+                index = wrongness[row].argmax()
+                clip = self.clips[row]
+                title = f"{wrong if (scored.logits[row, index] >= 0) != is_present else right} {classes[index]}"
+                truth = "; ".join(labels_of(clip)) or _NOTHING
+                detail = f"confidence {expit(scored.logits[row, index]):.2f}; labelled {truth}; {clip.id}"
+                with suppress(auricle.AudioError):  # it was read a moment ago, and a run must not stop for a picture
+                    cards.append(
+                        sound_card(_first_window(clip, self.design), self.design["sample_rate"], title, detail)
+                    )
         save_sounds(self.brain.outputs, f"Worst errors ({self.split})", self.brain.step, cards)
 
 

@@ -42,18 +42,23 @@ def thresholds_for(model: Classifier, head: str, usual: float, chosen: str | Non
     """For each class in turn, as `--thresholds` asks. A class that has none gets the `usual` one."""
     if chosen is None:
         return model.thresholds_of(head, usual, {}).tolist()
-    own = model.thresholds.get(head, {}) if chosen == "validation" else _read_table(Path(chosen), head)
+    own = model.thresholds.get(head, {}) if chosen == "validation" else read_thresholds(Path(chosen), head)
     if not own:
         raise auricle.InputError(
             f"--thresholds={chosen} gives no class of '{head}' a threshold. One is chosen where validation has "
             f"{FEWEST} clips with a class and {FEWEST} without. Train with more, or give a table of your own."
+        )
+    if chosen == "validation":
+        auricle.log.warning(
+            "These thresholds may rest on as few as %d clips. For counts, keep them low, and choose with review.py.",
+            FEWEST,
         )
     if others := [name for name in model.classes[head] if name not in own]:
         auricle.log.warning("%d classes have no threshold, and get %g: %s", len(others), usual, "; ".join(others[:30]))
     return model.thresholds_of(head, usual, own).tolist()
 
 
-def _read_table(path: Path, head: str) -> dict[str, float]:
+def read_thresholds(path: Path, head: str) -> dict[str, float]:
     """Such as a run's classes_valid.csv, which also has rows for other heads and for single data sets."""
     table = Table(path, ("class", "label", "threshold"))
     found = dict[str, float]()

@@ -1,0 +1,1 @@
+"""From windows to calls: each with its own start, end and range of frequencies."""

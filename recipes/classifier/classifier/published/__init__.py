@@ -1,0 +1,1 @@
+"""A published model's own classes, such as BirdNET's species."""
