@@ -102,7 +102,8 @@ def _open_export(options: argparse.Namespace) -> Classifier:
         raise auricle.InputError(
             f"{model} is no export of Auricle's. {cure}" if model.exists() else f"{model} is missing."
         )
-    return load_for_command(Classifier, "classify", options)
+    chosen = argparse.Namespace(model=model, num_threads=options.num_threads, channel=options.channel)
+    return load_for_command(Classifier, "classify", chosen)
 
 
 def _open_published(options: argparse.Namespace) -> Published:

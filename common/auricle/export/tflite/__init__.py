@@ -2,5 +2,6 @@
 
 from auricle.export.tflite.editor import Editor
 from auricle.export.tflite.flatbuffer import ABSENT, TYPE_CODES, kind_of, pack, schema, unpack
+from auricle.export.tflite.folding import with_folded_front_end
 
-__all__ = ["ABSENT", "TYPE_CODES", "Editor", "kind_of", "pack", "schema", "unpack"]
+__all__ = ["ABSENT", "TYPE_CODES", "Editor", "kind_of", "pack", "schema", "unpack", "with_folded_front_end"]

@@ -35,7 +35,7 @@ class TfliteNetwork(Network):
         self.fixed_batch_size = int(inputs[0]["shape"][0]) if self.has_batch_axis else 1
         self._input = inputs[0]["index"]
         self._is_allocated = False
-        self._outputs = _Changes(self._content).outputs()
+        self._outputs = Changes(self._content).outputs()
 
     @property
     def outputs(self) -> list[str]:
@@ -60,7 +60,7 @@ class TfliteNetwork(Network):
         return self._of(graph, outputs)
 
     def with_heads(self, heads: Heads, keep_embedding: bool = True) -> Self:
-        graph = _Changes(self._content)
+        graph = Changes(self._content)
         embedding = self._outputs["embedding"]
         outputs = {}
         for name, (weights, biases) in heads.items():
@@ -70,20 +70,20 @@ class TfliteNetwork(Network):
         return self._of(graph, outputs | ({"embedding": embedding} if keep_embedding else {}))
 
     def halved(self) -> Self:
-        graph = _Changes(self._content)
+        graph = Changes(self._content)
         layers = [operator for operator in graph.main.operators if graph.kind(operator) in _WITH_WEIGHTS]
         for index in sorted({layer.inputs[1] for layer in layers}):
             graph.store_in_fp16(index)
         return self._of(graph, self._outputs)
 
-    def _for_windows_of(self, samples: int) -> "_Changes":
-        graph = _Changes(self._content)
+    def _for_windows_of(self, samples: int) -> "Changes":
+        graph = Changes(self._content)
         waveform = graph.main.tensors[self._input]
         waveform.shape[self.time_axis] = samples
         waveform.shapeSignature = None
         return graph
 
-    def _find(self, graph: "_Changes", tensor: str) -> int:
+    def _find(self, graph: "Changes", tensor: str) -> int:
         made = {graph.name(index): index for operator in graph.main.operators for index in operator.outputs or []}
         if (index := (made | self._outputs).get(tensor)) is None:
             raise self._lacks(tensor, list(made))
@@ -98,7 +98,7 @@ class TfliteNetwork(Network):
         return [self._interpreter.get_tensor(self._outputs[name]) for name in outputs]
 
     def _before_last_layer(self) -> str | None:
-        graph = _Changes(self._content)
+        graph = Changes(self._content)
         maker = {index: operator for operator in graph.main.operators for index in operator.outputs or []}
         operator = maker.get(graph.main.outputs[0])
         while operator is not None and graph.kind(operator) in _AFTER_A_LAYER:
@@ -107,7 +107,7 @@ class TfliteNetwork(Network):
         return graph.name(operator.inputs[0]) if operator and is_layer else None
 
     def _averaged(self, width: int) -> Self:
-        graph = _Changes(self._content)
+        graph = Changes(self._content)
         clips = self.fixed_batch_size or 1
         values = graph.main.outputs[0]
         shape = self._interpreter.get_tensor(values).shape  # as it last ran: a file may not state it
@@ -120,11 +120,11 @@ class TfliteNetwork(Network):
         mean = graph.append("MEAN", schema.ReducerOptionsT(), [rows, axis], "embedding", [clips, width])
         return self._of(graph, {"embedding": mean})
 
-    def _of(self, graph: "_Changes", outputs: dict[str, int]) -> Self:
+    def _of(self, graph: "Changes", outputs: dict[str, int]) -> Self:
         return type(self)(self.path, self.threads, graph.packed(outputs))
 
 
-class _Changes(Editor):
+class Changes(Editor):
     """The edits that a `Network` makes, all in float32."""
 
     def __init__(self, content: bytes) -> None:

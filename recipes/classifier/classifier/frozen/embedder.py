@@ -16,7 +16,7 @@ from auricle.export import Network, fetch_model, open_network, require_onnx, to_
 from auricle.files import kept_copy, note_dependency, read_json, sha256
 from auricle.inference import find_classifier
 
-from .known import recognise
+from .known import open_published, recognise
 
 EMBEDDER_KEYS = ("embedder", "embedding_tensor", "embedder_rate", "embedder_layer", "embedding_folder")
 USUAL_FOLDER = "results/embeddings"
@@ -90,8 +90,8 @@ class Embedder:
     def _of_file(self, path: Path) -> Frozen:
         if self.layer is not None:
             raise auricle.InputError("embedder_layer is for speech encoders. In a file, name an embedding_tensor.")
-        network = open_network(path, torch.get_num_threads(), self.device)
         is_ours = is_export(path)
+        network = (open_network if is_ours else open_published)(path, torch.get_num_threads(), self.device)
         beside = [f"{path.name}.data", *(["model.json", DESIGN, "README.md"] if is_ours else [])]
         note_dependency(self.source, [path, *map(path.with_name, beside)])
         if is_ours:

@@ -1,10 +1,11 @@
 """Published models that are known by their shapes, since their files say neither their rate nor their licence."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from auricle.export import Network
+from auricle.export import Network, open_network
 
 NON_COMMERCIAL = "cc-by-nc-sa-4.0"
 
@@ -24,6 +25,16 @@ KNOWN = (
     Known("Perch 1", 32000, 160000, 10932, "sigmoid", "apache-2.0", has_label_header=True),
     Known("Perch 2", 32000, 160000, 14795, "softmax", "apache-2.0", has_label_header=True),
 )
+
+
+def open_published(path: Path, threads: int, device: str) -> Network:
+    """Someone's ONNX or TFLite file, in its fastest form."""
+    network = open_network(path, threads, device)
+    if network.suffix != ".tflite":
+        return network
+    from auricle.export.tflite import with_folded_front_end  # it needs an extra
+
+    return with_folded_front_end(network)
 
 
 def recognise(network: Network) -> Known | None:

@@ -11,11 +11,11 @@ from scipy.special import expit, softmax
 from tqdm import tqdm
 
 import auricle
-from auricle.export import Network, open_network
+from auricle.export import Network
 from auricle.inference import Classifier, InferenceOptions, OutputStore, Span, Windows
 
 from ..frozen.embedder import Embedder
-from ..frozen.known import Known, recognise
+from ..frozen.known import Known, open_published, recognise
 from ..start import Start, open_start
 from .species import Place, expected_species, listed_species, read_labels
 
@@ -49,7 +49,7 @@ class Published(Classifier):
         wishes = self.wishes
         if not path.is_file():
             raise auricle.InputError(f"{path} is no file. --labels goes with a published ONNX or TFLite file.")
-        network = open_network(path, self.options.num_threads or 0, self.options.device)
+        network = open_published(path, self.options.num_threads or 0, self.options.device)
         known = recognise(network)
         self.origin = known.name if known else None
         rate, self.activation = _rate_and_activation(path, known, wishes)
