@@ -22,8 +22,10 @@ _BANDS = 48
 _CONTEXT = (-40, -12, -4, -1, 2, 5, 13, 41)  # a frame is described by the mean spectrum between each two of these
 _SCALE_DB = 5.0
 _HIDDEN = 32
-_EPOCHS = 15
+_EPOCHS = 20
+_WEIGHT_PENALTY = 0.5
 _SMOOTHING = 5  # frames
+_EDGE_LOGIT = -2.0  # a call goes on while its frames stay above this
 _OWN_BANDS = 0.2  # a class's bands rise by at least this share of what its strongest does
 
 
@@ -46,9 +48,10 @@ class FrameHead(NamedTuple):
     @classmethod
     def fit(cls, examples: Sequence[Example], bins: int) -> "FrameHead":
         features, is_call = (np.concatenate(each) for each in zip(*examples, strict=True))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is stopped early on purpose
-            network = MLPClassifier([_HIDDEN], alpha=0.05, max_iter=_EPOCHS, random_state=0).fit(features, is_call)
         edges = _band_edges(bins)
+        network = MLPClassifier([_HIDDEN], alpha=_WEIGHT_PENALTY, max_iter=_EPOCHS, random_state=0)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is stopped early on purpose
+            network.fit(features, is_call)
         own_frame = features.reshape(len(features), -1, len(edges))[:, _CONTEXT.index(-1)]
         rise = own_frame[is_call].mean(0) - own_frame[~is_call].mean(0)
         bands = np.flatnonzero(rise >= min(rise.max(), _OWN_BANDS * rise.max()))
@@ -57,7 +60,8 @@ class FrameHead(NamedTuple):
 
     def calls(self, spectrum: Spectrum) -> list[Box]:
         hidden = (frame_features(spectrum) @ self.hidden_weights + self.hidden_biases).clip(0)
-        is_call = ndimage.median_filter((hidden @ self.weights + self.bias)[:, 0], _SMOOTHING) > 0
+        logits = ndimage.uniform_filter1d((hidden @ self.weights + self.bias)[:, 0], _SMOOTHING)
+        is_call = ndimage.binary_propagation(logits > 0, mask=logits > _EDGE_LOGIT)
         bins = slice(*self.bins.tolist())
         runs = ndimage.find_objects(ndimage.label(is_call)[0])
         return [Box(frames, spectrum.outline(Box(frames, bins)).bins) for (frames,) in runs]

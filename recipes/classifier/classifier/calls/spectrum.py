@@ -9,13 +9,14 @@ from scipy import fft, ndimage
 
 _LONGEST_HOP = 0.01  # seconds
 _FEWEST_FRAMES = 100  # in a window
-_BACKGROUND = 0.35  # the quantile of each frequency's level that counts as such
-_SEED_DB = 11.0  # a sound has some part this far above the background,
-_EDGE_DB = 6.0  # and reaches as far as it stays above this
+_LASTING = 0.5  # of a window; a steady sound that lasts longer is background
+_BACKGROUND = 0.35  # the quantile of what is left at each frequency that counts as 0 dB
+_SEED_DB = 12.0  # a sound has some part this far above the background,
+_EDGE_DB = 7.0  # and reaches as far as it stays above this
 _RANGE_DB = 22.0  # below its own peak; the rest is echo
-_DYNAMIC_RANGE = 1e-7  # of power, so that the rounding in an empty band is no sound
-_GAP_FRAMES = 12  # notes that lie closer together are one call
-_GAP_BINS = 8
+_DYNAMIC_RANGE = 1e-9  # of power, so that the rounding in an empty band is no sound
+_GAP_FRAMES = 10  # notes that lie closer together are one call
+_GAP_BINS = 3
 _FEWEST_CELLS = 25
 _SAME_TIME = 0.6  # parts whose times overlap by this share are harmonics of one sound
 
@@ -40,11 +41,21 @@ class Spectrum:
         padded = np.pad(wave - wave.mean(), self.size // 2)
         frames = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.hop]
         self._values = fft.rfft(frames * self._taper)
-        power = ndimage.uniform_filter(np.abs(self._values) ** 2, (3, 5))
-        power = power.clip(max(_DYNAMIC_RANGE * power.max(), 1e-20))
-        self.levels = 10 * np.log10(power / np.quantile(power, _BACKGROUND, axis=0))
+        power = np.abs(self._values) ** 2
+        lowest = max(_DYNAMIC_RANGE * power.max(), 1e-20)
+        is_recorded = power.mean(0) > lowest  # resampling leaves the bands above the recording's own empty
+        is_recorded[0] = True
+
+        def decibels(smoothing: tuple[int, int]) -> np.ndarray:
+            return 10 * np.log10(ndimage.uniform_filter(power, smoothing).clip(lowest))
+
+        # The background is what lasts, so it follows a gust of wind or an engine that starts.
+        lasting = round(_LASTING * window_seconds / self.frame_seconds)
+        troughs = ndimage.minimum_filter1d(decibels((7, 7)), lasting | 1, axis=0, mode="nearest")
+        self.levels = decibels((3, 5)) - ndimage.maximum_filter1d(troughs, lasting | 1, axis=0, mode="nearest")
+        self.levels -= np.quantile(self.levels, _BACKGROUND, axis=0)
         # A raindrop or a knock raises most frequencies at once.
-        self.excess = self.levels - np.median(self.levels, axis=1, keepdims=True).clip(0)
+        self.excess = self.levels - np.median(self.levels[:, is_recorded], axis=1, keepdims=True).clip(0)
 
     @property
     def frame_seconds(self) -> float:

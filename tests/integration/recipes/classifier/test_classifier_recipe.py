@@ -203,7 +203,9 @@ def test_the_report_shows_confusions_errors_and_how_little_the_scores_say(run, d
     assert scores["label_accuracy_low"] < scores["label_accuracy"] == pytest.approx(5 / 6)
     confusions = json.loads((tmp_path / "run/tables/confusions_test.json").read_text())["rows"]
     assert [list(row.values()) for row in confusions] == [["middle", "high", 1, 1 / 3]]
-    assert page.count("<audio") == 1 and "labelled middle; middle/&lt;b&gt;.wav" in page
+    assert (
+        page.count("Missed middle") == page.count("False high") == 1 and "labelled middle; middle/&lt;b&gt;.wav" in page
+    )
     perfect = (run / "report.html").read_text()
     assert "1 (0.61 to 1.00)" in perfect and "The test split has under 5 recordings" in perfect
 
