@@ -44,7 +44,7 @@ def filled_store(windows: int, width: int, folder: Path) -> tuple[Store, list[tu
         key = store.key(str(path))
         store.append({(key, span): vector[None] for span, vector in zip(spans, vectors, strict=True)})
         rows = store.rows_of(key)
-        store.mark_finished(key, store.window, [rows[span] for span in spans])
+        store.mark_finished(key, store.window, [rows[span].start for span in spans])
         files.append((str(path), path.name))
     return store, files
 

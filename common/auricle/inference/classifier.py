@@ -167,6 +167,9 @@ class Windows:
         spans = cut_windows(self.samples, model.samples, self.hop, _PADDED_SLIVER * model.samples)
         self.starts = np.fromiter((span.start for span in spans), np.int64)  # at the model's rate
         self._whole_starts = np.array(whole_windows(self.samples, model.samples, self.hop))
+        # The last begins on a millisecond, so that a table names it exactly: one sample can halve a score of BirdNET's.
+        if (last := self._whole_starts[-1]) % self.hop:
+            self._whole_starts[-1] = round(round(1000 * last / model.sample_rate) * model.sample_rate / 1000)
         self.seconds_heard = min(self.seconds, (int(self._whole_starts[-1]) + model.samples) / model.sample_rate)
         self.silent = 0  # windows that `detections` has passed over
 

@@ -58,7 +58,9 @@ def windows(sound: soundfile.SoundFile, rate: int, size: int, hop: int) -> Itera
     """Those that are not silent, each with its start in seconds. The last is moved back, to hold no padding."""
     length = round(sound.frames / sound.samplerate * rate)
     count = 1 + max(0, math.ceil((length - SLIVER * size - size) / hop))
-    starts = [min(number * hop, max(0, length - size)) for number in range(count)] if length >= rate / 20 else []
+    starts = [number * hop for number in range(count)] if length >= rate / 20 else []
+    if starts[1:] and starts[-1] > length - size:
+        starts[-1] = round(round(1000 * (length - size) / rate) * rate / 1000)  # on a whole millisecond
     for first in range(0, len(starts), READ_AT_ONCE):
         some = starts[first : first + READ_AT_ONCE]
         begin, end = (round(sample * sound.samplerate / rate) for sample in (some[0], some[-1] + size))
@@ -94,9 +96,9 @@ def main() -> None:
         try:
             with soundfile.SoundFile(path) as sound:
                 for start, window in windows(sound, rate, facts["samples"], hop):
-                    confidences = (1 + np.tanh(model(window).astype(float) / 2)) / 2  # the sigmoid
+                    confidences = 1 / (1 + np.exp(-model(window).clip(-80)))
                     times = f"{start:.3f}", f"{min(start + window_seconds, sound.frames / sound.samplerate):.3f}"
-                    for index in np.argsort(-confidences)[: (confidences >= options.threshold).sum()]:
+                    for index in np.argsort(-confidences, kind="stable")[: (confidences >= options.threshold).sum()]:
                         label = facts["classes"][options.head][index]
                         table.writerow([*times, as_text(label), f"{confidences[index]:.4f}", as_text(path)])
         except soundfile.SoundFileError as error:

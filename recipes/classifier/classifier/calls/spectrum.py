@@ -9,8 +9,9 @@ from scipy import fft, ndimage
 
 _LONGEST_HOP = 0.01  # seconds
 _FEWEST_FRAMES = 100  # in a window
-_LASTING = 0.5  # of a window; a steady sound that lasts longer is background
-_BACKGROUND = 0.35  # the quantile of what is left at each frequency that counts as 0 dB
+_BACKGROUND = 0.35  # the quantile of each frequency's level that counts as such
+_LASTING = 0.5  # of a window
+_WIDE_BINS = 25
 _SEED_DB = 12.0  # a sound has some part this far above the background,
 _EDGE_DB = 7.0  # and reaches as far as it stays above this
 _RANGE_DB = 22.0  # below its own peak; the rest is echo
@@ -47,13 +48,12 @@ class Spectrum:
         is_recorded[0] = True
 
         def decibels(smoothing: tuple[int, int]) -> np.ndarray:
-            return 10 * np.log10(ndimage.uniform_filter(power, smoothing).clip(lowest))
+            return _above_the_usual(10 * np.log10(ndimage.uniform_filter(power, smoothing).clip(lowest)))
 
-        # The background is what lasts, so it follows a gust of wind or an engine that starts.
-        lasting = round(_LASTING * window_seconds / self.frame_seconds)
-        troughs = ndimage.minimum_filter1d(decibels((7, 7)), lasting | 1, axis=0, mode="nearest")
-        self.levels = decibels((3, 5)) - ndimage.maximum_filter1d(troughs, lasting | 1, axis=0, mode="nearest")
-        self.levels -= np.quantile(self.levels, _BACKGROUND, axis=0)
+        # What is both long and wide is background too, such as a gust of wind or an engine that starts.
+        lasting = round(_LASTING * window_seconds / self.frame_seconds) | 1
+        swells = ndimage.grey_opening(decibels((7, 7)), (lasting, _WIDE_BINS), mode="nearest")
+        self.levels = _above_the_usual(decibels((3, 5)) - swells)
         # A raindrop or a knock raises most frequencies at once.
         self.excess = self.levels - np.median(self.levels[:, is_recorded], axis=1, keepdims=True).clip(0)
 
@@ -109,6 +109,10 @@ class Spectrum:
 
     def _strength(self, box: Box) -> float:
         return float((self.excess[box] - _EDGE_DB).clip(0).sum())
+
+
+def _above_the_usual(levels: np.ndarray) -> np.ndarray:
+    return levels - np.quantile(levels, _BACKGROUND, axis=0)
 
 
 def _time_overlap(first: Box, second: Box) -> float:

@@ -28,6 +28,7 @@ def findings(scored: Scored, seconds: float) -> dict[str, float]:
         "calls_found": int((is_found & scored.present).sum()),
         "false_alarms": false_alarms,
         "false_alarms_per_hour": false_alarms * 3600 / seconds,
+        "minutes": seconds / 60,
         "chance": chance_of(scored),
     }
 
@@ -65,8 +66,9 @@ def _describe(line: Mapping[str, Any]) -> Verdict:
     finds = f"finds {line['label_calls_found']:,.0f} of {line['label_calls']:,.0f} calls"
     alarms = f"{line['label_false_alarms_per_hour']:,.0f} false alarms an hour"
     basis = (
-        f"That is on the validation clips at step {line['step']:,} and a confidence of 0.5, with "
-        f"{line['label_false_alarms']:,.0f} false alarms in all. A class that a clip holds counts as one call."
+        f"That is in {line['label_minutes']:,.1f} minutes of validation clips, at step {line['step']:,} and a "
+        f"confidence of 0.5, with {line['label_false_alarms']:,.0f} false alarms in all. A class that a clip holds "
+        "counts as one call."
     )
     if line["label_chance"] <= _LUCK:
         return Verdict(f"{finds}, with {alarms}", f"{basis} A season may differ: check it with review.py.")

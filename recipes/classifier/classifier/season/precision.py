@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-
-from ..scoring.metrics import wilson
+from scipy.special import betaincinv
 
 EDGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # the thresholds that are considered
 WORTH_ASKING = 150  # more answers that a lower threshold is worth
@@ -51,15 +50,19 @@ class Bands:
             return None
         weights = sizes / sizes.sum()
         shares = right / answers
-        precision = min(1.0, float(weights @ shares))
+        precision = float(sizes @ shares / sizes.sum())
         spreads = weights**2 * (1 - answers / sizes) / answers  # what was heard is certain
         if not spreads.any():
             return Estimate(precision, precision, precision)
-        # Wilson's interval, with the answers that a plain sample would need to be as sure (Korn and Graubard's way).
+        # Clopper and Pearson's interval, for the number of answers that a plain sample would need to be as sure.
         worth = 1 / spreads.sum()
         if variance := spreads @ (shares * (1 - shares)):
             worth = min(worth, precision * (1 - precision) / variance)
-        return Estimate(precision, *wilson(precision, worth))
+        yes = precision * worth
+        no = worth - yes
+        low = betaincinv(yes, no + 1, 0.025) if yes else 0.0
+        high = betaincinv(yes + 1, no, 0.975) if no else 1.0
+        return Estimate(precision, float(low), float(high))
 
     def lowest_reaching(self, wanted: float) -> int | None:
         """The lowest band from which the whole interval lies at or above the wanted precision."""

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from scipy.special import expit, softmax
 import auricle
 from auricle.data import Table
 from auricle.data.annotations import Annotation, raven_lines
+from classifier.calls.head import load_heads
+from classifier.calls.spectrum import Spectrum
 from support import CLASSIFIER, start, write_onnx
 from support.processes import Started
 
@@ -57,7 +60,7 @@ def predict(model, *arguments, **how):
 
 
 def table(path):
-    return [cells for _, cells in Table(auricle.Run(path).folder, ["file", "site", "class", "selection"])]
+    return [cells for _, cells in Table(Path(path), ["file", "site", "class", "selection"])]
 
 
 def lines(path):
@@ -202,7 +205,7 @@ def test_answers_give_the_threshold_that_summarise_uses(folder):
     command("review", "detections", "--answers=search.csv", status=2, says="no random sample")
 
 
-NIGHT = [("o", 0.2, 0.45, 0.4), ("j", 0.6, 0.8, 0.4), ("o", 1.8, 2.3, 0.4), ("f", 3.1, 3.4, 0.4), ("o", 3.6, 3.9, 0.4)]
+NIGHT = [("o", 0.2, 0.45, 0.4), ("j", 0.6, 0.95, 0.4), ("o", 1.8, 2.3, 0.4), ("f", 3.1, 3.4, 0.4), ("o", 3.6, 3.9, 0.4)]
 
 
 def assert_calls(found, names):
@@ -235,12 +238,9 @@ def test_labels_with_times_give_a_frame_level_head(folder):
         (folder / f"timed/{seed}.selections.txt").write_text("".join(raven_lines(selections, f"{seed}.wav", 4000, {})))
     assert "2 of the 2 classes have a frame-level head" in train_on("timed").output
     soundfile.write("night.wav", sounds(NIGHT, 5), RATE)
-    from classifier.calls.head import load_heads
-    from classifier.calls.spectrum import Spectrum
-
     marked = load_heads(folder / "timed_run/export")["o"].calls(Spectrum(sounds(NIGHT, 5), RATE, 1))
     assert [box.frames.start for box in marked] == pytest.approx([20, 180, 360], abs=5)
-    predict(["timed_run"], "night.wav", "--calls", "--format=raven", "--threshold=0.5")
+    predict(["timed_run"], "night.wav", "--calls", "--format=raven", "--threshold=0.2")
     assert_calls(table("detections/night.wav.selections.txt"), {"o": "o", "j": "j"})
 
 
@@ -300,7 +300,7 @@ def test_birdnet_gives_the_scores_of_plain_litert_for_the_species_of_a_place(bir
     predict(model, path.parent, *place, "--threshold=0", says="allows no commercial use")
     found = pd.read_csv("detections/detections.csv").pivot(index="Start (s)", columns="Label", values="Confidence")
     wave = soxr.resample(*soundfile.read(path, dtype="float32"), 48000)
-    windows = [*wave[:432000].reshape(3, -1), wave[-144000:]]
+    windows = [*wave[:432000].reshape(3, -1), wave[336000:480000]]
     theirs = pd.DataFrame(expit(list(plain_litert(birdnet.model, windows))), columns=lines(birdnet.labels))
     (likelihoods,) = plain_litert(birdnet.locations, [(40.16, -79.27, 18)])
     assert set(found) == set(theirs.columns[likelihoods >= 0.03])

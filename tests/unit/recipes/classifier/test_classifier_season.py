@@ -144,9 +144,9 @@ def bands_of(detections, answers, right):
     return Bands(np.arange(len(detections)) / 10, *map(np.array, (detections, answers, right)))
 
 
-def test_precision_weighs_bands_by_their_detections_and_one_band_has_wilsons_interval():
+def test_precision_weighs_bands_by_their_detections_and_one_band_has_the_exact_interval():
     assert bands_of([900, 100], [10, 10], [1, 10]).estimate(0).precision == pytest.approx(0.19)
-    theirs = binomtest(17, 20).proportion_ci(method="wilson")
+    theirs = binomtest(17, 20).proportion_ci(method="exact")
     assert bands_of([10**9], [20], [17]).estimate(0)[1:] == pytest.approx(theirs, abs=1e-4)
     assert bands_of([20], [20], [17]).estimate(0) == (0.85, 0.85, 0.85)
     assert bands_of([20, 20], [0, 20], [0, 17]).estimate(0) is None
@@ -155,9 +155,9 @@ def test_precision_weighs_bands_by_their_detections_and_one_band_has_wilsons_int
 def test_four_right_answers_are_too_few_and_the_number_asked_for_is_enough():
     few = bands_of([5000, 5000], [4, 4], [0, 4])
     plan = few.plan(0.9)
-    assert few.lowest_reaching(0.9) is None and (plan.band, plan.more.tolist()) == (1, [0, 31])
-    assert bands_of([5000, 5000], [4, 35], [0, 35]).lowest_reaching(0.9) == 1
-    assert bands_of([5000, 5000], [4, 34], [0, 34]).lowest_reaching(0.9) is None
+    assert few.lowest_reaching(0.9) is None and (plan.band, plan.more.tolist()) == (1, [0, 32])
+    assert bands_of([5000, 5000], [4, 36], [0, 36]).lowest_reaching(0.9) == 1
+    assert bands_of([5000, 5000], [4, 35], [0, 35]).lowest_reaching(0.9) is None
     assert bands_of([5000, 5000], [20, 20], [2, 10]).plan(0.9) is None
 
 
