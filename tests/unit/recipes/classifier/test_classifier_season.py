@@ -153,12 +153,12 @@ def test_precision_weighs_bands_by_their_detections_and_one_band_has_the_exact_i
 
 
 def test_four_right_answers_are_too_few_and_the_number_asked_for_is_enough():
-    few = bands_of([5000, 5000], [4, 4], [0, 4])
+    few = bands_of([10**6, 10**6], [4, 4], [0, 4])
     plan = few.plan(0.9)
     assert few.lowest_reaching(0.9) is None and (plan.band, plan.more.tolist()) == (1, [0, 32])
-    assert bands_of([5000, 5000], [4, 36], [0, 36]).lowest_reaching(0.9) == 1
-    assert bands_of([5000, 5000], [4, 35], [0, 35]).lowest_reaching(0.9) is None
-    assert bands_of([5000, 5000], [20, 20], [2, 10]).plan(0.9) is None
+    assert bands_of([10**6, 10**6], [4, 36], [0, 36]).lowest_reaching(0.9) == 1
+    assert bands_of([10**6, 10**6], [4, 35], [0, 35]).lowest_reaching(0.9) is None
+    assert bands_of([10**6, 10**6], [20, 20], [2, 10]).plan(0.9) is None
 
 
 def test_the_interval_holds_the_true_precision():
