@@ -38,7 +38,7 @@ def add_published_options(parser: argparse.ArgumentParser) -> list[argparse.Acti
         add("--latitude", type=float, help="with --longitude: listen for the species that BirdNET expects there"),
         add("--longitude", type=float, help="in degrees; west is negative"),
         add("--week", type=int, help="from 1 to 48, four to a month (default: the whole year)"),
-        add("--location_model", type=Path, help="default: the file beside the model with MData in its name"),
+        add("--location_model", type=Path, help="default: BirdNET's, beside the model"),
         add("--location_threshold", type=float, default=0.03, help="how likely a species must be (default: 0.03)"),
         add("--detector", action="append", default=[], help="also report these heads on the model; may be repeated"),
         add("--embedding_folder", help=f"where embeddings are kept for search.py (default: {USUAL_FOLDER})"),

@@ -42,7 +42,7 @@ def parse_options() -> argparse.Namespace:
     add("--label", action="append", default=[], help="a class to ask about; may be repeated (default: the commonest)")
     add("--precision", type=float, default=0.9, help="the share of detections that should be right (default: 0.9)")
     add("--count", type=int, default=50, help="questions about each class on this page (default: 50)")
-    add("--answers", action="append", type=Path, help=f"may be repeated (default: {ANSWERS} in that folder)")
+    add("--answers", action="append", type=Path, help="may be repeated (default: answers*.csv in that folder)")
     add_shared_options(parser, "encoding", "overwrite")
     options = parser.parse_args()
     if not 0 < options.precision < 1 or not 0 <= options.count <= MOST_ON_A_PAGE:
@@ -137,7 +137,8 @@ def main() -> None:
     options = parse_options()
     with assuming_encoding(options.encoding):
         season = Season.read(options.detections)
-        answers = read_judgements(options.answers or season.folder.glob(ANSWERS))
+        downloads = sorted(season.folder.glob("answers*.csv"), key=os.path.getmtime)  # a browser numbers them
+        answers = read_judgements(options.answers or downloads)
     spellings = Spellings(season.listened_for())
     named = list(dict.fromkeys(spellings.find(class_name(name), "--label") for name in options.label))
     detected = season.detected()

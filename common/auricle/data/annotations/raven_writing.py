@@ -9,11 +9,11 @@ _COLUMNS = (
     *("Common Name", "Species Code", "Confidence", "Begin Path", "File Offset (s)"),
     "Predicted",  # the label again, so that training can tell which of the other two a person has corrected
 )
-Selection = tuple[Annotation, float] | tuple[Annotation, float, float, float]
+Row = tuple[Annotation, float] | tuple[Annotation, float, float, float]
 
 
 def raven_lines(
-    selections: Iterable[Selection],
+    selections: Iterable[Row],
     recording: str,
     highest_hz: float,
     more_columns: Mapping[str, Callable[[Annotation], str]],

@@ -14,6 +14,7 @@ from auricle.files import read_text
 from ..data.labels import class_name
 
 _LARGEST_LIST = 2**24  # bytes
+_LOCATION_MODELS = ("meta-model*.tflite", "*MData*.tflite")  # as its two downloads name them
 _ALL_YEAR = -1  # as BirdNET's location model takes it
 
 
@@ -49,7 +50,9 @@ class Spellings:
 
     def find(self, name: str, where: str) -> str:
         """The label that a name means. A list in another language is matched by its scientific names."""
-        found = self._labels.get(_plain(name)) or self._labels.get(_plain(name.partition("_")[0]), set())
+        found = self._labels.get(_plain(name), set())
+        if not found and " " in (scientific := name.partition("_")[0]):
+            found = self._labels.get(_plain(scientific), set())
         if name in found:
             return name
         if len(found) == 1:
@@ -93,11 +96,11 @@ def expected_species(place: Place, model: Path, labels: list[str]) -> set[str]:
 
 
 def _location_model_beside(model: Path) -> Path:
-    found = sorted(model.parent.glob("*MData*.tflite"))
+    found = [path for pattern in _LOCATION_MODELS for path in model.parent.glob(pattern)]
     if len(found) != 1:
         raise auricle.InputError(
-            f"{len(found) or 'No'} files beside {model} have MData in their name, as BirdNET's location model has. "
-            "Name one with --location_model."
+            f"{len(found) or 'No'} files beside {model} are named like BirdNET's location model "
+            f"({' or '.join(_LOCATION_MODELS)}). Name one with --location_model."
         )
     return found[0]
 

@@ -59,7 +59,6 @@ class Sample:
         self._found = found
         self._confidences = found["confidence"].to_numpy()
         edges = edges_from(season.lowest_confidence(label))
-        # A confidence is written with four decimals, and so may lie just under the threshold that it reached.
         used, self._band = np.unique(np.searchsorted(edges[1:], self._confidences, "right"), return_inverse=True)
         own = {question: answer for question, answer in answers.items() if question.label == label}
         maybe = np.flatnonzero(np.isin(self._confidences.round(4), [float(each.confidence) for each in own]))

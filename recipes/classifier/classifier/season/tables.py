@@ -1,5 +1,6 @@
 """The folder that predict.py writes and that review.py and summarise.py read: what was heard, and what was recorded."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -90,8 +91,8 @@ class Season:
         return "v" + sha256(self.folder / DETECTIONS)[:12]
 
     def lowest_confidence(self, label: str) -> float:
-        """What predict did not report cannot be counted."""
-        return self.analysis.get("thresholds", {}).get(label, 0.0)
+        """What predict did not report cannot be counted. It has four decimals, as the table's confidences have."""
+        return math.floor(round(self.analysis.get("thresholds", {}).get(label, 0.0) * 1e4, 6)) / 1e4
 
     def detected(self) -> list[str]:
         """The classes, commonest first."""

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +20,7 @@ from auricle.data import Table
 from auricle.data.annotations import Annotation, raven_lines
 from classifier.calls.head import load_heads
 from classifier.calls.spectrum import Spectrum
-from support import CLASSIFIER, start, write_onnx
+from support import CLASSIFIER, ROOT, start, write_onnx
 from support.processes import Started
 
 RATE, FRAME = 8000, 40
@@ -327,3 +329,28 @@ def test_heads_on_birdnet_carry_its_licence_and_run_alone(birdnet, real_data, fo
     (folder / "a.wav").write_bytes(next((real_data / "birds").glob("*.wav")).read_bytes())
     assert_same_detections("run", "a.wav")
     command("summarise", "detections", "--by=site", says="allows no commercial use")
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_from_birdnet_to_counts(birdnet, real_data, folder):
+    """The rooster plays the owl."""
+    (folder / "birdnet/labels").mkdir(parents=True)
+    names = {"audio-model.tflite": birdnet.model, "meta-model.tflite": birdnet.locations}
+    for name, source in (names | {"labels/en_us.txt": birdnet.labels}).items():
+        (folder / "birdnet" / name).symlink_to(source)
+    for site, kind in (("farm", "Rooster"), ("shore", "waves")):
+        (folder / "season" / site).mkdir(parents=True)
+        for day, path in enumerate(sorted(real_data.glob(f"esc10/*{kind}/*-A.ogg"))[:6], 1):
+            soundfile.write(f"season/{site}/2024050{day}_050000.wav", auricle.read_audio(path, 32000)[:96000], 32000)
+    (folder / "owl.wav").write_bytes((folder / "season/farm/20240501_050000.wav").read_bytes())
+
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial-sounds.md").read_text(), re.DOTALL):
+        _, _, script, *arguments = shlex.split(block.replace("\\\n", ""))
+        is_training = script.endswith(".yaml")
+        output = command("train", script, *arguments) if is_training else command(script, *arguments)
+        if script == "search":
+            assert "Embedded 1 new windows" in output
+            hits = pd.read_csv("review.csv")[1:]
+            hits.assign(answer=np.where(hits["file"].str.contains("farm"), "yes", "no")).to_csv("answers.csv")
+    counts = pd.read_csv("detections/summary/counts.csv").groupby("site")["owl"].sum()
+    assert counts["farm"] == 6 and counts["shore"] <= 1
