@@ -118,7 +118,7 @@ def card_of(question: Question, number: int, season: Season) -> dict[str, object
 
 
 def ask(batch: Batch, season: Season, questions: list[Question], answers: dict[Question, str]) -> None:
-    cards = {}
+    cards: dict[Question, dict[str, object]] = {}
     with progress_bar("Drawing", len(questions), "detection", transient=True) as bar:
         for question in questions:
             with batch.skipping(os.path.join(season.folder, question.file)):

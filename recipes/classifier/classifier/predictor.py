@@ -35,9 +35,12 @@ class Predictor:
                 lowest = thresholds_for(model, options.head, options.threshold, options.thresholds)
                 self.thresholds = dict(zip(model.classes[options.head], lowest, strict=True))
         self.locator = Locator(options.head, self.thresholds, self._frame_heads()) if options.calls else None
-        is_published = isinstance(model, Published)
-        origin = model.origin if is_published else read_json(model.network.path.with_name(DESIGN)).get("origin")
-        self.licence = licence_notice(origin)
+        self.licence = licence_notice(self._origin())
+
+    def _origin(self) -> str | None:
+        if isinstance(self.model, Published):
+            return self.model.origin
+        return read_json(self.model.network.path.with_name(DESIGN)).get("origin")
 
     def _frame_heads(self) -> dict[str, FrameHead]:
         if not isinstance(self.model, Published):
