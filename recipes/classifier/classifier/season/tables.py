@@ -148,6 +148,7 @@ def _read_detections(path: Path) -> pd.DataFrame:
     try:
         found = pd.read_csv(path, usecols=list(kinds), dtype=kinds, na_filter=False, **layout)
         is_sound = _are_sound(found["start_(s)"], found["end_(s)"], found["confidence"]).all()
+        is_sound &= all(label.strip() for label in found["label"].cat.categories)
     except ValueError:
         is_sound = False
     if not is_sound:
@@ -166,8 +167,8 @@ def _are_sound(start: Any, end: Any, confidence: Any) -> Any:
 def _checked_rows(table: Table) -> Iterator[list[object]]:
     for line, cells in table:
         numbers = [parse_number(cells[name]) for name in _NUMBERS]
-        if None in numbers or not _are_sound(*numbers):
+        if None in numbers or not _are_sound(*numbers) or not cells["label"]:
             raise auricle.InputError(
-                f"{table.path}, line {line}: Start and End must be seconds, and Confidence from 0 to 1. Mend the row."
+                f"{table.path}, line {line}: Start and End must be seconds, and Confidence from 0 to 1, with a Label."
             )
         yield [*numbers, *(cells[name] for name in _TEXTS)]

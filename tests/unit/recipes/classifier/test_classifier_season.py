@@ -123,6 +123,7 @@ def test_what_cannot_be_counted_says_what_to_do(tmp_path):
         ([["a.wav", "a", "01/05/2024 05:00", 60]], [row], "line 2: the Start '01/05/2024 05:00'"),
         ([known], [row, [0, 3, "owl", 50, "a.wav"]], "line 3: Start and End must be"),
         ([known], [row, ["", 3, "owl", 0.5, "a.wav"]], "line 3: Start and End must be"),
+        ([known], [row, [0, 3, "", 0.5, "a.wav"]], "line 3: .* with a Label"),
         ([known, unzoned], [row], "b.wav names no time zone"),
         ([known, ["b.wav", "a", "", 60]], [row], "1 recordings have no Start"),
     ]:
