@@ -62,6 +62,7 @@ def main() -> None:
     parser.add_argument("birdnet", nargs="*", type=Path, help="its TFLite file and its labels; without, no predict.py")
     parser.add_argument("--minutes", type=int, default=60, help="of audio at 48 kHz (default: 60)")
     parser.add_argument("--detections", type=int, default=1_000_000, help="default: a million")
+    parser.add_argument("--export", type=Path, help="of heads on BirdNET, to measure its detect.py on the same audio")
     options = parser.parse_args()
     print("| | CPU seconds | peak MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
@@ -77,6 +78,8 @@ def main() -> None:
             measure("plain LiteRT", "-c", PLAIN_LITERT, model, audio)
             places = f"--output_folder={folder / 'found'}", f"--embedding_folder={folder / 'embeddings'}"
             measure("predict", RECIPE / "predict.py", model, audio, f"--labels={labels}", *places, "--num_threads=1")
+            if options.export:
+                measure("detect.py", options.export / "detect.py", audio, "--threshold=1", "--num_threads=1")
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def class_rows(counter: Counter, thresholds: dict[str, float], reviews: Reviews)
 
 def notes_on(season: Season, counter: Counter, options: argparse.Namespace) -> list[str]:
     recordings = season.recordings[season.recordings["seconds"] > 0]
-    notes = [f"{recordings['seconds'].sum() / 3600:,.1f} hours in {len(recordings):,} recordings."]
+    notes = [f"{recordings['seconds'].sum() / 3600:,.2f} hours in {len(recordings):,} recordings."]
     if unit := season.analysis.get("detection"):
         notes.append(f"A detection is {unit}.")
     if not counter.undated:

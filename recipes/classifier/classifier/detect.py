@@ -23,19 +23,21 @@ READ_AT_ONCE = 8  # windows, as in predict.py, so that both resample the same st
 Model = Callable[[np.ndarray], np.ndarray]
 
 
-def open_model(path: Path, output: str) -> Model:
+def open_model(path: Path, output: str, threads: int) -> Model:
     """From one window to its logits."""
     if path.suffix == ".tflite":
         from ai_edge_litert.interpreter import Interpreter
 
-        run = Interpreter(str(path), num_threads=os.cpu_count()).get_signature_runner()
+        run = Interpreter(str(path), num_threads=threads).get_signature_runner()
         ((name, details),) = run.get_input_details().items()
         # A model that takes several windows at a time gets this one in each place.
         return lambda window: run(**{name: np.resize(window, details["shape"])})[output][0]
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     (entry,) = session.get_inputs()
     shape = [size if isinstance(size, int) else 1 for size in entry.shape]
     return lambda window: session.run([output], {entry.name: np.resize(window, shape)})[0][0]
@@ -80,13 +82,14 @@ def main() -> None:
     parser.add_argument("--overlap", type=float, default=0.0, help="seconds that windows share (default: 0)")
     parser.add_argument("--head", default="label", help="whose classes to report (default: label)")
     parser.add_argument("--model", type=Path, default=max(here.glob("model.[ot]*")), help="default: the TFLite file")
+    parser.add_argument("--num_threads", type=int, default=os.cpu_count(), help="default: one per core")
     options = parser.parse_args()
     facts = json.loads((here / "model.json").read_text("utf-8"))
     rate = facts["sample_rate"]
     window_seconds = facts["samples"] / rate
     if options.head not in facts["classes"] or not 0 <= options.overlap <= 0.99 * window_seconds:
         parser.error(f"--head is one of {list(facts['classes'])}, and --overlap is under {window_seconds:g} s")
-    model = open_model(options.model, f"{options.head}_logits")
+    model = open_model(options.model, f"{options.head}_logits", options.num_threads)
     hop = round((window_seconds - options.overlap) * rate)
 
     table = csv.writer(sys.stdout, lineterminator="\n")

@@ -263,7 +263,7 @@ def detect(export, *arguments):
     banned = dict.fromkeys(["auricle", "classifier", "torch", "scipy", "soxr", "pandas"])
     code = f"import runpy, sys; sys.modules.update({banned}); runpy.run_path('{export}/detect.py', run_name='__main__')"
     with open("detected.csv", "w") as file:
-        subprocess.run([sys.executable, "-c", code, *arguments], stdout=file, check=True)
+        subprocess.run([sys.executable, "-c", code, *arguments, "--num_threads=1"], stdout=file, check=True)
     return pd.read_csv("detected.csv")
 
 
