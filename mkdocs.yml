@@ -40,6 +40,7 @@ nav:
       - docs/self-training.md
       - docs/alignment.md
       - docs/searching.md
+      - docs/counting.md
   - Running:
       - docs/options.md
       - docs/doctor.md

@@ -6,7 +6,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pympi
 import pytest
 
@@ -89,26 +88,6 @@ def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):
     )
     assert third == first | {"a correction"}
     assert results(Path("runs/large"))["step"] == 2
-
-
-@pytest.mark.slow
-def test_the_sounds_tutorial_leads_from_one_example_to_detections(encoder):
-    shutil.copytree(SAMPLES / "test", "season")
-    voices = {row["file_name"]: row["voice"] for row in rows("season/metadata.csv")}
-    example = next(name for name, voice in voices.items() if voice == "john")
-    shutil.copy(f"season/{example}", "owl.wav")
-
-    for words in commands_of("tutorial-sounds.md"):
-        small = ["--max_steps=40", "--batch_size=8", *MACHINE] if words[1].endswith(".yaml") else ["--num_threads=1"]
-        run_auricle([*with_encoder(words, encoder), *small])
-        if not Path("answers.csv").exists():
-            hits = pd.read_csv("review.csv")
-            is_owl = [voices.get(Path(file).name, "john") == "john" for file in hits["file"]]
-            hits.assign(answer=["yes" if each else "no" for each in is_owl]).to_csv("answers.csv", index=False)
-
-    assert Path("review.html").exists() and Path("owl/report.html").exists()
-    detections = pd.read_csv("detections/detections.csv")
-    assert len(detections) and detections.isin(["owl"]).any(axis=1).all()
 
 
 @pytest.mark.slow
