@@ -45,6 +45,7 @@ def report_errors(alignment: Alignment, expected: list[SpokenWord]) -> None:
     ]
     errors = 1000 * np.abs([(found.start - true.begin, found.end - true.end) for found, true in pairs])
     print(f"{len(pairs)} of the {len(alignment.words)} words are spelt alike in the table.")
+    print(f"{np.mean(errors[:, 0] <= 300):.1%} of their starts are within 0.3 s.")
     for name, own in (("starts", errors[:, 0]), ("ends", errors[:, 1]), ("both", errors)):
         print(f"{name}: median error {np.median(own):.0f} ms, nine in ten within {np.quantile(own, 0.9):.0f} ms")
 
@@ -55,8 +56,11 @@ def main() -> None:
     parser.add_argument("table", type=Path, help="clips, in the columns wav and text")
     parser.add_argument("--word_times", type=Path, help="a table with the columns file, begin, end and word")
     parser.add_argument("--corpus", type=Path, default=Path(), help="the folder that its files are named from")
+    parser.add_argument("--every", type=int, default=1, help="with 3, only every third clip")
+    parser.add_argument("--no_accents", action="store_true", help="for a model of another language")
     options = parser.parse_args()
-    table = pandas.read_csv(options.table, keep_default_na=False)
+    table = pandas.read_csv(options.table, keep_default_na=False)[:: options.every]
+    text = " ".join(table.text)
     paths = [(options.table.parent / name).resolve() for name in table.wav]
 
     model = auricle.load(options.model, num_threads=1)
@@ -66,7 +70,7 @@ def main() -> None:
         starts = join(paths, Path(scratch, "joined.wav"))
         loaded = peak_resident_bytes()
         started = time.process_time()
-        alignment = model.align(Path(scratch, "joined.wav"), " ".join(table.text))
+        alignment = model.align(Path(scratch, "joined.wav"), " ".join(map(bare, text.split())) if options.no_accents else text)
     print(f"{alignment.seconds / 60:.0f} minutes took {time.process_time() - started:.0f} s of a core,", end=" ")
     print(f"and {(peak_resident_bytes() - loaded) / 1e6:.0f} MB beyond the loaded model.")
     print(f"{sum(not fit.is_heard for fit in alignment.fits)} words were not heard.")

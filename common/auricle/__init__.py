@@ -20,7 +20,7 @@ except OSError as error:
         "pip install --force-reinstall torch torchaudio"
     ) from None
 
-from auricle import data, encoders, export, files, inference, nn, reporting, run, text, training  # noqa: F401
+from auricle import data, encoders, export, files, inference, nn, reporting, run, speakers, text, training  # noqa: F401
 from auricle.api import Run, load, train
 from auricle.data import Clip, Dataset, Draw, load_datasets, read_audio, scan
 from auricle.encoders import SpeechEncoder
@@ -56,7 +56,7 @@ __all__ = [
     "scan",
     "train",
 ]
-_SHOWN = [*__all__, *"data encoders export files inference nn reporting run text training".split()]
+_SHOWN = [*__all__, *"data encoders export files inference nn reporting run speakers text training".split()]
 
 
 def __dir__() -> list[str]:

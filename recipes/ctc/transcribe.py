@@ -26,22 +26,27 @@ from auricle.inference import (
     load_for_command,
     version_of,
 )
-from ctc.annotations import filled_text
-from ctc.formats import SUFFIXES, format_transcript, output_name
+from ctc.annotations import PAUSE_IN_DRAFTS, filled_text
+from ctc.formats import SUFFIXES_BY_SPEAKER, format_transcript, open_template, output_name
+from ctc.speakers import Speakers, add_speaker_options
 
 _MOST_HOT_WORD_BYTES = 1_000_000
-_PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_inference_options(parser)
     parser.add_argument(
-        "--format", type=str.lower, choices=SUFFIXES, help="eaf is for ELAN, textgrid for Praat (default: text)"
+        "--format",
+        type=str.lower,
+        choices=SUFFIXES_BY_SPEAKER,
+        help="eaf is for ELAN, textgrid for Praat (default: text)",
     )
     parser.add_argument(
-        "--tier", nargs="+", default=[], help="of an ELAN or Praat file: whose empty annotations to fill"
+        "--tier", nargs="+", default=[], help="the template's tier for the text, or an ELAN or Praat file's to fill"
     )
+    parser.add_argument("--template", type=Path, help="an ELAN template, or any .eaf, whose tiers the drafts get")
+    add_speaker_options(parser)
     parser.add_argument("--output_folder", type=Path, help="write a file per recording there (default: print)")
     parser.add_argument("--lm", help="an n-gram model, ARPA or KenLM, or off (default: the export's, if it has one)")
     parser.add_argument("--beam_size", type=int, help="use beam search (default: greedy, or 50 with a language model)")
@@ -52,7 +57,12 @@ def parse_options() -> argparse.Namespace:
         "--hot_word_bonus", type=float, default=Search.hot_word_bonus, help="per character (default: %(default)s)"
     )
     add_shared_options(parser, "encoding", "num_threads", "overwrite")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.template and not options.format:
+        options.format = "eaf"
+    if options.format == "rttm" and options.speakers == "off":
+        options.speakers = "auto"
+    return options
 
 
 def read_hot_words(options: argparse.Namespace) -> tuple[str, ...]:
@@ -71,12 +81,14 @@ def name_outputs(options: argparse.Namespace) -> dict[str, str]:
     names = {}
     for path, name in find_files(options.audio):
         names[path] = name if is_annotation_file(path) else output_name(name, kind)
+        if is_annotation_file(path) and (options.template or options.turns or options.speakers != "off"):
+            raise auricle.InputError(f"{path} has its tiers already. For speakers or a template, give its recording.")
         if is_annotation_file(path) and options.format and not path.lower().endswith(options.format):
             raise auricle.InputError(f"{path} is filled in its own format, and not as {kind}. Leave --format out.")
     for name, count in Counter(names.values()).most_common(1):
         if count > 1:
             raise auricle.InputError(f"{count} inputs would be written to {name}. Give only one, or rename the others.")
-    are_documents = kind not in ("text", "jsonl") or any(map(is_annotation_file, names))
+    are_documents = kind not in ("text", "jsonl", "rttm") or any(map(is_annotation_file, names))
     if are_documents and len(names) > 1 and not options.output_folder:
         raise auricle.InputError("This format is one file per recording. Say where they go with --output_folder.")
     return names
@@ -89,6 +101,9 @@ def main() -> None:
     names = name_outputs(options)
     search = Search(options.beam_size, options.lm, options.lm_weight, options.word_bonus)
     search = replace(search, hot_words=read_hot_words(options), hot_word_bonus=options.hot_word_bonus)
+    with assuming_encoding(options.encoding):
+        speakers = Speakers(options, len(names))
+        template = open_template(options, speakers.is_wanted)
     model = load_for_command(Transcriber, "transcribe", options)
     model.decoder(search)  # a bad language model is no fault of any one file
 
@@ -102,16 +117,17 @@ def main() -> None:
             tqdm.write(f"{path}\t{text}" if kind == "text" and not is_annotation_file(path) else text, end="")
 
     method = [model.version(), search, version_of(options.lm), kind, options.tier]
+    method += [speakers.version(), version_of(options.template)] if speakers.is_wanted or template else []
     with Batch(folder, options.overwrite, method) as batch, assuming_encoding(options.encoding):
         left = batch.plan(names)
         for path in filter(is_annotation_file, left):
             with batch.skipping(path):
                 write(path, filled_text(Path(path), options.tier, model, search, place_of(path) or Path()))
-        recordings = model.sources([path for path in left if not is_annotation_file(path)])
-        pause_seconds = _PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
-        for transcript in model.transcripts(recordings, search, batch, pause_seconds):
+        recordings = [path for path in left if not is_annotation_file(path)]
+        pause_seconds = PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
+        for transcript in speakers.transcripts(recordings, model, search, batch, pause_seconds):
             with batch.skipping(transcript.file):
-                write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file)))
+                write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file), template))
         if folder:
             auricle.log.info("Wrote %d files to %s.", batch.written, folder)
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from auricle.data.annotations import Recordings
+from auricle.data.annotations.conventions import UNTRANSCRIBED, placeholder_in, without_events
 from auricle.data.cleaning import listening
 from auricle.data.cleaning.clean import cleaned
 from auricle.data.clip import Clip
@@ -33,19 +34,23 @@ def scan(
     annotate: Callable[[Iterator[Clip]], Iterable[Clip]] | None = None,
     listing: Iterable[Clip] | None = None,
     scores_long_clips: bool = False,
+    lists_annotations: bool | None = None,
 ) -> Iterator[Clip]:
     """Every clip that the data settings name. Those that cannot be used come with a `reason`.
 
     `annotate` may change the clips' labels, groups and splits before they are measured. It finds all the
     cells of a table's row in `labels`, and the labels it leaves become the manifest's columns. A `listing`
     takes the place of the search for clips, for a corpus that only the recipe can read. A recipe
-    that `scores_long_clips` also gets the held-out clips that are over `max_duration`.
+    that `scores_long_clips` also gets the held-out clips that are over `max_duration`. With `lists_annotations`,
+    each annotation in a timed file is a clip. That is the default for a recipe that needs text, or with a `tier`.
     """
     options = Options(hparams)
     root = data_root(hparams)
     is_labelled = need_text or annotate is not None
-    reader = _reader(options, root, keep_cells=annotate is not None)
-    listed = _listed(options, reader, need_text) if listing is None else iter(listing)
+    reader = _reader(options, root, annotate is not None, need_text)
+    if lists_annotations is None:
+        lists_annotations = need_text or bool(reader.tiers.names)
+    listed = _listed(options, reader, lists_annotations) if listing is None else iter(listing)
     clips = _measured(annotate(listed) if annotate else listed, root, options, is_labelled)
 
     def filtered(clip: Clip) -> Clip:
@@ -62,12 +67,12 @@ def scan(
         yield filtered(replace(clip, reason="", detail="")) if has_held_out_speaker else clip
 
 
-def _reader(options: Options, root: str, keep_cells: bool) -> ListingReader:
+def _reader(options: Options, root: str, keep_cells: bool, need_text: bool) -> ListingReader:
     names = [options.tier] if isinstance(options.tier, str) else options.tier or []
-    tiers = Tiers(tuple(map(str, names)), options.max_overlap, Recordings(root))
+    tiers = Tiers(tuple(map(str, names)), options.max_overlap, Recordings(root), options.channel is None)
     columns = options.speaker_column, options.group_column
     return ListingReader(
-        root, options.audio_column, options.text_column, keep_cells, *columns, tiers, options.split_column
+        root, options.audio_column, options.text_column, keep_cells, *columns, tiers, options.split_column, need_text
     )
 
 
@@ -77,7 +82,7 @@ def cache_of(options: Options, name: str) -> Path | None:
     return run / name if (run / RUN_FOLDER_MARK).exists() else None
 
 
-def _listed(options: Options, reader: ListingReader, need_text: bool) -> Iterator[Clip]:
+def _listed(options: Options, reader: ListingReader, lists_annotations: bool) -> Iterator[Clip]:
     tables = options.tables
     only_tables = "train" in tables or (bool(tables) and options.only_scores)
     if not only_tables and not options.data_folder:
@@ -97,7 +102,9 @@ def _listed(options: Options, reader: ListingReader, need_text: bool) -> Iterato
             held_out.add(clip.stretch)
             yield clip
     if not only_tables:
-        clips = read_folder(reader, options.use_listings, options.use_split_folders, need_text)
+        clips = read_folder(
+            reader, options.use_listings, options.use_split_folders, reader.needs_text, lists_annotations
+        )
         held_out_paths = {path for path, *_ in held_out}
         for clip in clips:
             is_whole_recording = clip.stop is None and clip.seconds is None
@@ -183,6 +190,13 @@ def _filtered(clip: Clip, options: Options, need_text: bool, longest: float | No
         return clip.rejected("too short", f"{clip.duration:.3f} s is under min_duration={shortest}")
     if longest is not None and clip.duration > longest:
         return clip.rejected("too long", f"{clip.duration:.3f} s is over max_duration={longest}")
-    if need_text and not clip.labels.get("wrd"):
-        return clip.rejected("no transcript", "no table, .trans.txt or .txt beside it gives one")
+    return _transcribed(clip) if need_text else clip
+
+
+def _transcribed(clip: Clip) -> Clip:
+    if not (text := clip.labels.get("wrd")):
+        return clip.rejected("no transcript", "no table, .trans.txt, .txt or .lab beside it gives one")
+    if mark := placeholder_in(text):
+        return clip.rejected(UNTRANSCRIBED, f"'{mark}' stands for speech that was not written down")
+    clip.labels["wrd"] = without_events(text)
     return clip

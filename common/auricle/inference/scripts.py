@@ -44,7 +44,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
 def add_inference_options(parser: argparse.ArgumentParser, recordings: int | None = None) -> None:
     """The arguments of a command that runs a speech encoder."""
     parser.add_argument("model", help="a run's export folder, or a hub name")
-    about = "an audio file" if recordings else "audio files, or folders to search"
+    about = "an audio file, or a folder to search" if recordings else "audio files, or folders to search"
     parser.add_argument("audio", nargs=recordings or "+", help=about)
     parser.add_argument("--window_seconds", type=float, default=30.0, help="longer files go in windows (default: 30)")
     parser.add_argument("--context_seconds", type=float, default=2.0, help="heard on each side of a cut (default: 2)")

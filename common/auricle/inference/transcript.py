@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from auricle.data.annotations.tiers import Annotation
+
 
 class TimedWord(NamedTuple):
     """A word with its times in seconds, and a confidence from 0 to 1."""
@@ -21,6 +23,8 @@ class Transcript:
     words: list[TimedWord]
     separator: str = " "  # nothing, in a script without spaces
     seconds: float = 0.0  # of the recording
+    speakers: list[str] = field(default_factory=list, kw_only=True)  # of each word, if they were told apart
+    turns: list[Annotation] = field(default_factory=list, kw_only=True)  # each with its speaker as its text
 
     @property
     def text(self) -> str:
@@ -38,7 +42,8 @@ class Fit(NamedTuple):
     characters: int
     shortfall: float  # its log probability, less that of the model's best guess
     follows_other_speech: bool  # which the text lacks
-    has_digits_unspelt: bool
+    has_digits_unspelt: bool  # or a symbol
+    is_optional: bool = False  # it is in brackets or a symbol, and so may not have been read aloud
 
 
 @dataclass

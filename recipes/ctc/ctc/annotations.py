@@ -8,6 +8,7 @@ from auricle.data.annotations import (
     DRAFT,
     Annotation,
     Recordings,
+    Template,
     Tier,
     Utterance,
     elan_text,
@@ -16,23 +17,51 @@ from auricle.data.annotations import (
 )
 from auricle.inference import Alignment, Search, Strict, TimedWord, Transcriber, Transcript
 
-from .utterances import group_at_pauses, with_margins
+from .remarks import as_spoken
+from .utterances import group_at_pauses, timelines, with_margins
 
+PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
 _LONGEST_SECONDS = 15.0
 _SHORTEST_SECONDS = 0.1
 
 
-def draft_text(kind: str, transcript: Transcript, folder: Path) -> str:
+def draft_text(kind: str, transcript: Transcript, folder: Path, template: Template | None = None) -> str:
     """`folder` is where the file is to lie."""
-    words = [word for word in transcript.words if word.end > word.start]
-    utterances = [
-        _utterance(*with_margins(words, group, transcript.seconds), [words[at] for at in group], transcript.separator)
-        for group in group_at_pauses(words, range(len(words)), _LONGEST_SECONDS)
-    ]
+    return drafts_text(kind, utterances_of(transcript), transcript.file, transcript.seconds, folder, template)
+
+
+def utterances_of(transcript: Transcript) -> list[tuple[str, Utterance]]:
+    """Each with its speaker, who is "" if they were not told apart."""
+    mark = ""
     if isinstance(transcript, Alignment):  # only its times are the machine's
-        utterances = [each._replace(mark="aligned") for each in utterances]
-    drafts = [(Tier(DRAFT, []), utterances)]
-    return elan_text(drafts, transcript.file, folder) if kind == "eaf" else praat_text(drafts, transcript.seconds)
+        mark = "aligned"
+        transcript = as_spoken(transcript)
+    found = []
+    for words, turns in timelines(transcript):
+        for speaker, turn in turns:
+            for group in group_at_pauses(words, turn, _LONGEST_SECONDS):
+                times = with_margins(words, group, transcript.seconds)
+                utterance = _utterance(*times, words[group.start : group.stop], transcript.separator)
+                found.append((speaker, utterance._replace(mark=mark)))
+    return sorted(found, key=lambda pair: pair[1].start)
+
+
+def drafts_text(
+    kind: str,
+    utterances: Sequence[tuple[str, Utterance]],
+    recording: str,
+    seconds: float,
+    folder: Path,
+    template: Template | None,
+) -> str:
+    """With tiers for each speaker."""
+    by_speaker: dict[str, list[Utterance]] = {} if utterances else {"": []}
+    for speaker, utterance in sorted(utterances):
+        by_speaker.setdefault(speaker, []).append(utterance)
+    drafts = [(Tier(f"{DRAFT}@{name}" if name else DRAFT, [], name), own) for name, own in by_speaker.items()]
+    if template:
+        return template.text(drafts, recording, folder)
+    return elan_text(drafts, recording, folder) if kind == "eaf" else praat_text(drafts, seconds)
 
 
 def filled_text(path: Path, tiers: Sequence[str], model: Transcriber, search: Search, folder: Path) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from auricle.data.annotations import Annotation
 from auricle.inference import Alignment
 
+from .remarks import as_spoken
 from .utterances import PAUSE_SECONDS, group_at_pauses, with_margins
 
 
@@ -18,6 +19,7 @@ class Segment(NamedTuple):
 
 def cut_segments(alignment: Alignment, longest: float, min_score: float) -> list[Segment]:
     """None reaches over speech that the text lacks, or over text that was not heard."""
+    alignment = as_spoken(alignment)
     words = alignment.words
     fits = alignment.fits
     breaks = [
@@ -26,7 +28,7 @@ def cut_segments(alignment: Alignment, longest: float, min_score: float) -> list
     heard = [word for word, fit in zip(words, fits, strict=True) if fit.is_heard]
     segments = []
     heard_before = 0
-    for start, stop in pairwise([0, *breaks, len(words)]):
+    for start, stop in pairwise([0, *breaks, len(words)] if words else []):
         if not fits[start].is_heard:
             text = alignment.separator.join(word.text for word in words[start:stop])
             segments.append(Segment(Annotation(words[start].start, words[stop - 1].end, text), 0.0, "not heard"))

@@ -29,6 +29,10 @@ def parse_elan(path: Path) -> Element:
 
 def read_elan(path: Path) -> Document:
     root = parse_elan(path)
+    return elan_document(root, path)
+
+
+def elan_document(root: Element, path: Path) -> Document:
     try:
         timeline = _Timeline(root)
         tiers = [timeline.tier(tier) for tier in root.iter("TIER")]

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from auricle.data.annotations.elan import media_descriptors, parse_elan
-from auricle.data.annotations.tiers import MACHINE, Tier, Utterance, draft_names
+from auricle.data.annotations.elan import elan_document, media_descriptors, parse_elan
+from auricle.data.annotations.recordings import link_to
+from auricle.data.annotations.tiers import DRAFT, MACHINE, Tier, Utterance, draft_names
 from auricle.files.privacy import shareable_path
 
 # Confidences have times of their own, as pympi cannot read a reference tier under the words.
@@ -30,13 +30,13 @@ def elan_text(
 ) -> str:
     """A new file, or the `original` with more tiers. It links to the recording from `folder`, where it is to lie."""
     root = parse_elan(original) if original else _empty_document()
-    _link(root, recording, folder)
-    writer = _Writer(root)
+    descriptors = media_descriptors(root)
+    linked = descriptors[link_to(recording, elan_document(root, original))] if original and descriptors else None
+    link_recording(root, recording, folder, linked)
+    writer = ElanWriter(root)
     for tier, utterances in drafts:
         writer.add(tier, utterances)
-    writer.finish()
-    ElementTree.indent(root, "    ")
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+    return writer.text()
 
 
 def _empty_document() -> Element:
@@ -46,13 +46,11 @@ def _empty_document() -> Element:
     return root
 
 
-def _link(root: Element, recording: str, folder: Path) -> None:
-    """It takes the place of the descriptor that led to it, which may name another format or place."""
-    descriptors = media_descriptors(root)
-    same_stem = [each for each in descriptors if Path(unquote(each.get("MEDIA_URL", ""))).stem == Path(recording).stem]
-    if not descriptors:
-        next(root.iter("HEADER")).insert(0, Element("MEDIA_DESCRIPTOR"))
-    descriptor = (same_stem or media_descriptors(root))[0]
+def link_recording(root: Element, recording: str, folder: Path, descriptor: Element | None = None) -> None:
+    """It takes the place of the `descriptor` that led to it, which may name another format, and keeps its offset."""
+    if descriptor is None:
+        descriptor = Element("MEDIA_DESCRIPTOR")
+        next(root.iter("HEADER")).insert(0, descriptor)
     kind = mimetypes.guess_type(recording)[0] or "unknown"
     relative = shareable_path(recording, folder)
     descriptor.set("MEDIA_URL", f"file:///{Path(recording).name}")  # ELAN then tries the relative one
@@ -60,7 +58,9 @@ def _link(root: Element, recording: str, folder: Path) -> None:
     descriptor.set("MIME_TYPE", "audio/*" if kind.startswith("audio") and kind != "audio/x-wav" else kind)
 
 
-class _Writer:
+class ElanWriter:
+    """Adds tiers and annotations to a document."""
+
     def __init__(self, root: Element) -> None:
         self.root = root
         slots = root.find("TIME_ORDER")
@@ -69,39 +69,62 @@ class _Writer:
         self.numbers = itertools.count(1 + max(int(re.sub(r"\D", "", name) or 0) for name in used))
 
     def add(self, tier: Tier, utterances: list[Utterance]) -> None:
-        names = draft_names(tier.name, [each.get("TIER_ID", "") for each in self.root.iter("TIER")])
-        tiers = [
-            SubElement(self.root, "TIER", TIER_ID=name, LINGUISTIC_TYPE_REF=kind)
-            for name, kind in zip(names, _TYPES, strict=True)
-        ]
-        for each, parent in zip(tiers, (None, names[0], names[0], None), strict=True):
-            optional = {"PARENT_REF": parent, "PARTICIPANT": tier.speaker, "ANNOTATOR": MACHINE}
-            each.attrib |= {key: value for key, value in optional.items() if value}
-        spoken, words, confidences, checked = tiers
-        del checked.attrib["ANNOTATOR"]
+        name, *details = draft_names(tier.name, [each.get("TIER_ID", "") for each in self.root.iter("TIER")])
+        spoken = self._tier(name, DRAFT, tier.speaker, ANNOTATOR=MACHINE)
         for utterance in utterances:
-            self._aligned(spoken, utterance.start, utterance.end, utterance.text)
-            if utterance.mark:
-                self._aligned(checked, utterance.start, utterance.end, utterance.mark)
-            for word, confidence in utterance.words:
-                self._aligned(words, *word)
-                self._aligned(confidences, word.start, word.end, f"{confidence:.2f}")
+            self.aligned(spoken, self.slots_for(utterance.start, utterance.end), utterance.text)
+        self.add_details(details, name, tier.speaker, utterances)
 
-    def _aligned(self, tier: Element, start: float, end: float, text: str) -> None:
-        links = {"TIME_SLOT_REF1": self._slot(start), "TIME_SLOT_REF2": self._slot(end)}
-        holder = SubElement(tier, "ANNOTATION")
-        annotation = SubElement(holder, "ALIGNABLE_ANNOTATION", links, ANNOTATION_ID=f"a{next(self.numbers)}")
-        SubElement(annotation, "ANNOTATION_VALUE").text = _NOT_IN_XML.sub("", text)
+    def add_details(self, names: Sequence[str], parent: str, speaker: str, utterances: list[Utterance]) -> None:
+        """The tiers of words, confidences and checked stretches."""
+        words = self._tier(names[0], "draft-words", speaker, PARENT_REF=parent, ANNOTATOR=MACHINE)
+        confidences = self._tier(names[1], "draft-confidence", speaker, PARENT_REF=parent, ANNOTATOR=MACHINE)
+        checked = self._tier(names[2], "draft-checked", speaker)
+        for utterance in utterances:
+            if utterance.mark:
+                self.aligned(checked, self.slots_for(utterance.start, utterance.end), utterance.mark)
+            for word, confidence in utterance.words:
+                self.aligned(words, self.slots_for(word.start, word.end), word.text)
+                self.aligned(confidences, self.slots_for(word.start, word.end), f"{confidence:.2f}")
+
+    def _tier(self, name: str, kind: str, speaker: str, **more: str) -> Element:
+        attributes = {"TIER_ID": name, "LINGUISTIC_TYPE_REF": kind, **more}
+        return SubElement(self.root, "TIER", attributes | ({"PARTICIPANT": speaker} if speaker else {}))
+
+    def aligned(self, tier: Element, slots: tuple[str, str], text: str) -> str:
+        """Gives the new annotation's ID."""
+        return self._annotate(tier, "ALIGNABLE_ANNOTATION", text, TIME_SLOT_REF1=slots[0], TIME_SLOT_REF2=slots[1])
+
+    def referring(self, tier: Element, parent: str, text: str) -> str:
+        """The same for one that takes its parent's times."""
+        return self._annotate(tier, "REF_ANNOTATION", text, ANNOTATION_REF=parent)
+
+    def _annotate(self, tier: Element, tag: str, text: str, **links: str) -> str:
+        name = f"a{next(self.numbers)}"
+        annotation = SubElement(SubElement(tier, "ANNOTATION"), tag, links, ANNOTATION_ID=name)
+        SubElement(annotation, "ANNOTATION_VALUE").text = text
+        return name
+
+    def slots_for(self, start: float, end: float) -> tuple[str, str]:
+        return self._slot(start), self._slot(end)
 
     def _slot(self, seconds: float) -> str:
         name = f"ts{next(self.numbers)}"
         SubElement(self.slots, "TIME_SLOT", TIME_SLOT_ID=name, TIME_VALUE=str(round(1000 * seconds)))
         return name
 
-    def finish(self) -> None:
+    def text(self) -> str:
+        """The finished file."""
+        self._finish()
+        ElementTree.indent(self.root, "    ")
+        body = _NOT_IN_XML.sub("", ElementTree.tostring(self.root, "unicode"))
+        return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+    def _finish(self) -> None:
         root = self.root
+        used = {tier.get("LINGUISTIC_TYPE_REF") for tier in root.iter("TIER")}
         for name, constraint in _TYPES.items():
-            if root.find(f"LINGUISTIC_TYPE[@LINGUISTIC_TYPE_ID='{name}']") is None:
+            if name in used and root.find(f"LINGUISTIC_TYPE[@LINGUISTIC_TYPE_ID='{name}']") is None:
                 attributes = {"LINGUISTIC_TYPE_ID": name, "TIME_ALIGNABLE": "true"}
                 SubElement(root, "LINGUISTIC_TYPE", attributes | ({"CONSTRAINTS": constraint} if constraint else {}))
             if constraint and root.find(f"CONSTRAINT[@STEREOTYPE='{constraint}']") is None:

@@ -1,19 +1,36 @@
-"""Opening an annotation file of either kind, and finding its recording, which may have moved or been converted."""
+"""Opening a file of timed annotations of any kind, and telling which of a folder's files are such."""
 
-import os
+import logging
+import re
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from unicodedata import normalize
 
+from auricle.data.annotations.audacity import is_label_line, read_labels
 from auricle.data.annotations.elan import read_elan
 from auricle.data.annotations.praat import read_praat
-from auricle.data.annotations.tiers import Document, Media
-from auricle.data.folders import walk
+from auricle.data.annotations.rttm import read_rttm
+from auricle.data.annotations.subtitles import read_subtitles
+from auricle.data.annotations.tiers import Document
+from auricle.data.annotations.timed_words import read_timed_words
 from auricle.data.sources.audio_file import has_audio_suffix
-from auricle.errors import AudioError
+from auricle.errors import InputError
+from auricle.files import read_lines
 
-_LOSSLESS = (".wav", ".flac", ".aif", ".aiff")
+log = logging.getLogger(__name__)
+
+# Where a recording has several, the first is read.
+_READERS: dict[str, Callable[[Path], Document]] = {
+    ".eaf": read_elan,
+    ".textgrid": read_praat,
+    ".txt": read_labels,
+    ".lab": read_labels,
+    ".vtt": read_subtitles,
+    ".srt": read_subtitles,
+    ".jsonl": read_timed_words,
+    ".rttm": read_rttm,
+}
+_LANGUAGE = re.compile(r"\.([a-z]{2,3}(?:[-_]\w+)?)\.(?i:srt|vtt)$")  # as in talk.pt-BR.srt
 
 
 def is_annotation_file(name: str) -> bool:
@@ -21,49 +38,55 @@ def is_annotation_file(name: str) -> bool:
     return name.lower().endswith((".eaf", ".textgrid"))
 
 
+def is_timed_file(path: Path) -> bool:
+    """Whether `read_document` reads it. A `.txt` or `.lab` may also be a plain transcript, and a `.jsonl` a table."""
+    suffix = path.suffix.lower()
+    if suffix == ".jsonl":
+        return has_audio_suffix(path.stem)
+    if suffix in (".txt", ".lab"):
+        try:
+            return is_label_line(path, next(filter(str.strip, read_lines(path)), ""))
+        except InputError:
+            return False  # whoever reads it as a transcript says what is wrong
+    return suffix in _READERS
+
+
 def read_document(path: Path) -> Document:
-    """The tiers of an ELAN or Praat file."""
-    return read_elan(path) if path.suffix.lower() == ".eaf" else read_praat(path)
+    """The tiers of a file of ELAN, Praat, Audacity or HTK, of subtitles, of RTTM or of a recogniser's JSON lines."""
+    return _READERS.get(path.suffix.lower(), read_praat)(path)
 
 
-class Recordings:
-    """Those under a folder, which is listed only if a recording is not where its file says."""
-
-    def __init__(self, root: str) -> None:
-        self.root = root
-
-    def of(self, document: Document) -> tuple[str, float]:
-        """The recording's path, and its time at the document's 0."""
-        folder = os.path.dirname(os.path.abspath(document.path))
-        media = [*document.media, Media([document.path.name], document.media[0].origin if document.media else 0.0)]
-        for each in media:
-            paths = (os.path.normpath(os.path.join(folder, name)) for name in each.names)
-            if path := next((path for path in paths if has_audio_suffix(path) and os.path.isfile(path)), None):
-                return path, each.origin
-        for each in media:
-            for name in each.names:
-                if path := self._by_stem(_stem(name), folder):
-                    return path, each.origin
-        wanted = dict.fromkeys(_stem(name) for each in media for name in each.names)
-        raise AudioError("missing", f"no recording called {' or '.join(wanted)} lies in {self.root}")
-
-    def _by_stem(self, stem: str, folder: str) -> str | None:
-        """The nearest, if one folder is nearer than all others."""
-        paths = self._listed.get(stem.lower(), [])
-        nearness = {path: (len(os.path.commonpath([path, folder])), os.path.dirname(path) == folder) for path in paths}
-        nearest = [path for path in paths if nearness[path] == max(nearness.values())]
-        if len(set(map(os.path.dirname, nearest))) > 1:
-            raise AudioError("missing", f"it could be {nearest[0]} or {nearest[-1]}; put the right one beside the file")
-        return min(nearest, key=lambda path: not path.lower().endswith(_LOSSLESS), default=None)
-
-    @cached_property
-    def _listed(self) -> dict[str, list[str]]:
-        paths = defaultdict(list)
-        for folder, names in walk(os.path.abspath(self.root)):
-            for name in filter(has_audio_suffix, names):
-                paths[_stem(name).lower()].append(os.path.join(folder, name))
-        return paths
+def recording_stem(name: str) -> str:
+    """`talk`, for talk.eaf, talk.wav.srt and talk.en.vtt."""
+    stem = Path(name).stem
+    return Path(stem).stem if has_audio_suffix(stem) or _language(name) else stem
 
 
-def _stem(path: str) -> str:
-    return normalize("NFC", Path(path).stem)
+def _language(name: str) -> str:
+    found = _LANGUAGE.search(name)
+    return found[1] if found and not has_audio_suffix(Path(name).stem) else ""
+
+
+def timed_files(folder: str, names: Sequence[str], tiers: Sequence[str] = ()) -> list[Path]:
+    """Those to read: all of ELAN and Praat, and for any other recording the best. `tiers` may name a language."""
+    by_recording = defaultdict(list)
+    for name in names:
+        if name.lower().endswith(tuple(_READERS)) and is_timed_file(Path(folder, name)):
+            by_recording[recording_stem(name)].append(name)
+    return [Path(folder, name) for own in by_recording.values() for name in _best_of(folder, own, tiers)]
+
+
+def _best_of(folder: str, names: list[str], tiers: Sequence[str]) -> list[str]:
+    if with_tiers := list(filter(is_annotation_file, names)):
+        return with_tiers
+    names = [name for name in names if _language(name) in tiers] or names
+    names.sort(key=lambda name: (has_audio_suffix(Path(name).stem), list(_READERS).index(Path(name).suffix.lower())))
+    languages = sorted({_language(name) for name in names} - {""})
+    if len(languages) > 1:
+        raise InputError(
+            f"{Path(folder, recording_stem(names[0]))} has subtitles in {', '.join(languages)}. Name the language "
+            f"that is spoken, as in --tier={languages[0]}."
+        )
+    if names[1:]:
+        log.info("%s is read, and not %s.", Path(folder, names[0]), ", ".join(names[1:]))
+    return names[:1]

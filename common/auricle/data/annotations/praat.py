@@ -1,57 +1,40 @@
-"""Praat's TextGrids, through praatio. They do not name their recording."""
+"""Praat's TextGrids as documents, and drafts as TextGrids. They do not name their recording."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from auricle.data.annotations.tiers import MAX_BYTES, Annotation, Document, Tier, Utterance, draft_names
-from auricle.errors import InputError
-from auricle.files.reading import read_text
-
-_INTERVALS = "IntervalTier"
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    from praatio.utilities.textgrid_io import parseTextgridStr
-
-    text = read_text(path, MAX_BYTES)
-    try:
-        if "TextGrid" not in text[:200]:
-            raise ValueError("it does not begin as one")
-        grid = parseTextgridStr(text, includeEmptyIntervals=True)
-        for tier in grid["tiers"]:
-            tier["entries"] = [(*map(float, times), label) for *times, label in tier["entries"]]
-        return grid
-    except Exception as error:  # praatio lets many kinds through
-        raise InputError(f"{path} cannot be read as a TextGrid ({error}). Save it again as a text file.") from None
+from auricle.data.annotations.textgrid import Grid, GridTier, grid_text, read_grid
+from auricle.data.annotations.tiers import Annotation, Document, Tier, Utterance, draft_names
+from auricle.data.annotations.trigraphs import from_trigraphs, to_trigraphs
 
 
 def read_praat(path: Path) -> Document:
     """Tiers of points hold no transcripts."""
     tiers = [
-        Tier(tier["name"], [Annotation(start, end, " ".join(text.split())) for start, end, text in tier["entries"]])
-        for tier in _parse(path)["tiers"]
-        if tier["class"] == _INTERVALS
+        Tier(from_trigraphs(tier.name), [each._replace(text=_as_shown(each.text)) for each in tier.entries])
+        for tier in read_grid(path).tiers
+        if not tier.has_points
     ]
     return Document(path, tiers)
 
 
+def _as_shown(text: str) -> str:
+    return " ".join(from_trigraphs(text).split())
+
+
 def praat_text(drafts: Sequence[tuple[Tier, list[Utterance]]], seconds: float, original: Path | None = None) -> str:
     """A new file for a recording of that length, or the `original` with more tiers."""
-    from praatio.utilities.textgrid_io import getTextgridAsStr
-
-    grid: dict[str, Any] = _parse(original) if original else {"xmin": 0.0, "xmax": seconds, "tiers": []}
+    grid = read_grid(original) if original else Grid(0.0, seconds)
     for tier, utterances in drafts:
         words = [pair for utterance in utterances for pair in utterance.words]
         columns = (
             [(each.start, each.end, each.text) for each in utterances],
-            [tuple(word) for word, _ in words],
+            [word for word, _ in words],
             [(word.start, word.end, f"{confidence:.2f}") for word, confidence in words],
             [(each.start, each.end, each.mark) for each in utterances if each.mark],
         )
-        names = draft_names(tier.name, [each["name"] for each in grid["tiers"]])
-        for name, entries in zip(names, columns, strict=True):
-            grid["tiers"].append(
-                {"class": _INTERVALS, "name": name, "xmin": grid["xmin"], "xmax": grid["xmax"], "entries": entries}
-            )
-    return getTextgridAsStr(grid, "long_textgrid", includeBlankSpaces=True)
+        names = draft_names(tier.name, [each.name for each in grid.tiers])
+        for name, column in zip(names, columns, strict=True):
+            entries = [Annotation(start, end, to_trigraphs(text)) for start, end, text in column]
+            grid.tiers.append(GridTier(False, name, grid.start, grid.end, entries))
+    return grid_text(grid)

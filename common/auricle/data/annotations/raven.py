@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from auricle.data.annotations.tiers import Annotation
 from auricle.data.folders import walk
 from auricle.data.tables import Table, column_name, parse_number
 from auricle.errors import InputError
@@ -21,7 +21,16 @@ _LABEL_COLUMNS = ("species_code", "species", "label", "annotation", "class", "co
 _CODE, _NAME, _PREDICTED = "species_code", "common_name", "predicted"  # a prediction has its label in all three
 
 
-Selections = dict[str, Annotation]  # of one recording, by table and line
+class Selection(NamedTuple):
+    """A labelled stretch of a recording, in seconds, with the lowest frequency of its sound if that is known."""
+
+    start: float
+    end: float
+    text: str
+    low_hertz: float = 0.0
+
+
+Selections = dict[str, Selection]  # of one recording, by table and line
 
 
 def read_selections(root: str, recordings: Iterable[str], label_column: str | None) -> dict[str, Selections]:
@@ -36,8 +45,7 @@ def read_selections(root: str, recordings: Iterable[str], label_column: str | No
         """The recording that a row names, or with no name the one that the table is called after."""
         if os.path.isfile(given := os.path.normpath(table.parent / named)):
             return given
-        beginnings = [table.name[: cut.start()] for cut in re.finditer(r"[._ -]", table.name)]
-        names = [os.path.basename(named)] if named else beginnings[::-1]
+        names = [os.path.basename(named)] if named else beginnings_of(table.name)
         paths = next((by_name[name] for name in names if name in by_name), [])
         if not paths:
             return given if named else str(table.with_name(table.name.split(".")[0] + ".wav"))
@@ -49,8 +57,8 @@ def read_selections(root: str, recordings: Iterable[str], label_column: str | No
         return best
 
     selections: dict[str, Selections] = defaultdict(dict)
-    for table in filter(_is_raven, (Path(folder, name) for folder, names in walk(root) for name in names)):
-        rows = list(_rows(table, label_column))
+    for table in filter(is_raven, (Path(folder, name) for folder, names in walk(root) for name in names)):
+        rows = list(raven_rows(table, label_column))
         if not rows and os.path.isfile(recording := find(table, "")):
             selections.setdefault(recording, {})  # listened to, and nothing was found
         for named, source, selection in rows:
@@ -58,12 +66,17 @@ def read_selections(root: str, recordings: Iterable[str], label_column: str | No
     return dict(selections)
 
 
+def beginnings_of(name: str) -> list[str]:
+    """What the recording of a table with that name may be called, the likeliest first."""
+    return [name[: cut.start()] for cut in re.finditer(r"[._ -]", name)][::-1]
+
+
 def _shared_ending(first: str, second: str) -> int:
     pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _is_raven(path: Path) -> bool:
+def is_raven(path: Path) -> bool:
     if path.suffix.lower() not in (".txt", ".tsv", ".csv"):
         return False
     try:
@@ -75,7 +88,7 @@ def _is_raven(path: Path) -> bool:
     return BEGIN in head and END in head
 
 
-def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, str, Annotation]]:
+def raven_rows(path: Path, label_column: str | None) -> Iterator[tuple[str, str, Selection]]:
     """For each row: the recording that it names, if any, its table and line, and its selection."""
     wanted = (column_name(label_column),) if label_column else _LABEL_COLUMNS
     table = Table(path, {BEGIN, END, *wanted})
@@ -104,7 +117,8 @@ def _rows(path: Path, label_column: str | None) -> Iterator[tuple[str, str, Anno
         label = next((cells[name] for name in wanted if cells.get(name)), "")
         if not label_column and {_CODE, _NAME, _PREDICTED} <= set(cells):
             label = _corrected(cells, source)
-        yield named, source, Annotation(offset, offset + end - begin, label)
+        low_hertz = parse_number(cells.get("low_freq_(hz)", "")) or 0.0
+        yield named, source, Selection(offset, offset + end - begin, label, low_hertz)
 
 
 def _corrected(cells: dict[str, str], source: str) -> str:

@@ -1,7 +1,7 @@
 """What files of timed annotations have in common."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,7 +15,9 @@ MAX_BYTES = 200_000_000
 DRAFT = "draft"
 CHECKED = "checked"  # the name, or its end, of a tier whose annotations say that a person has checked their stretch
 MACHINE = "Auricle (machine)"  # as ELAN's annotator
-_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{CHECKED})|{CHECKED}")
+UNKNOWN = "unknown"  # with a number, a voice that has no name
+DRAFT_NAME = re.compile(rf"(.+-)?{DRAFT}(-\d+)?(@.*)?")
+_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{CHECKED})(@.*)?|{CHECKED}(@.*)?")
 
 
 class Annotation(NamedTuple):
@@ -35,6 +37,12 @@ class Tier:
     speaker: str = ""
     parent: str = ""
     is_machines: bool = False
+    predicted: set[Annotation] = field(default_factory=set)  # those that the file shows to be a model's
+    low_hertz: dict[Annotation, float] = field(default_factory=dict)  # where the file gives frequencies
+
+    def place_of(self, number: int) -> str:
+        """Of an annotation, for messages."""
+        return f"tier '{self.name}', annotation {number}" if self.name else f"annotation {number}"
 
     def __str__(self) -> str:
         texts = [each.text for each in self.annotations if each.text]
@@ -49,21 +57,40 @@ class Media(NamedTuple):
 
 @dataclass
 class Document:
+    """A file of timed annotations: its tiers, and the recordings that it links to."""
+
     path: Path
     tiers: list[Tier]
     media: list[Media] = field(default_factory=list)
+    has_named_tiers: bool = True  # if not, it has one tier or one for each speaker, and all are meant
+
+    @classmethod
+    def by_speaker(cls, path: Path, annotations: Iterable[tuple[str, Annotation]]) -> "Document":
+        """For a format without tiers. Each annotation comes with its speaker, if it has one."""
+        tiers: dict[str, Tier] = {}
+        for speaker, annotation in annotations:
+            tiers.setdefault(speaker, Tier(speaker, [], speaker)).annotations.append(annotation)
+        return cls(path, list(tiers.values()), has_named_tiers=False)
 
     @property
     def is_elan(self) -> bool:
+        """Whether it is an `.eaf` file."""
         return self.path.suffix.lower() == ".eaf"
 
+    def candidates(self, with_text: bool = True) -> list[Tier]:
+        """The tiers that have text, or empty annotations."""
+        usual = [tier for tier in self.tiers if not is_detail(tier.name)]
+        return [tier for tier in usual if any(bool(each.text) == with_text for each in tier.annotations)]
+
     def choose(self, patterns: Sequence[str], with_text: bool = True) -> list[Tier]:
-        """The tiers that the names or patterns mean. With none, the one that has text, or empty annotations."""
-        usual = [tier for tier in self.tiers if not _DETAIL_OF_DRAFT.fullmatch(tier.name)]
+        """The tiers that the names or patterns mean. With none, a draft's transcripts, or the only candidate."""
+        if not self.has_named_tiers:
+            return self.tiers
         if patterns:
-            wanted = [normalize("NFC", pattern) for pattern in patterns]
-            return [tier for tier in self.tiers if _is_meant(normalize("NFC", tier.name), wanted, tier in usual)]
-        candidates = [tier for tier in usual if any(bool(each.text) == with_text for each in tier.annotations)]
+            return [tier for tier in self.tiers if is_meant(tier.name, patterns)]
+        candidates = self.candidates(with_text)
+        if with_text and (drafted := self.drafted()):
+            return drafted
         if len(candidates) > 1:
             raise InputError(
                 f"{self.path} has several tiers that could be meant:{describe(candidates)}\n"
@@ -71,9 +98,34 @@ class Document:
             )
         return candidates
 
+    def drafted(self) -> list[Tier]:
+        """The tiers with text that a recogniser has worked on."""
+        return list(filter(self._is_drafted, self.candidates()))
 
-def _is_meant(name: str, wanted: list[str], takes_patterns: bool) -> bool:
-    return name in wanted or (takes_patterns and any(fnmatchcase(name, pattern) for pattern in wanted))
+    def _is_drafted(self, tier: Tier) -> bool:
+        """Also a tier whose gaps were filled, and that of a speaker whom a person has added."""
+        kinds = {_kind_of(each.name) for each in self.tiers}
+        own = {_kind_of(detail_name(name, "words")) for name in (tier.name, f"{tier.name}-{DRAFT}")}
+        return tier.is_machines or bool(own & kinds)
+
+
+def _kind_of(name: str) -> str:
+    """Without the speaker that a detail of a draft ends in."""
+    return re.sub(r"(?<=-words)@.*", "", name)
+
+
+def is_detail(name: str) -> bool:
+    """Whether a tier has a draft's words, confidences or checked stretches."""
+    return _DETAIL_OF_DRAFT.fullmatch(name) is not None
+
+
+def is_meant(name: str, patterns: Sequence[str]) -> bool:
+    """`tx` also means `tx@Anna`. No pattern means a draft's words or confidences."""
+    name = normalize("NFC", name)
+    wanted = [normalize("NFC", pattern) for pattern in patterns]
+    if name in wanted or is_detail(name):
+        return name in wanted
+    return name.partition("@")[0] in wanted or any(fnmatchcase(name, pattern) for pattern in wanted)
 
 
 def describe(tiers: Sequence[Tier]) -> str:
@@ -90,10 +142,18 @@ class Utterance(NamedTuple):
     mark: str = ""  # for the tier of checked stretches, if the text is a person's already
 
 
-def draft_names(base: str, taken: Sequence[str]) -> tuple[str, str, str, str]:
+def draft_names(base: str, taken: Sequence[str]) -> tuple[str, ...]:
     """For the tiers of utterances, words, confidences and checked stretches."""
     name = next(each for each in (base, *(f"{base}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
-    return name, f"{name}-words", f"{name}-confidence", f"{name}-{CHECKED}"
+    return name, *(detail_name(name, detail) for detail in ("words", "confidence", CHECKED))
+
+
+def detail_name(tier: str, detail: str) -> str:
+    """`draft-words` for `draft`, `draft-words@Anna` for `draft@Anna`, and `tx-draft-words@Anna` for `tx@Anna`."""
+    if re.fullmatch(rf"(.+-)?{DRAFT}(-\d+)?", tier):
+        return f"{tier}-{detail}"
+    kind, at, speaker = tier.partition("@")
+    return f"{kind if DRAFT_NAME.fullmatch(kind) else f'{kind}-{DRAFT}'}-{detail}{at}{speaker}"
 
 
 def one_cell(text: str) -> str:

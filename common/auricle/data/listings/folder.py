@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from auricle.data.annotations.drafts import UNCHECKED
-from auricle.data.annotations.files import is_annotation_file
+from auricle.data.annotations.files import is_annotation_file, is_timed_file, recording_stem, timed_files
+from auricle.data.annotations.raven import is_raven
 from auricle.data.clip import Clip
 from auricle.data.folders import walk
 from auricle.data.listings.kaldi import read_keyed_lines
@@ -25,11 +26,12 @@ log = logging.getLogger(__name__)
 
 _LIBRISPEECH_NAME = re.compile(r"\d+-\d+-\d+")  # speaker, chapter and utterance
 _EVALUATION = re.compile(r"eval(uation)?(?![a-z]).*")
-_READ = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".eaf", ".textgrid", ".wrd", ".ltr", ".scp")
+_TIMED = (".srt", ".vtt", ".lab", ".rttm")
+_READ = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".eaf", ".textgrid", ".wrd", ".ltr", ".scp", *_TIMED)
 
 
 def read_folder(
-    reader: ListingReader, use_listings: bool, use_split_names: bool, need_text: bool = False
+    reader: ListingReader, use_listings: bool, use_split_names: bool, need_text: bool, takes_annotations: bool
 ) -> Iterator[Clip]:
     """Every clip under the data folder, with its split where a folder's or listing's name gives one.
 
@@ -37,7 +39,6 @@ def read_folder(
     """
     root = reader.data_root
     folders = list(walk(root))
-    takes_annotations = need_text or bool(reader.tiers.names)
     shards = shard_listings(folders)
     listings = [
         path
@@ -45,7 +46,8 @@ def read_folder(
         if use_listings and not shards
         for path in _listings(reader, folder, names, takes_annotations)
     ]
-    if use_listings and reader.tiers.names and not any(is_annotation_file(path.name) for path in listings):
+    timed = {path for path in listings if is_timed_file(path) or (path.suffix.lower() == ".txt" and is_raven(path))}
+    if use_listings and takes_annotations and reader.tiers.names and not timed:
         log.warning("tier has no effect on %s, which holds no ELAN or Praat file.", root)
     if not shards:
         _count_other_files(folders)
@@ -56,7 +58,7 @@ def read_folder(
         return (own or split_named_by(*names)) if use_split_names else ""
 
     def split_of_listing(listing: Path) -> str:
-        if listing.name == "validated.tsv" or is_annotation_file(listing.name):
+        if listing.name == "validated.tsv" or listing in timed:
             return split_of(str(listing.parent))
         return split_of(str(listing.parent), *re.split(r"[\W_]+", listing.stem))
 
@@ -72,7 +74,7 @@ def read_folder(
     owners: dict[int, Path] = {}
     # Held-out listings come first: a clip that a table of everything names too must not be trained on.
     for listing in sorted(listings, key=lambda path: ("test", "valid", "train", "").index(split_of_listing(path))):
-        if not is_annotation_file(listing.name):  # an archive has thousands
+        if listing not in timed:  # an archive has thousands
             log.info("Reading the clips listed in %s", listing)
         split = split_of_listing(listing)
         for clip in reader.read(listing):
@@ -82,8 +84,8 @@ def read_folder(
             first = owners.setdefault(hash(clip.stretch), listing)
             yield clip if first is listing else clip.superseded("listed elsewhere", f"it is taken from {first.name}")
     governed = {
-        listing.parent: listing.name
-        for listing in listings
+        listing.parent: listing
+        for listing in sorted(listings, key=lambda path: path not in timed)
         if need_text
         or reader.keep_cells
         or not listing.with_name("validated.tsv").exists()  # Common Voice lists only a part
@@ -91,10 +93,13 @@ def read_folder(
     for folder, names in folders:
         owner = next((governed[above] for above in (Path(folder), *Path(folder).parents) if above in governed), None)
         split = split_of(folder)
-        for clip in _loose_recordings(folder, names, need_text):
-            if clip.path not in listed:
-                clip.split = split
-                yield (clip.rejected("not listed", f"in {owner}; --use_listings=False takes all") if owner else clip)
+        for clip in _loose_recordings(folder, names, need_text, is_top=folder == root):
+            if clip.path in listed:
+                continue
+            clip.split = split
+            if owner and not (owner in timed and clip.labels):
+                clip = clip.rejected("not listed", f"in {owner.name}; --use_listings=False takes all")
+            yield clip
 
 
 def _stricter(of_listing: str, of_row: str) -> str:
@@ -137,17 +142,34 @@ def _listings(reader: ListingReader, folder: str, names: list[str], takes_annota
         log.warning(
             "%s/%s is ignored: no column of audio paths was found. See --audio_column and --encoding.", folder, name
         )
-    annotations = [name for name in names if takes_annotations and is_annotation_file(name)]
-    if reader.tiers.names and annotations:
-        return [Path(folder, name) for name in annotations]
+    annotations = _annotation_files(folder, names, reader.tiers.names) if takes_annotations else []
+    if reader.tiers.names and any(is_annotation_file(path.name) for path in annotations):
+        return annotations
+    if found or not annotations:
+        return found
     # Unless a tier is named, a table or a text beside the recording comes first.
-    texts = {name[:-4] for name in names if name.lower().endswith(".txt")}
-    return found or [Path(folder, name) for name in annotations if Path(name).stem not in texts]
+    texts = {stem for stem, path in _texts(folder, names).items() if path not in annotations}
+    return [path for path in annotations if recording_stem(path.name) not in texts]
 
 
-def _loose_recordings(folder: str, names: list[str], need_text: bool) -> Iterator[Clip]:
-    """With transcripts from LibriSpeech's `*.trans.txt`, or from a `.txt` beside each recording."""
-    notes = {name[:-4]: Path(folder, name) for name in names if name.lower().endswith(".txt")}
+def _annotation_files(folder: str, names: list[str], tiers: tuple[str, ...]) -> list[Path]:
+    """RTTM has no texts."""
+    tables = [Path(folder, name) for name in names if name.lower().endswith(".txt") and "selection" in name.lower()]
+    others = [name for name in names if not name.lower().endswith(".rttm")]
+    return [*timed_files(folder, others, tiers), *filter(is_raven, tables)]
+
+
+def _texts(folder: str, names: list[str]) -> dict[str, Path]:
+    """The plain transcripts, by their names without the extension."""
+    paths = (Path(folder, name) for suffix in (".lab", ".txt") for name in names if name.lower().endswith(suffix))
+    return {path.stem: path for path in paths if not is_timed_file(path)}
+
+
+def _loose_recordings(folder: str, names: list[str], need_text: bool, is_top: bool) -> Iterator[Clip]:
+    """With transcripts from LibriSpeech's `*.trans.txt`, or from a `.txt` or `.lab` beside each recording."""
+    notes = _texts(folder, names)
+    # The Montreal Forced Aligner's corpora have a folder for each speaker.
+    speaker = "" if is_top or split_named_by(os.path.basename(folder)) else os.path.basename(folder)
     written = Outputs(folder)
     transcripts: dict[str, tuple[int, str]] = {}
     for stem, path in notes.items():
@@ -163,6 +185,7 @@ def _loose_recordings(folder: str, names: list[str], need_text: bool) -> Iterato
             if need_text:
                 clip = clip.rejected(UNCHECKED, f"{notes[name].name} is still as Auricle wrote it")
         elif note := notes.get(stem) or notes.get(name):
+            clip.speaker = speaker if note.suffix.lower() == ".lab" else ""
             try:
                 clip.labels["wrd"] = " ".join(read_text(note, MAX_LINE).split())
             except InputError as error:

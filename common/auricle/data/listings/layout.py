@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from auricle.data.annotations.files import Recordings
+from auricle.data.annotations.recordings import Recordings
 
 AUDIO_COLUMNS = (
     *("wav", "audio_filepath", "path", "file_name", "filename", "file_path", "filepath"),
@@ -45,11 +45,12 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Tiers:
-    """How ELAN's and Praat's files are to be read."""
+    """How files of timed annotations are to be read."""
 
     names: tuple[str, ...] = ()  # or patterns
     max_overlap: float = 1.0
     recordings: Recordings = field(default_factory=lambda: Recordings("."))
+    finds_channels: bool = True  # False where the user has chosen one
 
 
 @dataclass(frozen=True)

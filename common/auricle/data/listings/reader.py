@@ -44,6 +44,7 @@ class ListingReader:
     group_column: str | None = None
     tiers: Tiers = field(default_factory=Tiers)
     split_column: str | None = None
+    needs_text: bool = False
 
     def read(self, path: Path) -> Iterator[Clip]:
         layout = self.layout_of(path)
@@ -95,6 +96,7 @@ class ListingReader:
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
+        texts: dict[int, int] = {}  # hashes of whole recordings, and of their texts
         channels = Channels(layout)
         for where, cells, fault, measured in layout.rows():
             if fault and list(cells) == ["wav"]:  # such as a shard's lost end, which has no columns to choose from
@@ -124,6 +126,8 @@ class ListingReader:
                 raise InputError(
                     f"{path}, {where}: duplicate ID '{clip.id}', first used at {earlier}. Give each row its own."
                 )
+            if self.needs_text and clip.seconds is None and clip.stop is None and cells[audio]:
+                _check_one_text(clip, texts)
             yield clip if earlier is where else clip.rejected("listed twice", f"first at {earlier}")
 
     def _locate(self, name: str, table_folder: str) -> str:
@@ -143,6 +147,15 @@ class ListingReader:
         # Kaldi's paths are relative to the recipe's folder, two levels above data/train.
         candidates += [os.path.join(table_folder, "..", "..", slashed), os.path.abspath(slashed)]
         return os.path.normpath(next(filter(os.path.lexists, candidates), candidates[0]))
+
+
+def _check_one_text(clip: Clip, texts: dict[int, int]) -> None:
+    text = hash(clip.labels.get("wrd"))
+    if clip.labels.get("wrd") and texts.setdefault(hash(clip.stretch), text) != text:
+        raise InputError(
+            f"{clip.source}: {os.path.basename(clip.path)} has several texts and no times. If they are parts of it, "
+            "call their columns of seconds start_time and end_time. Otherwise keep one row."
+        )
 
 
 def _split_of(clip: Clip, cell: str) -> str:

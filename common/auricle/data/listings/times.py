@@ -16,6 +16,7 @@ _NAME = re.compile(r"(offset|start|begin|onset|end|stop|duration|length)_?(time)
 _ROLES = {"offset": "start", "start": "start", "begin": "start", "onset": "start", "end": "end", "stop": "end"}
 _FIRST_CHOICES = ("offset", "start_time", "begin", "start", "end_time", "end", "duration", "duration_(s)", "length")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
+_DURATION = re.compile("dur|dauer|duur|längd|varaktig|длит|продолж|时长|持续|長さ|継続|지속|길이")
 _LATEST_SECONDS = 1e9
 
 
@@ -41,12 +42,23 @@ def _columns(names: tuple[str, ...]) -> dict[str, _Column]:
             role = "end" if match[1] == "offset" and has_onset else _ROLES.get(match[1], "duration")
             if role != "duration" or match[3] in _SECONDS_PER:
                 found.setdefault(role, _Column(name, match[3]))
+    if "start" not in found and "end" not in found:
+        found |= _elans_columns(names)
     if "stop" in names:
         found["end"] = _Column("stop", "samples")
         found.pop("start", None)
         if "start" in names:
             found["start"] = _Column("start", "samples")
     return found
+
+
+def _elans_columns(names: tuple[str, ...]) -> dict[str, _Column]:
+    """ELAN names them in the language of its menus, but in a fixed order, and always with their unit."""
+    for unit in ("ss.msec", "hh:mm:ss.ms", "msec"):
+        own = [_Column(name, unit) for name in names if name.endswith(f"_{unit}")]
+        if len(own) >= 2:
+            return {"start": own[0], "duration" if _DURATION.search(own[1].name) else "end": own[1]}
+    return {}
 
 
 @lru_cache(maxsize=1024)

@@ -76,7 +76,9 @@ def _scan(data_set: Any) -> Iterator[auricle.Clip]:
             yield clip
         reading.tell()
 
-    return auricle.scan(hparams, annotate=annotate, listing=listing, scores_long_clips=True)
+    return auricle.scan(
+        hparams, annotate=annotate, listing=listing, scores_long_clips=True, lists_annotations=task != "piano"
+    )
 
 
 def _split_of(clip: auricle.Clip) -> str:

@@ -1,4 +1,4 @@
-"""Where a clip's labels, group and fold come from: a table's row, Raven tables, or the name of its folder."""
+"""Where a clip's labels, group and fold come from: a table's row, timed annotations, or the name of its folder."""
 
 import json
 import re
@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import auricle
 from auricle.data import column_name, data_root, file_of, parse_number, relative_name, split_named_by
-from auricle.data.annotations import Annotation, read_selections
+from auricle.data.annotations import Selection, read_selections, read_timed_labels
+
+from .class_columns import join_class_columns
 
 LABEL_KEYS = (
     *("label_column", "label_separator", "background_labels", "fold_column", "valid_fold", "test_fold"),
@@ -55,7 +57,7 @@ class _Said(NamedTuple):
 
 
 class Labeller:
-    """The `annotate` of one data set's scan. Afterwards `selections` holds what its Raven tables said."""
+    """The `annotate` of one data set's scan. Afterwards `selections` holds what its timed files said."""
 
     def __init__(self, hparams: Mapping[str, Any], split: str | None) -> None:
         self.hparams = hparams
@@ -63,7 +65,8 @@ class Labeller:
         self.root = data_root(hparams)
         self.background = {class_name(label).lower() for label in hparams["background_labels"]}
         self.folds = {_fold(fold): split for split in ("valid", "test") if (fold := hparams[f"{split}_fold"])}
-        self.selections: dict[str, dict[str, Annotation]] = {}
+        self.selections: dict[str, dict[str, Selection]] = {}
+        self._kind_of_files = ""  # that gave them
         self._has_split_folders = False
         self._told: set[str] = set()
 
@@ -81,14 +84,16 @@ class Labeller:
                     yield clip.superseded(self._answer(clip) or "unanswered", "that is neither yes nor no")
             else:
                 yield clip
+        if not self.hparams["label_column"]:
+            self._join_class_columns(clips)
         columns = sorted({column for clip in clips if (column := self._label_column(clip)) in clip.labels})
         if self.hparams["data_folder"] and not columns:
             paths = {clip.path for clip in clips}
-            self.selections = read_selections(self.root, sorted(paths), self.hparams["label_column"])
+            self.selections = self._read_selections(sorted(paths))
             if not any(clip.source for clip in clips):  # tables may name recordings that lie elsewhere
                 elsewhere = {path: rows for path, rows in self.selections.items() if path not in paths}
-                clips += [auricle.Clip(path, source=next(iter(rows))) for path, rows in elsewhere.items()]
-        origin = "Raven tables" if self.selections else f"the column {columns[0]}" if columns else "folder names"
+                clips += [auricle.Clip(path, source=next(iter(rows), "")) for path, rows in elsewhere.items()]
+        origin = self._kind_of_files or (f"the column {columns[0]}" if columns else "folder names")
         auricle.log.info("The labels in %s come from %s.", self.root, origin)
         self._has_split_folders = any(all(self._folders(clip)) for clip in clips)
 
@@ -104,6 +109,29 @@ class Labeller:
         for clip, said in zip(clips, all_said, strict=True):
             rows[clip.stretch].append((clip, said or _Said([], [])))
         yield from map(self._merged, rows.values())
+
+    def _read_selections(self, paths: list[str]) -> dict[str, dict[str, Selection]]:
+        """A recording's Raven tables come before its other files."""
+        tier = self.hparams["tier"]
+        tiers = [tier] if isinstance(tier, str) else list(map(str, tier or []))
+        raven = read_selections(self.root, paths, self.hparams["label_column"])
+        others = read_timed_labels(self.root, tiers) if self.hparams["use_listings"] else {}
+        if others.keys() - raven.keys():
+            self._kind_of_files = "timed annotations (with --use_listings=False, from folder names)"
+        elif raven:
+            self._kind_of_files = "Raven tables"
+        return others | raven
+
+    def _join_class_columns(self, clips: list[auricle.Clip]) -> None:
+        """A table with no column of labels may have a column of 0 and 1 for each class, as OpenSoundscape's have."""
+        tables = defaultdict(list)
+        for clip in clips:
+            if clip.source and not self._label_column(clip):
+                tables[clip.source.rpartition(", line")[0]].append(clip)
+        others = {column_name(self.hparams[key] or "") for key in ("fold_column", "group_column", "split_column")}
+        for table, rows in tables.items():
+            if table:
+                join_class_columns(Path(table), rows, others)
 
     def _merged(self, rows: list[tuple[auricle.Clip, _Said]]) -> auricle.Clip:
         """The rows that name the same audio, as one clip."""

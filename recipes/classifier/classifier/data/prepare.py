@@ -11,7 +11,7 @@ import numpy as np
 
 import auricle
 from auricle.data import data_sets, split_by_class
-from auricle.data.annotations import Annotation
+from auricle.data.annotations import Selection
 
 from ..frozen.embedder import EMBEDDER_KEYS, Embedder
 from ..start import open_start
@@ -22,22 +22,24 @@ SET_KEYS = ("classes", "label_column", "label_separator", "audio_column", "group
 
 def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     sets = data_sets(hparams, SET_KEYS)
-    window_seconds = cache(partial(_window_seconds, hparams))
+    window = cache(partial(_window, hparams))
     for each in sets:
         labeller = Labeller(each.hparams, each.split)
         if hparams["stratify"]:
             unsplit = ChainMap({"valid_share": 0.0, "test_share": 0.0}, each.hparams)  # type: ignore[arg-type]
-            scanned = auricle.scan(unsplit, annotate=labeller)
+            scanned = auricle.scan(unsplit, annotate=labeller, lists_annotations=False)
             clips = iter(split_by_class(each.hparams, scanned, partial(_strata, labeller)))
         else:
-            clips = auricle.scan(each.hparams, annotate=labeller)
+            clips = auricle.scan(each.hparams, annotate=labeller, lists_annotations=False)
         for clip in clips:
             clip.labels["set"] = each.name
             clip.id = f"{each.name}/{clip.id}" if len(sets) > 1 else clip.id
             if clip.reason or clip.path not in labeller.selections:
                 yield clip
             else:
-                yield from _windows(clip, window_seconds(), labeller.selections[clip.path], labeller, hparams)
+                seconds, rate = window()
+                _check_audible(labeller.selections[clip.path], rate, clip.rate)
+                yield from _windows(clip, seconds, labeller.selections[clip.path], labeller, hparams)
 
 
 def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
@@ -51,19 +53,31 @@ def _strata(labeller: Labeller, clip: auricle.Clip) -> set[str] | None:
     return present | {f"\tnot {name}" for name in asked - present} or {""}
 
 
-def _window_seconds(hparams: Mapping[str, Any]) -> float:
-    """A frozen model, or an export that is carried on, has its own."""
+def _window(hparams: Mapping[str, Any]) -> tuple[float, int]:
+    """Its seconds and its sample rate. A frozen model, or an export that is carried on, has its own."""
     if hparams["embedder"]:
         named = (hparams[key] for key in EMBEDDER_KEYS)
-        return Embedder(*named, seconds=hparams["window_seconds"]).open().seconds  # type: ignore[misc]
+        opened = Embedder(*named, seconds=hparams["window_seconds"]).open()  # type: ignore[misc]
+        return opened.seconds, opened.sample_rate
     start = open_start(hparams["init_from"])
-    return (start.design if start else hparams)["window_seconds"]
+    design = start.design if start else hparams
+    return design["window_seconds"], design["sample_rate"]
+
+
+def _check_audible(selections: dict[str, Selection], rate: int, recorded_at: int) -> None:
+    """A sound above half the model's rate is resampled away, and the model would learn from what is left."""
+    for source, selection in selections.items():
+        if selection.low_hertz >= rate / 2 and recorded_at > rate:
+            raise auricle.InputError(
+                f"{source}: this sound lies above {selection.low_hertz:,.0f} Hz, and at sample_rate={rate} the model "
+                f"hears only up to {rate // 2:,} Hz. Train a new model with --sample_rate={recorded_at}."
+            )
 
 
 def _windows(
     clip: auricle.Clip,
     seconds: float,
-    selections: dict[str, Annotation],
+    selections: dict[str, Selection],
     labeller: Labeller,
     hparams: Mapping[str, Any],
 ) -> Iterator[auricle.Clip]:
@@ -71,7 +85,7 @@ def _windows(
     assert clip.stop is not None
     rate = clip.rate
     seconds = min(seconds, clip.duration)
-    for source, (start, _, _) in selections.items():
+    for source, (start, *_) in selections.items():
         if start * rate >= clip.stop and clip.start == 0:
             yield replace(clip, source=source, duration=0.0).rejected("past the end", f"it begins at {start:g} s")
     sources = list(selections)

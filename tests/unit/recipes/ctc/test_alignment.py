@@ -1,7 +1,6 @@
 """On made-up frames, whose word times are known."""
 
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,39 +10,8 @@ from torchaudio.functional import forced_align, merge_tokens
 from auricle import InputError
 from auricle.inference.alignment import align_words
 from auricle.inference.word_times import KnownText
-from auricle.text import Vocabulary
 from ctc.segments import cut_segments
-
-VOCABULARY = Vocabulary.of("abcdefghijklmnop")
-
-
-def sentences(count, seed=0):
-    rng = np.random.default_rng(seed)
-    return [
-        " ".join("".join(rng.choice(list("abcdefghijklmnop"), rng.integers(2, 7))) for _ in range(8))
-        for _ in range(count)
-    ]
-
-
-def spoken(texts, wrong=0.1):
-    """Logits with a share of misheard letters and a pause after each text, and each word's first frame."""
-    rng, path, starts = np.random.default_rng(0), [0] * 10, []
-    for text in texts:
-        for word in text.split():
-            starts.append(len(path))
-            path += [each for token in VOCABULARY.encode(f"{word} ") for each in (token, 0, 0)]
-        path += [0] * 50
-    path = np.array(path)
-    logits = rng.normal(size=(len(path), len(VOCABULARY))).astype(np.float32)
-    logits[np.arange(len(path)), path] += 10
-    misheard = np.flatnonzero((path > VOCABULARY.space) & (rng.random(len(path)) < wrong))
-    logits[misheard, rng.integers(3, len(VOCABULARY), len(misheard))] += 12
-    return logits, starts
-
-
-def aligned(logits, text):
-    frames = SimpleNamespace(blocks=[logits], seconds=len(logits) / 50, source=SimpleNamespace(name="x"))
-    return KnownText(text, VOCABULARY).aligned_with(frames, 0.02)
+from support.made_up_speech import VOCABULARY, aligned, sentences, spoken
 
 
 def test_a_true_text_is_aligned_as_torchaudio_aligns_it():
@@ -95,3 +63,19 @@ def test_a_long_recording_is_aligned_in_pieces_and_little_memory():
 def test_a_text_that_cannot_be_aligned_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         KnownText(text, VOCABULARY)
+
+
+def test_a_poor_model_gives_up_no_word():
+    texts = sentences(12)
+    logits, starts = spoken(texts, wrong=0.7)
+    logits[:, 3:] -= 4 * (np.arange(len(logits)) % 400 < 100)[:, None]  # for stretches it is nearly deaf
+    words = aligned(2 * logits, " ".join(texts)).words
+    assert all(word.end > word.start for word in words)
+    assert np.mean(np.abs(np.array([word.start for word in words]) - np.array(starts) / 50) < 0.3) > 0.9
+
+
+def test_a_sentence_that_the_text_lacks_takes_no_word_of_the_next():
+    first, unwritten, last = sentences(3)
+    logits, starts = spoken([first, f"abcd {unwritten}", f"abcd {last}"], wrong=0)
+    logits[starts[17], VOCABULARY.ids["p"]] += 13  # it is heard better in the wrong place
+    assert aligned(logits, f"{first} abcd {last}").words[8].start == pytest.approx(starts[17] / 50, abs=0.1)
