@@ -70,7 +70,9 @@ def main() -> None:
         starts = join(paths, Path(scratch, "joined.wav"))
         loaded = peak_resident_bytes()
         started = time.process_time()
-        alignment = model.align(Path(scratch, "joined.wav"), " ".join(map(bare, text.split())) if options.no_accents else text)
+        alignment = model.align(
+            Path(scratch, "joined.wav"), " ".join(map(bare, text.split())) if options.no_accents else text
+        )
     print(f"{alignment.seconds / 60:.0f} minutes took {time.process_time() - started:.0f} s of a core,", end=" ")
     print(f"and {(peak_resident_bytes() - loaded) / 1e6:.0f} MB beyond the loaded model.")
     print(f"{sum(not fit.is_heard for fit in alignment.fits)} words were not heard.")

@@ -65,7 +65,7 @@ class WordIndex:
 
     def add_logits(self, path: str, blocks: Iterable[np.ndarray]) -> None:
         key = self.store.key_of(path, self.channel)
-        spans = []
+        spans: list[Span] = []
         for block in blocks:
             if not self.store.has_room(len(block)):
                 self.store.check_room(len(block))
@@ -81,7 +81,7 @@ class WordIndex:
         stored = dict(self.store.finished(_WHOLE))
         keys = self._keys(paths, Faults())
         recordings = {path: _ranges(stored[key]) for path, key in keys.items() if key in stored}
-        found = []
+        found: list[tuple[float, str, int, int]] = []
         for block in self._blocks(recordings, overlap=_FRAMES_OF_A_LETTER * len(tokens)):
             found += self._matches_in(block, tokens, most)
         seconds = read_json(self._facts).get("seconds", 0.0)

@@ -40,10 +40,9 @@ class Example(NamedTuple):
 
 def read_examples(table: Path, encoder: auricle.Model) -> list[Example]:
     rows = pandas.read_csv(table, keep_default_na=False)
-    examples = []
-    for row, frames in zip(
-        rows.itertuples(), encoder.embed([table.parent / wav for wav in rows.wav], layer=3), strict=True
-    ):
+    embedded: list[np.ndarray] = encoder.embed([table.parent / wav for wav in rows.wav], layer=3)
+    examples: list[Example] = []
+    for row, frames in zip(rows.itertuples(), embedded, strict=True):
         normalised = nn.functional.instance_norm(torch.from_numpy(frames).T[None])[0].T
         examples.append(
             Example(normalised[: len(frames) // 2 * 2].reshape(len(frames) // 2, -1), row.text, row.speaker)
@@ -66,9 +65,10 @@ def train(examples: list[Example], vocabulary: Vocabulary, seed: int) -> nn.Modu
     for _ in range(STEPS):
         batch = [examples[at] for at in torch.randperm(len(examples))[:BATCH]]
         targets = torch.tensor([token for each in batch for token in vocabulary.encode(each.text)])
-        lengths = [len(each.frames) for each in batch], [len(each.text) for each in batch]
+        frames, letters = torch.tensor([(len(each.frames), len(each.text)) for each in batch]).T
         optimizer.zero_grad()
-        nn.functional.ctc_loss(listen(head, batch).permute(2, 0, 1), targets, *lengths, zero_infinity=True).backward()
+        scores = listen(head, batch).permute(2, 0, 1)
+        nn.functional.ctc_loss(scores, targets, frames, letters, zero_infinity=True).backward()
         optimizer.step()
         schedule.step()
     return head.eval().requires_grad_(False)

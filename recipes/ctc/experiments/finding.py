@@ -67,8 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="an export of the ctc recipe")
     parser.add_argument("table", type=Path, help="clips, in the columns wav and text")
+    parser.add_argument("--every", type=int, default=1, help="with 3, only every third clip")
     options = parser.parse_args()
-    table = pandas.read_csv(options.table, keep_default_na=False)
+    table = pandas.read_csv(options.table, keep_default_na=False)[:: options.every]
     paths = [str(options.table.parent / name) for name in table.wav]
     model = auricle.load(options.model, num_threads=1)
     assert isinstance(model, Transcriber)

@@ -27,7 +27,7 @@ def praat_text(drafts: Sequence[tuple[Tier, list[Utterance]]], seconds: float, o
     grid = read_grid(original) if original else Grid(0.0, seconds)
     for tier, utterances in drafts:
         words = [pair for utterance in utterances for pair in utterance.words]
-        columns = (
+        columns: tuple[Sequence[tuple[float, float, str]], ...] = (
             [(each.start, each.end, each.text) for each in utterances],
             [word for word, _ in words],
             [(word.start, word.end, f"{confidence:.2f}") for word, confidence in words],

@@ -135,6 +135,8 @@ def _listings(reader: ListingReader, folder: str, names: list[str], takes_annota
     if own := [name for kind in Layout.known for name in kind.listings_in(folder, names)]:
         return [Path(folder, name) for name in own]
     chosen = list(filter(has_usual_name, names))
+    if reader.keep_cells and not chosen and "labels.csv" in names and reader.recognises(Path(folder, "labels.csv")):
+        return [Path(folder, "labels.csv")]  # such a recipe learns from any cells
     if "validated.tsv" in names and "train.tsv" in names:
         chosen.remove("validated.tsv")  # Common Voice: it repeats train, dev and test
     found = [Path(folder, name) for name in chosen if reader.recognises(Path(folder, name))]

@@ -54,9 +54,9 @@ def test_predictions_are_no_labels(tmp_path):
 def test_a_column_for_each_class(tmp_path):
     write_audio(tmp_path / "a.wav", 15)
     table = "file,start_time,end_time,Barn Owl,frog\na.wav,0,5,1,0\na.wav,5,10,0,0\na.wav,10,15,1.0,{}\n"
-    (tmp_path / "metadata.csv").write_text(table.format("True"))
+    (tmp_path / "labels.csv").write_text(table.format("True"))
     assert windows(tmp_path) == [["Barn Owl"], [], ["Barn Owl", "frog"]]
-    (tmp_path / "metadata.csv").write_text(table.format("maybe"))
+    (tmp_path / "labels.csv").write_text(table.format("maybe"))
     with pytest.raises(InputError, match="line 4: 'maybe' in the column frog"):
         windows(tmp_path)
 
