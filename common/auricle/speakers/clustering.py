@@ -1,7 +1,7 @@
 """From a recording's windows to its voices, whose number need not be known.
 
 Windows are pooled into pieces, and those are cut into too many clusters. Clusters are then joined while two are
-alike. At last each window goes to a voice, at a price for changing voice where there is no pause.
+alike, or down to a given number. At last each window goes to a voice, at a price for changing voice where there is no pause.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ MOST_VOICES = 12  # unless their number is given
 _PIECE_SECONDS = 4.0  # a phrase may hold a change of voice, so a longer one is several pieces
 _CLEAR_SECONDS = 1.0  # shorter pieces say too little to found a cluster
 _MOST_CLUSTERED = 2000  # pieces; their table of distances grows with the square
-_SAME_VOICE = 0.9
-_DOUBT_SECONDS = 0.2  # over a cluster's seconds, it is added to the likeness: a small one needs more proof
+_SAME_VOICE = 0.88
+_DOUBT_SECONDS = 0.1  # over a cluster's seconds, it is added to the likeness: a small one needs more proof
 _USUAL_LIKENESS = 0.7  # of two pieces in one voice
 _SHORT_PAUSE = 0.45
 _CHANGE_IN_PHRASE, _CHANGE_AT_SHORT_PAUSE, _CHANGE_AT_PAUSE = 0.12, 0.06, 0.015  # in likeness times seconds
@@ -42,9 +42,7 @@ def find_voices(windows: Windows, count: int | None = None) -> np.ndarray:
     if not len(windows.starts):
         return np.zeros(0, int)
     pieces = Pieces.of(windows)
-    labels = _clusters(pieces, count)
-    if count is None:
-        labels = _joined(pieces, labels)
+    labels = _joined(pieces, _clusters(pieces, count), count)
     labels = _smoothed(windows, labels[pieces.of_window])
     _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
     return firsts.argsort().argsort()[labels]
@@ -72,7 +70,7 @@ def _clusters(pieces: Pieces, count: int | None) -> np.ndarray:
     clear = clear[:: 1 + len(clear) // _MOST_CLUSTERED]
     if len(clear) < 2:
         return np.zeros(len(pieces.seconds), int)
-    count = min(count or min(MOST_VOICES, max(2, len(clear) // 2)), len(clear))
+    count = min(max(count or 2, min(MOST_VOICES + (count or 0), len(clear) // 2)), len(clear))
     labels = AgglomerativeClustering(count, linkage="ward").fit_predict(pieces.vectors[clear])
     return _settled(pieces, _centres(pieces.vectors[clear], pieces.seconds[clear], labels))
 
@@ -85,13 +83,13 @@ def _settled(pieces: Pieces, centres: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _joined(pieces: Pieces, labels: np.ndarray) -> np.ndarray:
-    while labels.max() > 0:
+def _joined(pieces: Pieces, labels: np.ndarray, count: int | None) -> np.ndarray:
+    while labels.max() >= (count or 1):
         members = [labels == label for label in range(labels.max() + 1)]
         prints = np.array([_print_of(pieces.vectors[own], pieces.seconds[own]) for own in members])
         seconds = np.bincount(labels, pieces.seconds)
         likeness = np.triu(prints @ prints.T + _DOUBT_SECONDS / np.minimum.outer(seconds, seconds), 1)
-        if likeness.max() < _SAME_VOICE:
+        if count is None and likeness.max() < _SAME_VOICE:
             break
         first, second = np.unravel_index(likeness.argmax(), likeness.shape)
         labels = _settled(pieces, _centres(pieces.vectors, pieces.seconds, np.where(members[second], first, labels)))

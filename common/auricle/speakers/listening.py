@@ -18,6 +18,8 @@ _BEGINS_SPEECH = 0.5 * 255
 _STAYS_SPEECH = 0.25 * 255
 _PAUSE_SECONDS = 0.15  # a shorter one lies inside a phrase
 _SHORTEST_SECONDS = 0.2
+_STEP = RATE // 100
+_DIP = 1e-3  # of the power of the speech around it
 _HOP_SHARE = 0.5  # of a window
 
 
@@ -79,8 +81,20 @@ def phrases_in(wave: np.ndarray) -> list[range]:
         if levels[run.start : run.stop].max() >= _BEGINS_SPEECH:
             is_close = joined and (run.start - joined[-1].stop) * FRAME_SECONDS < _PAUSE_SECONDS
             joined.append(range(joined.pop().start if is_close else run.start, run.stop))
-    phrases = (range(HOP * run.start, min(HOP * run.stop, len(wave))) for run in joined)
+    spans = (range(HOP * run.start, min(HOP * run.stop, len(wave))) for run in joined)
+    phrases = (phrase for span in spans for phrase in _cut_at_dips(wave, span))
     return [phrase for phrase in phrases if len(phrase) >= _SHORTEST_SECONDS * RATE]
+
+
+def _cut_at_dips(wave: np.ndarray, span: range) -> Iterator[range]:
+    """The detector is slow to let go, and misses a short pause between two speakers."""
+    powers = wave[span.start : span.stop - len(span) % _STEP].reshape(-1, _STEP).var(axis=1)
+    start = span.start
+    for dip in runs(powers < _DIP * np.quantile(powers, 0.9)) if len(powers) else ():
+        if len(dip) * _STEP >= _PAUSE_SECONDS * RATE:
+            yield range(start, span.start + _STEP * dip.start)
+            start = span.start + _STEP * dip.stop
+    yield range(start, span.stop)
 
 
 def _windows(phrase: range, size: int) -> Iterator[tuple[range, range]]:

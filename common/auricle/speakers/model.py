@@ -73,6 +73,6 @@ def _installed_weights() -> Path:
     if package is None or package.origin is None:
         raise InputError(
             "Telling voices apart needs a speaker model of 17 MB. Run `pip install --no-deps resemblyzer`, or name a "
-            "copy of its pretrained.pt with --speaker_model."
+            "copy of its pretrained.pt with --speaker_model. To do without, give --speakers=off."
         )
     return Path(package.origin).with_name("pretrained.pt")
