@@ -1,7 +1,8 @@
 """From a recording's windows to its voices, whose number need not be known.
 
 Windows are pooled into pieces, and those are cut into too many clusters. Clusters are then joined while two are
-alike, or down to a given number. At last each window goes to a voice, at a price for changing voice where there is no pause.
+alike, or down to a given number. At last each window goes to a voice, at a price for changing voice where
+there is no pause.
 """
 
 from typing import NamedTuple
