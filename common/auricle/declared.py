@@ -52,9 +52,10 @@ class Declared(View):
     length_buckets: int
     sorting: Literal["random", "ascending", "descending"]
     shards_at_once: int | None
-    max_steps: int
+    max_steps: int | Literal["auto"]
     max_epochs: int | None
     max_minutes: float | None
+    fit_schedule: bool
     schedule_steps: int | None
     lr: float
     warmup_share: float

@@ -57,9 +57,10 @@ sorting: random  # [random | ascending | descending] the order of clip lengths w
 shards_at_once: 8  # [null | int >= 1] tars or parquet row groups whose clips are mixed at a time; null mixes all {added: 2}
 
 # Length of the run, in optimizer updates
-max_steps: 1000  # [int >= 0] stop after this many updates {rescores}
+max_steps: 1000  # [auto | int >= 0] stop after this many updates; in ctc, auto follows the amount of training audio {rescores}
 max_epochs: null  # [int >= 1] or after this many passes over the data {rescores}
 max_minutes: null  # [float > 0] save and stop before this job has run so long; the same command carries on {free}
+fit_schedule: False  # the first start chooses max_steps, so that the run finishes, with its scoring, within max_minutes {added: 3, before: False}
 schedule_steps: null  # [int >= 0] the length of the schedules; null means max_steps at the first start
 
 # Optimisation

@@ -40,3 +40,13 @@ added_keys:
     lm_weight: auto
     word_bonus: auto
     beam_size: auto
+  3:
+    head_blocks: 0
+    head_layers: []
+    top_share: auto
+    frames_folder: null
+    whole_minutes: 60.0
+    join_share: 0.0
+    join_seconds: 15.0
+    steps_for_an_hour: 3000
+    consistency_weight: 0.0

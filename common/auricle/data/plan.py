@@ -1,6 +1,6 @@
 """The global plan: which micro-batches make each update. It knows nothing of how many ranks there are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Update(NamedTuple):
 def plan_updates(
     epochs: Epochs,
     is_complete: Callable[[int, int, float], bool],
-    steps: range,
+    steps: Iterable[int],
     cursor: Cursor,
     max_epochs: int | None = None,
 ) -> Iterator[Update]:

@@ -2,6 +2,7 @@
 
 from auricle.encoders import conformer, wav2vec, whisper  # noqa: F401
 from auricle.encoders.choice import encoder_of, frame_counter, is_speech_encoder, load_encoder
+from auricle.encoders.conformer import Conformer
 from auricle.encoders.conformer_new import conformer_config, new_conformer
 from auricle.encoders.interface import Masks, SpeechEncoder
 from auricle.encoders.lora import add_lora, is_unmerged, merged_weights, name_source, save_adapter
@@ -19,6 +20,7 @@ from auricle.encoders.whisper import new_whisper
 
 __all__ = [
     "WAV2VEC_RATE",
+    "Conformer",
     "FastEncoder",
     "Masks",
     "SpeechEncoder",

@@ -60,9 +60,16 @@ def _rotated(x: Tensor, places: Tensor) -> Tensor:
 
 def _convolution(block: Pretrained, hidden: Tensor) -> Tensor:
     """It looks only back, so padding reaches no real frame."""
-    gated = F.glu(F.linear(block.layer_norm(hidden), block.pointwise_conv1.weight[..., 0]))
+    gated = F.glu(_pointwise(block.pointwise_conv1, block.layer_norm(hidden)))
     # The same values, but their gradient has the strides that DDP expects.
     taps = block.depthwise_conv.weight.flatten(1)[:, None]
     mixed = convolve(F.pad(gated, (0, 0, taps.shape[2] - 1, 0)), taps, None, groups=taps.shape[0])
     mixed = block.activation(block.depthwise_layer_norm(mixed))
-    return dropout(F.linear(mixed, block.pointwise_conv2.weight[..., 0]), rate_of(block.dropout), hidden)
+    return dropout(_pointwise(block.pointwise_conv2, mixed), rate_of(block.dropout), hidden)
+
+
+def _pointwise(conv: Pretrained, x: Tensor) -> Tensor:
+    """A convolution of one tap is a matrix product. For inference, the layer may have been given a faster one."""
+    if product := vars(conv).get("forward"):
+        return product(x)
+    return F.linear(x, conv.weight[..., 0])

@@ -3,7 +3,8 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
@@ -44,7 +45,7 @@ class SpeechEncoder(ABC):
     fast_switches: ClassVar[Switches | None] = None
     takes_normalised_audio: ClassVar[bool] = False  # or else its features set their own level
     usual_head_convolutions: ClassVar[int] = 0
-    has_ctc_class: ClassVar[bool] = True  # in transformers, so that its pipeline opens a recogniser
+    has_ctc_class = True  # in transformers, so that its pipeline opens a recogniser
     max_seconds = math.inf  # that it hears at once
     sample_rate = 16000
     shortest: int  # the samples that make one frame
@@ -219,6 +220,20 @@ class SpeechEncoder(ABC):
         wide = [each for each in linear if min(each.weight.shape) >= _NARROWEST_IN_INT8]
         self.model.eval()
         to_int8(wide, lambda wave: self(self.prepare_batch(wave)))
+
+    def pack_weights(self, precision: str) -> list[torch.nn.Module]:
+        """Lay out its large weights for a CPU, after which it only infers. Returns the layers that were changed."""
+        return []
+
+    @contextmanager
+    def inferring(self, precision: str) -> Iterator[None]:
+        """A block for much work with no gradients, in which it has `pack_weights`."""
+        layers = self.pack_weights(precision)
+        try:
+            yield
+        finally:
+            for layer in layers:
+                del layer.forward
 
     def compile_with(self, compiled: Compile) -> None:  # noqa: B027 (a family need not have compiled parts)
         """Pass the parts that are worth compiling through `compiled`."""

@@ -1,32 +1,46 @@
 """wav2vec 2.0 and the families that share its parts: XLS-R, MMS, HuBERT, WavLM and data2vec-audio."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from torch import Tensor
 
+from auricle.encoders import omnilingual
 from auricle.encoders.blocks import masked
 from auricle.encoders.interface import Compile, Count, Entries, Masks, SpeechEncoder
 from auricle.encoders.plain import subsampling
 from auricle.encoders.wav2vec_fast import MODEL_TYPES, SWITCHES, FastEncoder, count_frames
 from auricle.encoders.wav2vec_folder import wav2vec_extractor
 from auricle.encoders.wav2vec_int8 import Int8Convolutions
-from auricle.export.pretrained import Pretrained, save_model
+from auricle.export.pretrained import Pretrained, read_model_file, save_model
 from auricle.nn.functional import keep_spectra
 
 
 class Wav2Vec2(SpeechEncoder):
-    """The encoder of wav2vec 2.0 and its relatives: XLS-R, MMS, HuBERT, WavLM and data2vec-audio."""
+    """The encoder of wav2vec 2.0 and its relatives: XLS-R, MMS, Omnilingual ASR, HuBERT, WavLM and data2vec-audio."""
 
-    model_types = MODEL_TYPES
+    model_types = (*MODEL_TYPES, omnilingual.MODEL_TYPE)
     extractor_class = "Wav2Vec2FeatureExtractor"
     fast_switches = SWITCHES
     takes_normalised_audio = True
     shortest = 400
     _compiled: Compile | None = None
     _int8_convolutions: Int8Convolutions | None = None
+
+    @classmethod
+    def load(cls, source: str, ctc_head: bool = False, may_lack: tuple[str, ...] = (), **config: object) -> Self:
+        if read_model_file(source, "config.json").get("model_type") == omnilingual.MODEL_TYPE:
+            return cls(omnilingual.load_as_wav2vec(source, ctc_head, **config))
+        return super().load(source, ctc_head, may_lack, **config)
+
+    @classmethod
+    def frame_counter(cls, config: Entries, extractor: Entries) -> Callable[[int], int]:
+        if config["model_type"] == omnilingual.MODEL_TYPE:
+            config = omnilingual.as_wav2vec_config(config).to_dict()
+        return super().frame_counter(config, extractor)
 
     @classmethod
     def frames_of(cls, samples: Count, config: Pretrained, extractor: Entries) -> Count:

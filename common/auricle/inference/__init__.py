@@ -8,9 +8,11 @@ from auricle.inference.detections import Detection, clock_start
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
-from auricle.inference.long_clips import logits_in_windows
+from auricle.inference.long_clips import frames_in_windows, logits_in_windows
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
+from auricle.inference.pauses import ClipLengths
+from auricle.inference.recognition import Recognition
 from auricle.inference.scripts import (
     Faults,
     Strict,
@@ -30,6 +32,7 @@ __all__ = [
     "Alignment",
     "Batch",
     "Classifier",
+    "ClipLengths",
     "Detection",
     "Embedder",
     "Faults",
@@ -38,6 +41,7 @@ __all__ = [
     "Model",
     "OutputStore",
     "Progress",
+    "Recognition",
     "Search",
     "Span",
     "Strict",
@@ -54,6 +58,7 @@ __all__ = [
     "clock_start",
     "file_progress",
     "find_classifier",
+    "frames_in_windows",
     "load_for_command",
     "logits_in_windows",
     "make_decoder",

@@ -16,6 +16,7 @@ from auricle.data.windows import cut_windows
 from auricle.encoders import SpeechEncoder
 from auricle.errors import AudioError
 from auricle.inference.options import InferenceOptions
+from auricle.inference.pauses import ClipLengths
 from auricle.inference.scripts import advance_progress, file_progress
 
 Head = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]  # of frames, and the lengths of a padded batch
@@ -32,6 +33,20 @@ class Frames(NamedTuple):
     length: int
     blocks: Iterator[np.ndarray]  # each [frames, width]
     seconds: float = 0.0
+    pieces: Sequence[range] = ()  # the frames that the blocks hold: all, unless it was cut at pauses
+
+    def by_piece(self) -> Iterator[tuple[range, Iterator[np.ndarray]]]:
+        """Each piece with its blocks, which must be read before the next."""
+
+        def blocks_of(piece: range) -> Iterator[np.ndarray]:
+            left = len(piece)
+            while left:
+                block = next(self.blocks)
+                left -= len(block)
+                yield block
+
+        yield from ((piece, blocks_of(piece)) for piece in self.pieces)
+        next(self.blocks, None)  # a recording with no piece may still have a fault
 
 
 class _Window(NamedTuple):
@@ -41,14 +56,21 @@ class _Window(NamedTuple):
     samples: int = 0  # at the model's
     keep: slice = slice(0)  # the frames that are not context
     fault: AudioError | None = None
+    share: float = 0.0  # of the work on its recording
 
 
 class FrameStream:
-    """Each recording's frames, in order and in bounded memory."""
+    """Each recording's frames, in order and in bounded memory. With `lengths`, only those of its pieces of speech."""
 
     def __init__(
-        self, encoder: SpeechEncoder, options: InferenceOptions, layer: int | None = None, head: Head | None = None
+        self,
+        encoder: SpeechEncoder,
+        options: InferenceOptions,
+        layer: int | None = None,
+        head: Head | None = None,
+        lengths: ClipLengths | None = None,
     ) -> None:
+        self.lengths = lengths
         self.encoder = encoder
         self.options = options
         self.layer = layer
@@ -57,6 +79,7 @@ class FrameStream:
         self.is_int8 = options.precision == "int8"  # which is in the encoder's layers, and needs no autocast
         self.precision = "fp32" if self.is_int8 else devices.choose_precision(options.precision, self.device)
         self._seconds: dict[int, float] = {}  # of the recordings on their way
+        self._pieces: dict[int, list[range]] = {}
         self._reading = threading.Lock()  # windows of one recording share its decoder
         encoder.model.to(self.device).eval()
 
@@ -70,31 +93,55 @@ class FrameStream:
                     total,
                     (_unless_fault(output) for _, output in group),
                     self._seconds.pop(number, 0.0),
+                    self._pieces.pop(number, []),
                 )
 
     def _windows(self, number: int, source: AudioSource) -> Iterator[_Window]:
         encoder = self.encoder
-        options = self.options
         try:
             rate, length = source.measure()
             self._seconds[number] = length / rate
             samples = round(length * encoder.sample_rate / rate)
             if (total := encoder.count_frames(samples)) < 1:
                 raise AudioError("too short", "it does not fill one frame")
+            pieces = self._pieces[number] = self._cut(source, total)
         except AudioError as error:
             yield _Window(number, 0, fault=error)
             return
-        size = int(options.window_seconds * encoder.sample_rate / encoder.hop)
-        context = int(options.context_seconds * encoder.sample_rate / encoder.hop)
-        for frames in cut_windows(total, size, hop=size - 2 * context):
-            is_first = frames.start == 0
-            is_last = frames.stop == total
-            start = frames.start * encoder.hop
-            stop = samples if is_last else (frames.stop + 1) * encoder.hop
-            own_stop = length if is_last else min(length, round(stop * rate / encoder.sample_rate))
-            own = range(round(start * rate / encoder.sample_rate), own_stop)
-            keep = slice(0 if is_first else context, len(frames) if is_last else size - context)
-            yield _Window(number, total, own, stop - start, keep)
+        if not pieces:
+            yield _Window(number, total, share=1.0)
+        heard = sum(map(len, pieces))
+        for piece in pieces:
+            for frames, keep in self._overlapping(piece):
+                is_last = frames.stop == total
+                start = frames.start * encoder.hop
+                stop = samples if is_last else (frames.stop + 1) * encoder.hop
+                own_stop = length if is_last else min(length, round(stop * rate / encoder.sample_rate))
+                own = range(round(start * rate / encoder.sample_rate), own_stop)
+                yield _Window(number, total, own, stop - start, keep, share=len(frames[keep]) / heard)
+
+    def _cut(self, source: AudioSource, total: int) -> list[range]:
+        if self.lengths is None:
+            return [range(total)]
+        per_second = self.encoder.sample_rate / self.encoder.hop
+        times = self.lengths.pieces(source)
+        pieces = (range(round(start * per_second), min(total, round(end * per_second))) for start, end in times)
+        return [piece for piece in pieces if piece]
+
+    def _overlapping(self, piece: range) -> Iterator[tuple[range, slice]]:
+        """The frames of each window, and those of them that are not context."""
+        seconds = self.options.window_seconds
+        context_seconds = self.options.context_seconds
+        if self.lengths and self.lengths.longest_seconds < seconds:
+            seconds = self.lengths.longest_seconds
+            context_seconds = min(context_seconds, seconds / 4)
+        size = int(seconds * self.encoder.sample_rate / self.encoder.hop)
+        context = int(context_seconds * self.encoder.sample_rate / self.encoder.hop)
+        for window in cut_windows(len(piece), size, hop=size - 2 * context):
+            is_first = window.start == 0
+            is_last = window.stop == len(piece)
+            keep = slice(0 if is_first else context, len(window) if is_last else size - context)
+            yield piece[window.start : window.stop], keep
 
     def _outputs(
         self, windows: Iterator[_Window], sources: Sequence[AudioSource]
@@ -105,7 +152,7 @@ class FrameStream:
                 outputs |= done
                 for index, kept in done.items():
                     if not isinstance(kept, AudioError):
-                        advance_progress(self._bar, len(kept) / ahead[index].total)
+                        advance_progress(self._bar, ahead[index].share)
             yield from ((window, outputs.pop(index)) for index, window in enumerate(ahead))
 
     def _side_by_side(self, work: Callable[[list[int]], Outputs], batches: list[list[int]]) -> Iterator[Outputs]:
@@ -126,6 +173,9 @@ class FrameStream:
         outputs = Outputs()
         waves = {}
         for index in batch:
+            if not (windows[index].samples or windows[index].fault):
+                outputs[index] = np.empty((0, 0), np.float32)
+                continue
             try:
                 with self._reading:
                     waves[index] = self._wave(windows[index], sources[windows[index].number])

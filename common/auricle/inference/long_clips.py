@@ -1,5 +1,7 @@
 """Scoring a clip that is longer than any the model was trained on."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -10,18 +12,26 @@ from auricle.inference.options import InferenceOptions
 
 def logits_in_windows(encoder: SpeechEncoder, waves: Tensor, samples: list[int], window_seconds: float) -> Tensor:
     """[clips, frames, tokens] for a padded batch. Each clip goes alone, in overlapping windows, as in `transcribe`."""
+    clips = [
+        frames_in_windows(encoder, wave[:length], window_seconds, encoder.head)
+        for wave, length in zip(waves, samples, strict=True)
+    ]
+    return torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
+
+
+def frames_in_windows(
+    encoder: SpeechEncoder, wave: Tensor, window_seconds: float, head: Callable[[Tensor], Tensor] = lambda x: x
+) -> Tensor:
+    """[frames, width] for one clip: the encoder's output, or what `head` makes of it."""
     frames_per_second = encoder.sample_rate / encoder.hop
     size = max(4, int(min(window_seconds, InferenceOptions.window_seconds) * frames_per_second))
     context = min(int(InferenceOptions.context_seconds * frames_per_second), size // 4)
-    clips = []
-    for wave, length in zip(waves, samples, strict=True):
-        total = encoder.count_frames(length)
-        parts = []
-        for frames in cut_windows(total, size, hop=size - 2 * context):
-            is_first = frames.start == 0
-            is_last = frames.stop == total
-            stop = length if is_last else (frames.stop + 1) * encoder.hop
-            logits = encoder.head(encoder(wave[None, frames.start * encoder.hop : stop]))[0]
-            parts.append(logits[0 if is_first else context : len(frames) if is_last else size - context])
-        clips.append(torch.cat(parts))
-    return torch.nn.utils.rnn.pad_sequence(clips, batch_first=True)
+    total = encoder.count_frames(len(wave))
+    parts = []
+    for frames in cut_windows(total, size, hop=size - 2 * context):
+        is_first = frames.start == 0
+        is_last = frames.stop == total
+        stop = len(wave) if is_last else (frames.stop + 1) * encoder.hop
+        output = head(encoder(wave[None, frames.start * encoder.hop : stop]))[0]
+        parts.append(output[0 if is_first else context : len(frames) if is_last else size - context])
+    return torch.cat(parts)

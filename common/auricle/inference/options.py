@@ -24,6 +24,7 @@ class InferenceOptions:
     context_seconds: float = 2.0  # heard on each side of a cut
     batch_seconds: float | None = None  # audio per forward pass; None is 240 on a GPU, and else 20
     target_lang: str | None = None  # which of MMS's languages
+    cut_at_pauses: bool = True  # a recogniser hears only the speech, in pieces like its training clips
 
     def __post_init__(self) -> None:
         if not 0 <= 2 * self.context_seconds <= self.window_seconds - 1 < 3600:

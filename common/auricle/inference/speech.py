@@ -6,16 +6,19 @@ from typing import Literal
 
 import numpy as np
 
+from auricle import devices
 from auricle.data.sources.source import AudioSource
 from auricle.encoders import load_encoder
 from auricle.errors import InputError
-from auricle.inference.decoding import Decode, cutting_at_pauses, decode_stream, make_decoder
+from auricle.inference.decoding import Decode, make_decoder
 from auricle.inference.frames import Frames, FrameStream
 from auricle.inference.model import Audio, Model, Recording
 from auricle.inference.options import InferenceOptions
+from auricle.inference.pauses import ClipLengths
+from auricle.inference.recognition import Recognition
 from auricle.inference.scripts import Faults, Strict
 from auricle.inference.search import LM_OFF, Search
-from auricle.inference.transcript import Alignment, TimedWord, Transcript
+from auricle.inference.transcript import Alignment, Transcript
 from auricle.inference.word_times import KnownText
 from auricle.text.characters import Vocabulary
 
@@ -32,6 +35,9 @@ class Embedder(Model):
         if options.precision == "int8":
             options.activate()
             self.encoder.use_int8()
+        if (device := options.activate()).type == "cpu":
+            is_int8 = options.precision == "int8"
+            self.encoder.pack_weights("fp32" if is_int8 else devices.choose_precision(options.precision, device))
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, layer: int | None = None
@@ -63,6 +69,7 @@ class Transcriber(Embedder):
     def __init__(self, source: str, options: InferenceOptions, vocabulary: Vocabulary) -> None:
         super().__init__(source, options)
         self.vocabulary = vocabulary
+        self.recognition = Recognition(self.encoder, vocabulary, ClipLengths.of_model(source), options)
         self._last_decoder: dict[tuple[Search, int], Decode] = {}
 
     def transcribe(
@@ -90,27 +97,20 @@ class Transcriber(Embedder):
         self, sources: Sequence[AudioSource], search: Search, faults: Faults, pause_seconds: float | None = None
     ) -> Iterator[Transcript]:
         """The same one by one, past the recordings that `faults` skips. A pause of `pause_seconds` ends a word."""
-        decode = self.decoder(search)
-        encoder = self.encoder
-        if pause_seconds is not None:
-            decode = cutting_at_pauses(decode, self.vocabulary.blank, round(pause_seconds / self._seconds(1)))
-        for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
-            with faults.skipping(frames.source.name):
-                words = [
-                    TimedWord(word.text, self._seconds(word.start), self._seconds(word.stop), round(confidence, 4))
-                    for word, confidence in decode_stream(frames.blocks, decode, self.vocabulary)
-                ]
-                yield Transcript(frames.source.name, words, self.vocabulary.separator, frames.seconds)
+        yield from self.recognition.transcripts(sources, self.decoder(search), faults, pause_seconds)
+
+    def logits(self, sources: Sequence[AudioSource]) -> Iterator[Frames]:
+        """Each recording's, block by block, as `transcribe` hears it."""
+        return self.recognition.logits(sources)
 
     def align(self, audio: Recording, text: str, sample_rate: int | None = None) -> Alignment:
         """The times of a known text's words in one recording. Either may have parts that the other lacks."""
         known = KnownText(text, self.vocabulary)
-        encoder = self.encoder
 
         def aligned(sources: list[AudioSource]) -> Iterator[Alignment]:
             if len(sources) > 1:
                 raise InputError("A text is aligned with one recording. Give a file, and not a folder or a list.")
-            for frames in FrameStream(encoder, self.options, head=encoder.head).read(sources):
+            for frames in self.logits(sources):
                 with Strict().skipping(frames.source.name):
                     yield known.aligned_with(frames, self._seconds(1))
 
@@ -126,4 +126,4 @@ class Transcriber(Embedder):
         return self._last_decoder[key]
 
     def _seconds(self, frame: int) -> float:
-        return frame * self.encoder.hop / self.encoder.sample_rate
+        return self.recognition.seconds(frame)

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 MakeDatasets = Callable[[dict[str, Any]], dict[str, Dataset]]
 ChooseBrain = Callable[[dict[str, Any]], type[StepBrain]]
 _UNFITTED_SECONDS = 60.0  # stands in for micro_batch_seconds=auto until a training start has fitted it
+_UNPLANNED_STEPS = 1000  # the same for max_steps=auto
 
 
 class Recipe(NamedTuple):
@@ -58,6 +59,7 @@ class Job:
         self.reports_stops_to: RunFolder | None = None  # before that, a cluster must still learn of a stop
         self.before_ending: Callable[[], None] = lambda: None
         self.has_started = False
+        self.started_at = time.monotonic()
         root_log.addHandler(self.log_file)
         resources.callback(root_log.removeHandler, self.log_file)
         self._fill_added_keys()
@@ -117,6 +119,12 @@ class Job:
             else None
         )
 
+    def plan(self, steps: int) -> None:
+        """Give a new run so many updates, and schedules of that length."""
+        self.settings.set("max_steps", steps)
+        if self.schedule_follows_steps:
+            self.settings.set("schedule_steps", steps)
+
     def use_cpu(self) -> None:
         self.settings.set("device", "cpu")
         self.settings.set("precision", "fp32")
@@ -174,13 +182,23 @@ class Job:
         self.dependencies.add_kept(record.get("dependencies", {}))
         if begun:
             self._take_fitted_size(begun)
+            self._take_planned_steps(begun)
             self._take_encoding(begun)
             begun.keep_defaults(harmless=library_keys().free - library_keys().rescoring - {"precision"})
         self.must_fit_micro_batches = self.settings.holds("micro_batch_seconds", "auto")
         if self.must_fit_micro_batches:
             self.settings.set("micro_batch_seconds", _UNFITTED_SECONDS)
-        if self.settings.holds("schedule_steps", None):
+        self.must_size_run = self.settings.holds("max_steps", "auto")
+        if self.must_size_run:
+            self.settings.set("max_steps", _UNPLANNED_STEPS)
+        self.schedule_follows_steps = self.settings.holds("schedule_steps", None)
+        if self.schedule_follows_steps:
             self.settings.set("schedule_steps", record.get("schedule_steps") or self.options.max_steps)
+
+    def _take_planned_steps(self, begun: StoredSettings) -> None:
+        was_fitted = begun.written.get("fit_schedule") and self.settings.holds("fit_schedule", True)
+        if (was_fitted or self.settings.holds("max_steps", "auto")) and "max_steps" in begun.written:
+            begun.take("max_steps")
 
     def _take_encoding(self, begun: StoredSettings) -> None:
         """The run's tables must read as they did. For runs from before `hold_out`, the default was cp1252."""

@@ -5,6 +5,7 @@ from auricle.text.clip_scores import ClipScores
 from auricle.text.held_out import HeldOutText
 from auricle.text.ngrams import write_ngram_model
 from auricle.text.scoring import error_rates, worst_first
+from auricle.text.significance import rate_interval
 from auricle.text.spelling import Spelling
 from auricle.text.tokenizer_files import languages_of, read_vocabulary, save_tokenizer
 
@@ -21,6 +22,7 @@ __all__ = [
     "error_rates",
     "frames_needed",
     "languages_of",
+    "rate_interval",
     "read_vocabulary",
     "save_tokenizer",
     "worst_first",

@@ -25,6 +25,8 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
     config = read_model_file(source, "config.json")
     if not has_ctc_head(config):
         return None
+    if config.get("model_type") == "omniasr_ctc" and read_model_file(source, "tokenizer.json"):
+        return _omnilingual_vocabulary(source, config["vocab_size"], config.get("blank_token_id", 0))
     if not read_model_file(source, "vocab.json"):
         log.warning("%s has a CTC head, which cannot be used without its vocab.json.", source)
         return None
@@ -46,6 +48,16 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
     tokens = [by_id.get(index, f"<unused{index}>") for index in range(size)]
     blank = own.get(str(tokenizer.pad_token), tokenizer.pad_token_id)
     return Vocabulary([token.lower() if tokenizer.do_lower_case else token for token in tokens], blank)
+
+
+def _omnilingual_vocabulary(source: str, size: int, blank: int) -> Vocabulary:
+    """Its blank is not its padding token."""
+    from tokenizers import Tokenizer
+
+    ids = Tokenizer.from_file(str(fetch_model(source) / "tokenizer.json")).get_vocab()
+    space = " " if " " in ids else _OTHER_SPACE
+    by_id = {index: {"|": BAR_TOKEN, space: SPACE_TOKEN}.get(token, token) for token, index in ids.items()}
+    return Vocabulary([by_id.get(index, f"<unused{index}>") for index in range(size)], blank)
 
 
 def save_tokenizer(vocabulary: Vocabulary, folder: Path, target_lang: str | None = None) -> None:

@@ -21,6 +21,7 @@ from auricle.data.loader import Batch, Dataset
 from auricle.data.speakers import UNKNOWN, describe_speakers
 from auricle.encoders import SpeechEncoder, encoder_of
 from auricle.encoders.choice import Normalises
+from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
 from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
@@ -103,6 +104,11 @@ class StepBrain(speechbrain.Brain):
             self.average = WeightAverage(self.modules, options.ema_decay, options.ema_warm_up)
             self.checkpointer.add_recoverable("average", self.average, optional_load=True)
 
+    @classmethod
+    def steps_for(cls, hparams: Mapping[str, Any], hours: float) -> int:
+        """What `max_steps: auto` means for so much training audio. It gets the plain settings and the `ranks`."""
+        raise InputError("This recipe cannot choose max_steps. Give a number, or --fit_schedule with --max_minutes.")
+
     def setup(self) -> None:
         """Called once, with the modules on their device and before any checkpoint is loaded.
 
@@ -129,6 +135,10 @@ class StepBrain(speechbrain.Brain):
         Return True to have the validation split scored again for the results.
         """
         return False
+
+    def seconds_to_finish(self, datasets: dict[str, Dataset]) -> float:
+        """For `fit_schedule` and `mode=check`: the time that `before_scoring` and the export will take."""
+        return 0.0
 
     def on_step_start(self, step: int) -> Metrics | None:
         """Called before each update, and before the trial. Set schedules here; what it returns is logged."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 import torch
@@ -34,6 +34,9 @@ from auricle.training.statistics import Totals
 from auricle.training.trial import check_best_metric, try_largest_micro_batch
 
 log = logging.getLogger(__name__)
+
+_GOLDEN_RATIO = 0.618034  # any stretch of its multiples is spread evenly
+_FEWEST_TIMED = 10
 
 
 class TrainingLoop:
@@ -91,6 +94,33 @@ class TrainingLoop:
             raise
         finally:
             self.saver.wait_alone()
+
+    def time_updates(self, seconds: float) -> float:
+        """The mean seconds of an update, over a rehearsal of about that length. The weights are then spoilt.
+
+        Its updates are spread over the schedule, as late ones may train more of the model. The first ones meet new
+        shapes and empty caches, and do not count.
+        """
+        self.counter.set_epoch_length(len(self.epochs))
+        total = self.counter.max_steps
+        steps = (1 + int(total * (number * _GOLDEN_RATIO % 1)) for number in count())
+        updates = plan_updates(self.epochs, self.parts.accumulation.is_complete, steps, self.counter.cursor)
+        try_largest_micro_batch(self.brain, self.epochs, self.feed.dataset, self.gradients)
+        self.parallel.connect()
+        planned = map(self.unlabelled.joined, updates) if self.unlabelled else updates
+        with (
+            self.feed.prefetching(planned, self.brain.num_workers) as loaded,
+            progress_bar("Timing", None, "step", self.ranks.is_main, transient=True) as self._bar,
+        ):
+            times = [time.monotonic()]
+            for update in loaded:
+                self._update(update)
+                self._bar.update()
+                times.append(time.monotonic())
+                if self.ranks.any(len(times) > _FEWEST_TIMED and times[-1] - times[0] > seconds)[0]:
+                    break
+        counted = times[len(times) // 2 :]
+        return (counted[-1] - counted[0]) / (len(counted) - 1)
 
     def _audio_cache(self, train_set: Dataset) -> AudioCache | None:
         """Each process that reads has its own, and they share the node's allowance."""
@@ -167,7 +197,7 @@ class TrainingLoop:
         return sum(each.seconds for each in update.micro_batches), "audio_seconds"
 
     def _describe(self, update: Update) -> None:
-        count = len(update.micro_batches)
+        micro_batches = len(update.micro_batches)
         ranks = self.ranks.count
         size, unit = self._size(update)
         log.info(
@@ -177,7 +207,7 @@ class TrainingLoop:
             self.ranks.device.type,
             size,
             unit.replace("_", " "),
-            count,
+            micro_batches,
             len(self.epochs),
         )
         if (load := busiest_load(update.micro_batches, ranks)) > 1.25:

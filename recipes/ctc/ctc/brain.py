@@ -1,6 +1,8 @@
 """What a recogniser has besides its method: self-training, a language model, scores, a verdict and an export."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,31 +11,50 @@ import torch
 from speechbrain import Stage
 
 import auricle
+from auricle.encoders import Conformer
 from auricle.export import require_onnx
-from auricle.inference import make_decoder
+from auricle.files import read_json
+from auricle.inference import ClipLengths, InferenceOptions, Recognition, Search, make_decoder
 from auricle.reporting import Verdict
-from auricle.text import Word
+from auricle.text import ClipScores, Word
 from auricle.training import TrainedOnly
 
+from . import stages
 from .drafts import write_drafts
+from .examples import Examples
 from .export import export_recogniser
 from .language_model import check_language_model, choose_search, stored_search
 from .scores import Hypothesis, score_split
+from .stored_frames import StoredFrames
 from .teacher import Teacher
 from .tuning import choose_trained_weights
+from .whole import Joined, passages_of, score_passages, seconds_of
 
 UNUSABLE_CER = 0.7  # with so many errors, a falling rate is no good news yet
+_CLIPS_FOR_THE_DETECTOR = 50
+_CLIPS_TO_TIME = 10
+_FEWEST_PASSAGES = 5  # for an interval
+_SECONDS_TO_TUNE_A_MINUTE = 3.0  # of validation audio, for the language models
+_EXPORTED_BYTES_A_SECOND = 2e8
 
 
 class RecognitionBrain(auricle.StepBrain):
     """`setup` gives it an `encoder` and a `vocabulary`. Its `compute_forward` must return [clips, frames, tokens]."""
+
+    @classmethod
+    def steps_for(cls, hparams: Mapping[str, Any], hours: float) -> int:
+        return stages.steps_for(hparams, hours)
 
     def setup(self) -> None:
         hparams = self.hparams
         self.model = self.modules["model"]
         self.vocabulary = hparams.alphabet.vocabulary
         self.encoder = self.speech_encoder(self.model, hparams.normalise)
-        if left_out := choose_trained_weights(self.encoder, hparams):
+        self.top_share = 0.0
+        if hparams.head_blocks:  # a run may move from a GPU to a CPU
+            plan = hparams.this_run.began_with("stages", lambda: {"top_share": stages.top_share(vars(hparams))})
+            self.top_share = plan["top_share"]
+        if left_out := choose_trained_weights(self.encoder, hparams, self.top_share > 0):
             self.checkpointer.add_recoverable("model", TrainedOnly(self.model, left_out, [hparams.init_from]))
         if hparams.export_onnx:
             require_onnx(self.model)
@@ -43,6 +64,15 @@ class RecognitionBrain(auricle.StepBrain):
             self.checkpointer.add_recoverable("teacher", self.teacher.average, optional_load=True)
         self.search = stored_search(hparams)
         self.decode: Callable[[np.ndarray], list[Word]] | None = None
+        self.lengths = self._stored_lengths()
+        self.store: StoredFrames | None = None
+        self.whole_scores: dict[str, dict[str, float]] = {}  # by split
+
+    def _stored_lengths(self) -> ClipLengths:
+        run = self.hparams.this_run
+        if run.trains or run.has_begun:
+            return ClipLengths(**read_json(run.folder / "clip_lengths.json"))
+        return ClipLengths.of_model(self.hparams.init_from)
 
     def layers_to_shard(self) -> list[list[torch.nn.Module]]:
         if self.teacher:
@@ -52,6 +82,30 @@ class RecognitionBrain(auricle.StepBrain):
     def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
         if self.search is None:
             self.ranks.on_main(lambda: check_language_model(self.hparams, can_tune="valid" in datasets))
+        if self.hparams.head_blocks:
+            assert isinstance(self.encoder, Conformer)
+            self.store = StoredFrames(self.encoder, self.hparams, self.precision)
+            used = [each for split, each in datasets.items() if split != "train" or self.hparams.this_run.trains]
+            self.store.store_all(self, used)
+            for dataset in used:
+                assert isinstance(dataset.example, Examples)
+                dataset.example.store = self.store
+
+    def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
+        hparams = self.hparams
+
+        def measure() -> dict[str, Any]:
+            joined_seconds = min(hparams.join_seconds, hparams.micro_batch_seconds) if hparams.join_share else 0.0
+            sample = train_set.sample(_CLIPS_FOR_THE_DETECTOR).manifest
+            return asdict(ClipLengths.measure(train_set.manifest.durations, sample, joined_seconds))
+
+        self.lengths = ClipLengths(**hparams.this_run.began_with("clip_lengths", lambda: self.ranks.on_main(measure)))
+        if self.lengths.is_speech is False:
+            auricle.log.warning(
+                "The speech detector misses many training clips, so this model will hear recordings in plain windows."
+            )
+        if self.store is not None and not hparams.alphabet.from_source:
+            self.store.standardise_head(train_set)
 
     def on_step_start(self, step: int) -> None:
         if self.teacher:
@@ -86,7 +140,49 @@ class RecognitionBrain(auricle.StepBrain):
             self.decode = make_decoder(self.vocabulary, self.search)
         if self.teacher and self.hparams.machine_transcripts:
             write_drafts(self, datasets["unlabelled"], self.listen, self.best_text)
+        if split := _whole_split(datasets):
+            self.whole_scores[split] = self.with_whole_model(lambda: self.score_whole(split, datasets[split]))
         return True  # the intervals and files must be those of the chosen weights
+
+    def score_whole(self, split: str, dataset: auricle.Dataset) -> dict[str, float]:
+        """With the language model, if there is one: it is the figure for what `transcribe` writes."""
+        passages = passages_of(dataset, self.hparams.whole_minutes)
+        with self.encoder.inferring(self.precision), self.stop.at_once():
+            scores = self._transcribe_passages(passages)
+        if not scores.references:
+            return {}
+        columns = scores.columns()
+        self.outputs.write_csv(f"whole_{split}.csv", columns, zip(*columns.values(), strict=True))
+        is_real = not any(isinstance(passage, Joined) for passage in passages)
+        self.whole_audio = f"{sum(map(seconds_of, passages)) / 60:.1f} minutes of " + (
+            "real recordings" if is_real else "clips, joined into recordings"
+        )
+        return scores.rates("_whole", intervals=len(scores.references) >= _FEWEST_PASSAGES)
+
+    def _transcribe_passages(self, passages: list[Any]) -> ClipScores:
+        options = InferenceOptions(str(self.ranks.device), self.precision)
+        recognition = Recognition(self.encoder, self.vocabulary, self.lengths, options)
+        decode = self.decode or make_decoder(self.vocabulary, Search())
+        return score_passages(passages, recognition, decode, self.hparams.alphabet.rules)
+
+    def seconds_to_finish(self, datasets: dict[str, auricle.Dataset]) -> float:
+        hparams = self.hparams
+        seconds = sum(weight.nbytes for weight in self.model.parameters()) / _EXPORTED_BYTES_A_SECOND
+        if hparams.lm not in (None, "off") and "valid" in datasets:
+            minutes = min(hparams.lm_tuning_minutes, datasets["valid"].manifest.durations.sum() / 60)
+            seconds += _SECONDS_TO_TUNE_A_MINUTE * minutes
+        split = _whole_split(datasets)
+        if split and (passages := passages_of(datasets[split], hparams.whole_minutes)):
+            sample = type(passages[0])(passages[0].clips[:_CLIPS_TO_TIME])
+
+            def time_sample() -> float:
+                with self.encoder.inferring(self.precision):
+                    started = time.monotonic()
+                    self._transcribe_passages([sample])
+                    return time.monotonic() - started
+
+            seconds += self.with_whole_model(time_sample) * sum(map(seconds_of, passages)) / seconds_of(sample)
+        return seconds
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         scores = score_split(self, self.split_of(stage), records)
@@ -94,7 +190,11 @@ class RecognitionBrain(auricle.StepBrain):
             cer, wer = (scores.get(f"{name}_lm", scores[name]) for name in ("cer", "wer"))
             clips = self.describe_split(self.split_of(stage))
             auricle.log.info(f"On {clips}, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
-        return metrics | scores
+        whole = self.whole_scores.get(self.split_of(stage), {}) if self.phase is auricle.Phase.SCORE else {}
+        if whole:
+            wrong = f"{whole['cer_whole']:.1%} of the characters and {whole['wer_whole']:.1%} of the words are wrong"
+            auricle.log.info(f"As transcribe hears them ({self.whole_audio}), {wrong}.")
+        return whole | metrics | scores
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
         best = min((line["cer"] for line in valid if line.get("cer") is not None), default=0.0)
@@ -108,13 +208,19 @@ class RecognitionBrain(auricle.StepBrain):
 
     def export(self, folder: Path) -> None:
         export_recogniser(self.encoder, self.hparams, self.step, folder, self.search)
+        self.lengths.save(folder)
 
     def card_entries(self) -> dict[str, object]:
         metrics = ["wer", "cer", "wer_lm", "cer_lm"] if self.search and self.search.lm else ["wer", "cer"]
+        metrics = ["wer_whole", "cer_whole", *metrics]
         task = {"pipeline_tag": "automatic-speech-recognition", "metrics": metrics}
         library = {} if self.encoder.has_ctc_class else {"library_name": "auricle"}
         language = self.hparams.target_lang and self.hparams.target_lang.partition("-")[0]  # MMS may add a script
         return task | library | {"language": language}
+
+
+def _whole_split(datasets: dict[str, auricle.Dataset]) -> str | None:
+    return next((split for split in ("test", "valid") if split in datasets), None)
 
 
 def unpadded(scores: torch.Tensor, batch: Any) -> list[np.ndarray]:

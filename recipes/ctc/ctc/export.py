@@ -61,15 +61,16 @@ def _card(encoder: auricle.SpeechEncoder, hparams: Any, step: int) -> str:
     family = encoder.model.config.model_type
     what = hparams.train_only
     origin = f"`{hparams.init_from}`" if hparams.init_from else "random weights"
+    trained = "a head of convolutional blocks" if hparams.head_blocks else f"`train_only={what}`"
     lines = [
         f"# Speech recognition with {family}, fine-tuned with Auricle\n",
-        f"Trained with CTC for {step} updates, from {origin}, with `train_only={what}`.",
+        f"Trained with CTC for {step} updates, from {origin}, with {trained}.",
         'Use it with `auricle.load(FOLDER).transcribe("talk.mp3")`.',
     ]
     if hparams.unlabelled_folder:
         lines.append("It also learnt from its own transcripts of unlabelled audio.")
     if not encoder.has_ctc_class:
-        lines.append("It does not open in transformers or its pipeline, which have no CTC class for this encoder.")
+        lines.append("It does not open in transformers or its pipeline, which have no CTC class for this model.")
     elif what == "lora" and not hparams.merge_lora:
         lines.append(
             "It holds only the adapter and the head. For peft, load the base model with this folder's config and "

@@ -1,11 +1,12 @@
 """Building an encoder with a CTC head: from someone's weights, or a new one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 import auricle
-from auricle.encoders import encoder_of, load_encoder, new_conformer, wav2vec_config
+from auricle.encoders import Conformer, encoder_of, load_encoder, new_conformer, wav2vec_config
 from auricle.text import languages_of
 
 from .vocabulary import Alphabet
@@ -25,6 +26,8 @@ def build_model(
     head_blank_bias: float | str = 0.0,
     architecture: str = "wav2vec2",
     conformer_sizes: dict[str, Any] | None = None,
+    head_blocks: int = 0,
+    head_layers: Sequence[int] = (),
 ) -> Any:
     """The sizes and `training` are entries of transformers' configs. The sizes only matter with no `init_from`."""
     vocabulary = alphabet.vocabulary
@@ -47,13 +50,23 @@ def build_model(
         _keep_layers(encoder, layers, alphabet)
     if not alphabet.from_source:
         count = encoder.usual_head_convolutions if head_convolutions == "auto" else int(head_convolutions)
-        encoder.new_head(len(vocabulary), count, head_width)
+        if not head_blocks:
+            encoder.new_head(len(vocabulary), count, head_width)
+        elif isinstance(encoder, Conformer) and init_from:
+            encoder.new_block_head(len(vocabulary), head_blocks, head_width, head_layers)
+        else:
+            raise auricle.InputError("head_blocks needs a trained Wav2Vec2-BERT as init_from. For others, set it to 0.")
         usual_bias = _BLANK_BIAS if init_from else 0.0
         bias = usual_bias if head_blank_bias == "auto" else float(head_blank_bias)
         _favour_blank(encoder.model.lm_head, vocabulary.blank, bias)
     elif head_convolutions not in ("auto", getattr(encoder.model.config, "ctc_head_convolutions", 0)):
         raise auricle.InputError(
             "head_convolutions is for a new head, and the source's is kept. Add --keep_head=False."
+        )
+    elif head_blocks != getattr(encoder.model.config, "ctc_head_blocks", 0):
+        raise auricle.InputError(
+            f"The head of {init_from} is kept, and head_blocks={head_blocks} does not describe it. Use the YAML that it "
+            "was trained with, or add --keep_head=False."
         )
     return encoder.model
 
@@ -63,7 +76,8 @@ def _favour_blank(head: torch.nn.Module, blank: int, bias: float) -> None:
 
     Left to itself, the head pulls a trained encoder out of shape to say it, or takes the space for its filler.
     """
-    *_, last_layer = (layer for layer in head.modules() if isinstance(layer, torch.nn.Linear))
+    linear = [layer for layer in head.modules() if isinstance(layer, torch.nn.Linear)]
+    last_layer = head if isinstance(head, torch.nn.Linear) else linear[-1]
     with torch.no_grad():
         last_layer.bias[blank] += bias
 

@@ -24,3 +24,10 @@ def ctc_losses(
         reduction="none",
         zero_infinity=zero_infinity,
     )
+
+
+def inconsistency(log_probabilities: Tensor, valid: Tensor) -> Tensor:
+    """CR-CTC's term, for a batch whose halves are two views of the same clips. Each learns from the other's frames."""
+    others = log_probabilities.detach().roll(len(log_probabilities) // 2, dims=0)
+    divergences = F.kl_div(log_probabilities, others, reduction="none", log_target=True).sum(-1)
+    return (divergences * valid).sum()

@@ -12,13 +12,22 @@ _IS_TRAINED = {
 }
 
 
-def choose_trained_weights(encoder: auricle.SpeechEncoder, hparams: Any) -> list[str]:
+def choose_trained_weights(encoder: auricle.SpeechEncoder, hparams: Any, tunes_top: bool = False) -> list[str]:
     """Freeze the others. Returns the frozen weights that checkpoints can leave to `init_from`."""
     _check(hparams)
     freeze = hparams.init_from is not None if hparams.freeze_convolutions == "auto" else hparams.freeze_convolutions
     encoder.freeze_front_end(freeze)
-    frozen = [] if hparams.train_only == "all" else _train_only(encoder, hparams)
+    if hparams.head_blocks:
+        frozen = _head_and_top(encoder, tunes_top)
+    else:
+        frozen = [] if hparams.train_only == "all" else _train_only(encoder, hparams)
     return [name for name in frozen if "masked_spec_embed" not in name]  # the source may have none
+
+
+def _head_and_top(encoder: auricle.SpeechEncoder, tunes_top: bool) -> list[str]:
+    encoder.body.requires_grad_(False)
+    encoder.body.encoder.layers[encoder.model.config.ctc_head_layers[0] :].requires_grad_(tunes_top)
+    return [name for name, weight in encoder.model.named_parameters() if not weight.requires_grad]
 
 
 def _train_only(encoder: auricle.SpeechEncoder, hparams: Any) -> list[str]:
@@ -40,6 +49,14 @@ def _check(hparams: Any) -> None:
         check_language(hparams.target_lang)
     if hparams.merge_lora and what != "lora":
         raise auricle.InputError(f"merge_lora needs train_only=lora, not {what}. Change one of the two.")
+    if hparams.head_blocks:
+        clashes = {"unlabelled_folder": hparams.unlabelled_folder, "augment": hparams.augment}
+        clashes |= {"train_only": what != "all", "parallel=fsdp": hparams.parallel == "fsdp"}
+        if given := [key for key, value in clashes.items() if value]:
+            raise auricle.InputError(
+                f"With head_blocks, the head learns from stored frames, so {given[0]} cannot be used. Leave it out, or "
+                "use laptop.yaml or finetune.yaml."
+            )
     if what == "all":
         return
     if hparams.init_from is None:

@@ -5,13 +5,17 @@
 init_from: facebook/wav2vec2-base  # a pre-training run's export, or a hub name; null is random weights
 keep_head: auto  # [auto | bool] keep the source's CTC head; auto does if it can write 99.9% of the text
 head_convolutions: auto  # [auto | int >= 0, <= 64] convolutions in a new head; only Whisper can have any, and auto gives it some
-head_width: 256  # [int >= 1, <= 8192] the channels of those convolutions
+head_blocks: 0  # [int >= 0, <= 64] a head of so many convolutional blocks, which learns from stored frames; only for Wav2Vec2-BERT
+head_layers: []  # [list of int >= 1] the encoder's layers that such a head reads; they end with the last that is kept
+head_width: 256  # [int >= 1, <= 8192] the channels of those convolutions or blocks
 head_blank_bias: auto  # [auto | float >= 0, <= 20] a new head's first leaning to the blank; auto is 5 on a trained model, else 0
 encoder_layers: null  # [int >= 1] keep only the first layers: faster, and the last may serve the source's own task
 target_lang: null  # [text] a code such as mdw, for the model card and Turkish's letter case; it also names MMS's adapter, to start from and to save
 
 # What is trained
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
+top_share: auto  # [auto | float >= 0, < 1] with head_blocks, this last share of the updates also tunes the layers above the first of head_layers; auto is 0.4 on a GPU, else 0
+frames_folder: null  # [text] with head_blocks, where the encoder's frames are stored; runs may share it; null is in the run folder {free}
 lora_rank: 16  # [int >= 1, <= 1024] the rank of LoRA's adapters, on attention and feed-forward layers
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
@@ -46,8 +50,11 @@ export_onnx: False  # also write model.onnx, from waveform to logits {free}
 data_folder: null  # folder of audio with transcripts
 max_duration: 40.0  # seconds; longer clips are not trained on, as they cannot be cut without their transcripts; held-out ones are scored in windows
 score_speakers: True  # score each speaker apart too, where the data names them
+whole_minutes: 60.0  # [float >= 0] so much of the test audio is also scored as whole recordings, the way transcribe hears them {free}
 normalise: auto  # [auto | bool] zero mean and unit variance per clip; auto follows init_from, and else is True
 speeds: [1.0]  # speed perturbation: each training clip gets one of these, such as [0.9, 1.0, 1.1]
+join_share: 0.0  # [float >= 0, <= 1] the share of micro-batches whose clips are joined, as in a recording
+join_seconds: 15.0  # [float > 0] the most that they are joined to
 augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to each training clip
 
 # Text
@@ -60,6 +67,7 @@ word_spaces: True  # False for languages without spaces; each character then cou
 
 # Updates
 max_steps: 20000  # optimizer updates
+steps_for_an_hour: 3000  # [int >= 1] with max_steps=auto, the updates for an hour of labels; they grow with the root of the hours
 update_seconds: 200.0  # audio per update, over all ranks
 micro_batch_seconds: 64.0  # audio per forward pass; lower it if memory runs out
 lr: 5e-5  # the peak learning rate
@@ -80,6 +88,7 @@ checkpoint: best
 best_metric: cer  # the validation metric that picks the best checkpoint; with few labels, wer is mostly noise
 
 # Regularisation
+consistency_weight: 0.0  # [float >= 0] each clip comes twice, with other masks, and this weighs how far the two differ (CR-CTC)
 time_mask_prob: 0.5  # [float >= 0, <= 1] the share of frames that the spans would cover without overlap
 time_mask_length: 10  # [int >= 1] frames per span; spans shrink on short clips
 channel_mask_prob: 0.25  # [float >= 0, <= 1] the same for channels
@@ -123,6 +132,8 @@ model: !apply:ctc.model.build_model
   alphabet: !ref <alphabet>
   head_convolutions: !ref <head_convolutions>
   head_width: !ref <head_width>
+  head_blocks: !ref <head_blocks>
+  head_layers: !ref <head_layers>
   head_blank_bias: !ref <head_blank_bias>
   layers: !ref <encoder_layers>
   target_lang: !ref <target_lang>

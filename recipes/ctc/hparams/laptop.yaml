@@ -1,4 +1,4 @@
-# The best recogniser that a CPU makes of minutes or hours of transcribed speech: Whisper's smallest encoder, tuned.
+# A small, fast recogniser from minutes or hours of transcribed speech, on a CPU: Whisper's smallest encoder, tuned.
 #   python recipes/ctc/train.py hparams/laptop.yaml --data_folder=/my/labelled
 # It takes under 15 minutes on one core with bf16. With more labels or more time, raise max_steps.
 extends: finetune.yaml
@@ -6,6 +6,7 @@ extends: finetune.yaml
 init_from: openai/whisper-tiny
 encoder_layers: 3  # of four; the last says less about sounds
 speeds: [0.9, 1.0, 1.1]
+join_share: 0.5
 
 max_steps: 3000
 update_seconds: 12.0

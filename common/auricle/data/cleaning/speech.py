@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 
 from auricle.data.cleaning.listening import FRAME_SECONDS, RATE, Sense
 
@@ -16,14 +17,20 @@ _STAYS_SPEECH = 0.5  # of the threshold, once that was reached
 
 @cache
 def _detector() -> Any:
-    """Only helper processes load it, as the import sets torch to one thread."""
+    threads = torch.get_num_threads()
     from silero_vad import load_silero_vad
 
+    torch.set_num_threads(threads)  # the import sets it to one
     return load_silero_vad(sequence=True)
 
 
+def speech_probabilities(wave: np.ndarray) -> np.ndarray:
+    """One for each `HOP` samples at `RATE`."""
+    return _detector().audio_forward(wave, RATE)
+
+
 def _speech_levels(wave: np.ndarray) -> np.ndarray:
-    return np.round(_LEVELS * _detector().audio_forward(wave, RATE))
+    return np.round(_LEVELS * speech_probabilities(wave))
 
 
 SPEECH = Sense("speech 1", "u1", _speech_levels)

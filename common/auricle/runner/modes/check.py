@@ -32,7 +32,7 @@ def run(job: Job) -> None:
         loop.check_chosen_checkpoint()
         if options.warm_start and not has_begun:
             warm_start(brain.modules, options.warm_start)
-        facts = forecast(loop, datasets, copied_bytes=job.dependencies.size())
+        facts = forecast(loop, datasets, job.dependencies.size(), brain.seconds_to_finish(datasets))
         if facts.hours_of_audio:
             manifest = datasets["train"].manifest
             facts.warnings += job.ranks.on_main(lambda: list(cleaning_advice(manifest, job.settings.values())))

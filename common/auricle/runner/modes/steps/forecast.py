@@ -39,7 +39,8 @@ class Forecast:
     warnings: list[str] = field(default_factory=list)
 
 
-def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: int) -> Forecast:
+def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: int, ending: float = 0.0) -> Forecast:
+    """`ending` is the seconds that the recipe needs after its last update, besides scoring the clips."""
     folder = Path(loop.options.output_folder)
     workers = loop.brain.num_workers
     data = read_summary(folder / "manifests")
@@ -47,7 +48,7 @@ def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: 
     tried = dry_run(loop, datasets.get("valid") or datasets.get("test"))
     a_round = max(tried.computing, tried.loading / workers) if workers else tried.computing + tried.loading
     an_update = tried.rounds * a_round + tried.unlabelled + tried.optimizing
-    evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating
+    evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating + ending
     present = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     facts = Forecast(
         examples=data["kept"]["train"]["clips"],

@@ -1,6 +1,8 @@
 """From a claimed run folder to a Brain that is ready to train. A run's record changes only once all has gone well."""
 
+import gc
 import logging
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +14,10 @@ from auricle.data.loader import Dataset
 from auricle.errors import InputError
 from auricle.export.sizes import model_sizes
 from auricle.run.folder import Record
-from auricle.run.preparation import Preparation, settle_manifests
+from auricle.run.preparation import Preparation, read_summary, settle_manifests
 from auricle.run.restart import Restart
 from auricle.runner.job import Job
+from auricle.runner.modes.steps.schedule import steps_that_fit
 from auricle.training.brain import StepBrain
 from auricle.training.parts import Parts
 from auricle.training.sizing import fit_to_ranks, largest_that_fits
@@ -23,6 +26,7 @@ from auricle.training.speechbrain_hooks import uncalled_hooks
 log = logging.getLogger(__name__)
 
 _ENOUGH_ROWS = 10**6  # to size micro-batches by
+_LONGEST_REBUILD = 20.0  # seconds; the first build may also fill a store, which the second finds full
 
 
 class Start:
@@ -36,6 +40,11 @@ class Start:
         self.warnings: list[str] = []
         self.fitted = Record() if self.has_begun else Record(fitted_accumulation=False)
         self._objections(uncalled_hooks(job.brain_class))
+        if job.options.fit_schedule and not self.has_begun:
+            if job.options.max_minutes is None:
+                raise InputError("fit_schedule needs the time to fit into. Add --max_minutes.")
+            if job.options.max_epochs or not job.schedule_follows_steps:
+                raise InputError("fit_schedule chooses the run's length. Set max_epochs and schedule_steps to null.")
 
     def prepare(self) -> bool:
         """Claim the folder, and bring the manifests up to date. Returns whether the run had finished already."""
@@ -66,12 +75,33 @@ class Start:
         return self.restart.has_finished()
 
     def build(self) -> tuple[StepBrain, dict[str, Dataset]]:
+        """A new run also gets its length here, where that is left to Auricle."""
+        job = self.job
+        if job.must_size_run:
+            summary = read_summary(self.run.manifests) or {}
+            hours = summary["kept"]["train"]["seconds"] / 3600
+            job.plan(job.brain_class.steps_for(job.settings.values() | {"ranks": job.ranks}, hours))
+            if not job.options.fit_schedule:
+                log.info("max_steps=%d, for %.0f minutes of training audio.", job.options.max_steps, 60 * hours)
+        if job.options.fit_schedule and not self.has_begun:
+            job.plan(self._rehearse())
+            gc.collect()  # the rehearsal's model must not stay in memory
+        return self._build()
+
+    def _rehearse(self) -> int:
+        started = time.monotonic()
+        brain, datasets = self._build()
+        seconds_to_build = min(time.monotonic() - started, _LONGEST_REBUILD)
+        return steps_that_fit(self.job, brain, datasets, seconds_to_build)
+
+    def _build(self) -> tuple[StepBrain, dict[str, Dataset]]:
         brain, datasets = self.job.build_with_data(self.run.manifests, self.run)
         if "train" not in datasets:
             raise InputError(f"{self.run.manifests}/train.csv has no rows. Delete it, and the run writes it anew.")
         brain.before_training(datasets["train"], datasets.get("valid"))
         if self.job.must_fit_micro_batches:
             self._fit_micro_batches(brain, datasets["train"])
+            self.job.must_fit_micro_batches = False
         return brain, datasets
 
     def check_keys(self, at_end: bool = False) -> list[str]:
