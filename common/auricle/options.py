@@ -9,6 +9,7 @@ class Options(Declared):
 
     # Set by the job, once it knows where this mode reads and writes.
     output_folder: str
+    max_steps: int
     schedule_steps: int
     manifest_folder: str
     results_folder: str

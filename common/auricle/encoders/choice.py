@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from auricle.encoders import lora, mms
+from auricle.encoders import lora, mms, omnilingual
 from auricle.encoders.interface import SpeechEncoder
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, read_extractor, read_model_file
@@ -42,17 +42,22 @@ def frame_counter(source: str | None, new_config: Pretrained | None = None) -> C
 
 def is_speech_encoder(source: str) -> bool:
     """Whether a model folder or hub name is of a family that Auricle knows."""
-    return _config_of(source).get("model_type") in SpeechEncoder.families
+    return _config_of(source).get("model_type") in _families()
 
 
 def _config_of(source: str) -> dict:
     return read_model_file(source, "config.json")
 
 
+def _families() -> dict[str, type[SpeechEncoder]]:
+    """With the kind of model that becomes a wav2vec 2.0 as it is loaded."""
+    return SpeechEncoder.families | {omnilingual.MODEL_TYPE: SpeechEncoder.families["wav2vec2"]}
+
+
 def _family(model_type: str | None, source: str | None) -> type[SpeechEncoder]:
-    if model_type not in SpeechEncoder.families:
-        known = ", ".join(sorted(SpeechEncoder.families))
+    if model_type not in _families():
+        known = ", ".join(sorted(_families()))
         raise InputError(
             f"{source} is a '{model_type}' model, and a speech encoder is needed here. Choose from {known}."
         )
-    return SpeechEncoder.families[model_type]
+    return _families()[model_type]

@@ -22,7 +22,7 @@ from auricle.nn.functional import keep_spectra
 class Wav2Vec2(SpeechEncoder):
     """The encoder of wav2vec 2.0 and its relatives: XLS-R, MMS, Omnilingual ASR, HuBERT, WavLM and data2vec-audio."""
 
-    model_types = (*MODEL_TYPES, omnilingual.MODEL_TYPE)
+    model_types = MODEL_TYPES
     extractor_class = "Wav2Vec2FeatureExtractor"
     fast_switches = SWITCHES
     takes_normalised_audio = True

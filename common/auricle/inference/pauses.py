@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from auricle.data.cleaning.listening import FRAME_SECONDS, HOP, RATE
 from auricle.data.cleaning.speech import runs, speech_probabilities
@@ -20,9 +21,10 @@ from auricle.files.atomic import write_json
 _FILE = "clip_lengths.json"
 _BLOCK_FRAMES = 1000  # of the detector's: about half a minute is heard at once, at one level
 _CONTEXT_FRAMES = 64
-_SURELY_SPEECH = 0.7
-_PERHAPS_SPEECH = 0.25  # it counts near what is surely speech, so that a quiet word is kept
-_NEAR_SECONDS = 3.0
+_SURELY_SPEECH = 0.7  # as a mean over some frames: many a noise reaches it for one or two
+_SURE_FRAMES = 5
+_PERHAPS_SPEECH = 0.3  # it counts near what is surely speech, so that a quiet word is kept
+_NEAR_SECONDS = 2.0
 _MARGIN_SECONDS = 0.5  # heard on each side of speech: the detector is late for soft beginnings
 _SHORTEST_PAUSE = 0.15  # seconds; a shorter one may lie inside a word
 _LEAST_DETECTED = 0.9  # of the training clips
@@ -44,7 +46,7 @@ class ClipLengths:
         for clip in sample:
             with suppress(AudioError):  # the loader reports it
                 heard = _listen(Stretch(clip.audio, clip.rate, clip.start, clip.stop or 0))
-                detected.append(heard.speech.max(initial=0) >= _SURELY_SPEECH)
+                detected.append(_is_sure(heard.speech).any())
         usual, longest = np.quantile(durations, [0.9, 0.99]).tolist()
         is_speech = bool(sum(detected) >= _LEAST_DETECTED * len(detected))
         return cls(round(usual, 2), round(max(longest, joined_seconds, _SHORTEST_WINDOW), 2), is_speech)
@@ -73,7 +75,7 @@ class ClipLengths:
             return [(0.0, seconds)]
         heard = _listen(source)
         if is_one_clip:
-            return [(0.0, seconds)] if heard.speech.max(initial=0) >= _PERHAPS_SPEECH else []
+            return [(0.0, seconds)] if _is_sure(heard.speech).any() else []
         groups = _groups(_speech_runs(heard.speech), self.usual_seconds)
         spans = _with_margins([range(group[0].start, group[-1].stop) for group in groups], heard.is_muted)
         return [(span.start * FRAME_SECONDS, min(seconds, span.stop * FRAME_SECONDS)) for span in spans]
@@ -103,8 +105,12 @@ def _listen(source: AudioSource) -> _Heard:
     return heard
 
 
+def _is_sure(speech: np.ndarray) -> np.ndarray:
+    return uniform_filter1d(speech, _SURE_FRAMES, mode="constant") >= _SURELY_SPEECH
+
+
 def _speech_runs(speech: np.ndarray) -> list[range]:
-    sure_before = np.append(0, np.cumsum(speech >= _SURELY_SPEECH))
+    sure_before = np.append(0, np.cumsum(_is_sure(speech)))
     near = round(_NEAR_SECONDS / FRAME_SECONDS)
     return [
         run

@@ -62,6 +62,7 @@ class Job:
         self.started_at = time.monotonic()
         root_log.addHandler(self.log_file)
         resources.callback(root_log.removeHandler, self.log_file)
+        self.has_typed_steps = "max_steps" in settings.overridden and not settings.holds("max_steps", "auto")
         self._fill_added_keys()
         self._take_from_run()
 
@@ -197,7 +198,8 @@ class Job:
 
     def _take_planned_steps(self, begun: StoredSettings) -> None:
         was_fitted = begun.written.get("fit_schedule") and self.settings.holds("fit_schedule", True)
-        if (was_fitted or self.settings.holds("max_steps", "auto")) and "max_steps" in begun.written:
+        keeps_fit = was_fitted and not self.has_typed_steps
+        if (keeps_fit or self.settings.holds("max_steps", "auto")) and "max_steps" in begun.written:
             begun.take("max_steps")
 
     def _take_encoding(self, begun: StoredSettings) -> None:

@@ -43,8 +43,11 @@ class Start:
         if job.options.fit_schedule and not self.has_begun:
             if job.options.max_minutes is None:
                 raise InputError("fit_schedule needs the time to fit into. Add --max_minutes.")
-            if job.options.max_epochs or not job.schedule_follows_steps:
-                raise InputError("fit_schedule chooses the run's length. Set max_epochs and schedule_steps to null.")
+            if job.options.max_epochs or not job.schedule_follows_steps or job.has_typed_steps:
+                raise InputError(
+                    "fit_schedule chooses the run's length. Leave out --max_steps, and set max_epochs and "
+                    "schedule_steps to null."
+                )
 
     def prepare(self) -> bool:
         """Claim the folder, and bring the manifests up to date. Returns whether the run had finished already."""
