@@ -81,18 +81,27 @@ def load(
     context_seconds: float = 2.0,
     batch_seconds: float | None = None,
     target_lang: str | None = None,
+    cut_at_pauses: bool = True,
 ) -> Model:
     """The model of a run folder, an export or a hub name. It can `transcribe`, `embed`, `classify` or `ask`.
 
     `device` is cpu, cuda or cuda:N. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks one
     channel, counted from 0, in place of their mean.
 
-    The last four options are for speech encoders. A long recording is heard in windows of `window_seconds`, with
+    The last five options are for speech encoders. A long recording is heard in windows of `window_seconds`, with
     `context_seconds` of overlap on each side. `batch_seconds` is the audio of one pass. `target_lang` picks one of
-    MMS's languages.
+    MMS's languages. A recogniser hears only the speech, piece by piece, unless `cut_at_pauses` is False.
     """
     options = InferenceOptions(
-        device, precision, num_threads, channel, window_seconds, context_seconds, batch_seconds, target_lang
+        device,
+        precision,
+        num_threads,
+        channel,
+        window_seconds,
+        context_seconds,
+        batch_seconds,
+        target_lang,
+        cut_at_pauses,
     )
     with devices.restoring_global_settings():
         devices.choose_precision(precision, options.activate())  # a wrong device shows now, not at the first use

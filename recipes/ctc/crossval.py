@@ -65,7 +65,9 @@ class Study:
     def score(self, name: str, folds: list[Fold], by: str) -> dict[str, float]:
         rows: list[dict[str, str]] = []
         for number, fold in enumerate(folds, 1):
-            with open(self.train(f"{name}_{number}", fold) / "errors_test.csv", encoding="utf-8-sig", newline="") as file:
+            with open(
+                self.train(f"{name}_{number}", fold) / "errors_test.csv", encoding="utf-8-sig", newline=""
+            ) as file:
                 rows += csv.DictReader(file)
         return pooled_scores(rows, [clip for fold in folds for clip in fold.test], by)
 
@@ -78,12 +80,17 @@ def main() -> None:
     scores = study.score("fold", folds, options.by)
     results: dict[str, object] = {"by": options.by, "folds": len(folds), **scores}
     lines = [f"On {scores['clips']} clips of {scores['groups']} {options.by}s, each new to its model:"]
-    lines += [f"  {name.upper()} {scores[name]:.3f} (95%: {scores[f'{name}_low']:.3f} to {scores[f'{name}_high']:.3f})" for name in ("cer", "wer")]
+    lines += [
+        f"  {name.upper()} {scores[name]:.3f} (95%: {scores[f'{name}_low']:.3f} to {scores[f'{name}_high']:.3f})"
+        for name in ("cer", "wer")
+    ]
     if options.curve:
         half = study.score("half", [fold.halved() for fold in folds], options.by)
         twice = {name: with_twice_the_labels(half[name], scores[name]) for name in ("cer", "wer")}
         results |= {"half_the_labels": half, "twice_the_labels_foreseen": twice}
-        lines.append(f"Half the labels gave CER {half['cer']:.3f}. If that trend holds, twice as many give {twice['cer']:.3f}.")
+        lines.append(
+            f"Half the labels gave CER {half['cer']:.3f}. If that trend holds, twice as many give {twice['cer']:.3f}."
+        )
     study.outputs.write_json("crossval.json", results)
     if options.final:
         lines.append(f"The model of all folds is in {study.train('final', Fold.of(clips, [], options.by)) / 'export'}.")

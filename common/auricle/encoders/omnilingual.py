@@ -7,9 +7,9 @@ from auricle.export.pretrained import Pretrained, load_model, read_extractor, re
 
 MODEL_TYPE = "omniasr_ctc"
 _SAME_ENTRIES = (
-    "hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act layer_norm_eps conv_dim conv_kernel "
-    "conv_stride conv_bias num_conv_pos_embeddings num_conv_pos_embedding_groups attention_dropout hidden_dropout "
-    "activation_dropout layerdrop"
+    "hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act layer_norm_eps conv_dim "
+    "conv_kernel conv_stride conv_bias num_conv_pos_embeddings num_conv_pos_embedding_groups "
+    "attention_dropout hidden_dropout activation_dropout layerdrop"
 )
 _NAMES = {  # the first that fits is taken
     "model.audio_tower.subsampling.conv_layers.": "wav2vec2.feature_extractor.conv_layers.",

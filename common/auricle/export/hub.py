@@ -64,8 +64,8 @@ def _lacks(folder: Path, needed: Sequence[str]) -> list[str]:
         return []
     shards = {file for index in folder.glob("*.index.json") for file in read_json(index)["weight_map"].values()}
     wanted = {file for file in shards if any(folder.glob(f"*{Path(file).suffix}"))}
-    if has_ctc_head(read_json(folder / "config.json")):
-        wanted.add("vocab.json")
+    if has_ctc_head(config := read_json(folder / "config.json")):
+        wanted.add("tokenizer.json" if config.get("model_type") == "omniasr_ctc" else "vocab.json")
     return sorted(file for file in wanted if not (folder / file).is_file())
 
 
@@ -85,11 +85,20 @@ def _download(name: str, needed: Sequence[str]) -> Path:
         weights = next(filter(None, (_matching(listed, [pattern]) for pattern in needed)), [])
         if not weights or "config.json" not in listed:
             raise ValueError("it has no weights for transformers")
+        _announce(name, weights)
         # The weights come last, so that a download that is cut short never looks whole.
         paths = {file: hf_hub_download(name, file) for file in [*_matching(listed, DESCRIPTIONS), *weights]}
     except Exception as error:  # the hub client has many kinds, and all mean the same here
         raise _not_fetched(name, error) from None
     return Path(paths["config.json"]).parent
+
+
+def _announce(name: str, weights: Sequence[str]) -> None:
+    from huggingface_hub import HfApi, try_to_load_from_cache
+
+    if missing := [file for file in weights if not isinstance(try_to_load_from_cache(name, file), str)]:
+        size = sum(getattr(each, "size", 0) for each in HfApi().list_repo_tree(name) if each.path in missing)
+        log.info("Downloading %s, once: %s MB.", name, f"{size / 1e6:,.0f}")
 
 
 def _matching(files: Sequence[str], patterns: Sequence[str]) -> list[str]:

@@ -49,6 +49,9 @@ def add_inference_options(parser: argparse.ArgumentParser, recordings: int | Non
     parser.add_argument("--window_seconds", type=float, default=30.0, help="longer files go in windows (default: 30)")
     parser.add_argument("--context_seconds", type=float, default=2.0, help="heard on each side of a cut (default: 2)")
     parser.add_argument("--batch_seconds", type=float, help="audio per forward pass (default: 240 on a GPU, else 20)")
+    parser.add_argument(
+        "--hear_all", dest="cut_at_pauses", action="store_false", help="for a recogniser: skip and cut no pauses"
+    )
     parser.add_argument("--target_lang", help="for a model with an adapter per language, such as MMS")
     add_shared_options(parser, "channel", "device")
     parser.add_argument(

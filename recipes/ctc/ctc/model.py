@@ -65,8 +65,8 @@ def build_model(
         )
     elif head_blocks != getattr(encoder.model.config, "ctc_head_blocks", 0):
         raise auricle.InputError(
-            f"The head of {init_from} is kept, and head_blocks={head_blocks} does not describe it. Use the YAML that it "
-            "was trained with, or add --keep_head=False."
+            f"The head of {init_from} is kept, and head_blocks={head_blocks} does not describe it. Use the YAML that "
+            "it was trained with, or add --keep_head=False."
         )
     return encoder.model
 

@@ -116,7 +116,9 @@ def _runs(clips: list[auricle.Clip], in_one_file: bool, longest: float = _PASSAG
         yield run
 
 
-def score_passages(passages: Sequence[Passage], recognition: Recognition, decode: Callable[[np.ndarray], list[Word]], rules: TextRules) -> ClipScores:
+def score_passages(
+    passages: Sequence[Passage], recognition: Recognition, decode: Callable[[np.ndarray], list[Word]], rules: TextRules
+) -> ClipScores:
     """One text for each passage that can be read."""
     separator = recognition.vocabulary.separator
     references = []

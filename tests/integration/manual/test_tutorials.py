@@ -15,9 +15,8 @@ from support.processes import Started
 from support.small_encoders import save_small
 
 TWO_UPDATES = ["--max_steps=2", "--update_seconds=4", "--micro_batch_seconds=4", *MACHINE]
-#: With no leaning to the blank, an untrained head still writes something into the drafts.
-RECOGNISER = ["--head_blank_bias=0", "--encoder_layers=2", "--head_width=16", "--beam_size=2", "--word_bonus=0"]
-RECOGNISER += ["--lm_weight=0.5", "--check_cleaning_minutes=0", "--check_micro_batches=1"]
+RECOGNISER = ["--head_layers=[1,2]", "--encoder_layers=2", "--head_width=16", "--beam_size=2", "--word_bonus=0"]
+RECOGNISER += ["--lm_weight=0.5", "--whole_minutes=0.1"]
 
 
 def commands_of(page):
@@ -45,13 +44,12 @@ def encoder(tmp_path, monkeypatch):
 
 def made_small(words, encoder):
     words = with_encoder(words, encoder)
-    if words[1] == "probe":
-        return [*words[: words.index("--layers")], "--layers", "1", "--steps=2", "--num_threads=1"]
     if words[0] == "bestrq":
         return [*words, *TWO_UPDATES, "--probe_steps=2", "--codebook_size=16", "--crop_seconds=2"]
-    if words[1].startswith("hparams/"):
+    if "hparams/best.yaml" in words:
         start = [] if "--init_from=runs/encoder" in words else [f"--init_from={encoder}"]
-        return [*words, *start, *TWO_UPDATES, *RECOGNISER]
+        folds = ["--folds=2"] if "crossval" in words else []
+        return [*words, *start, *folds, *TWO_UPDATES, *RECOGNISER]
     return words
 
 
@@ -65,7 +63,8 @@ def correct_a_draft(recording, text):
 
 
 @pytest.mark.slow
-def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):
+def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder, tmp_path):
+    encoder = save_small("w2v-bert", tmp_path / "conformer")
     shutil.copytree(SAMPLES / "valid", "transcribed")
     Path("recordings").mkdir()
     untranscribed = rows(SAMPLES / "test/metadata.csv")[:6]
@@ -74,19 +73,18 @@ def test_the_speech_tutorial_leads_from_recordings_to_corrected_drafts(encoder):
 
     printed = ""
     for words in commands_of("tutorial.md"):
-        if "--output_folder=runs/third" in words:
+        if "--output_folder=runs/second" in words:
             correct_a_draft(untranscribed[0]["file_name"], "a correction")
         printed += run_auricle(made_small(words, encoder))
 
-    assert Path("runs/look/data.html").exists() and Path("runs/first/report.html").exists()
-    assert "layer 1: CER" in printed and "runs/second against runs/first" in printed
-    assert (Path("runs/first/language_models")).is_dir()
-    assert len(rows("runs/second/machine_transcripts.csv")) == len(untranscribed)
-    first, third = (
+    assert Path("runs/first/report.html").exists() and Path("runs/first/language_models").is_dir()
+    assert "As transcribe hears them" in printed and "runs/second against runs/first" in printed
+    assert json.loads(Path("runs/cited/crossval.json").read_text())["folds"] == 2
+    first, second = (
         {row["wrd"] for split in ("train", "valid", "test") for row in rows(f"runs/{run}/manifests/{split}.csv")}
-        for run in ("first", "third")
+        for run in ("first", "second")
     )
-    assert third == first | {"a correction"}
+    assert second == first | {"a correction"}
     assert results(Path("runs/large"))["step"] == 2
 
 
