@@ -1,6 +1,5 @@
 """What a recogniser has besides its method: self-training, a language model, scores, a verdict and an export."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +15,7 @@ from auricle.export import require_onnx
 from auricle.files import read_json
 from auricle.inference import ClipLengths, InferenceOptions, Recognition, Search, make_decoder
 from auricle.reporting import Verdict
-from auricle.text import ClipScores, Word
+from auricle.text import Word
 from auricle.training import TrainedOnly
 
 from . import stages
@@ -28,12 +27,10 @@ from .scores import Hypothesis, score_split
 from .stored_frames import StoredFrames
 from .teacher import Teacher
 from .tuning import choose_trained_weights
-from .whole import Joined, passages_of, score_passages, seconds_of
+from .whole import WholeScores, WholeTest
 
 UNUSABLE_CER = 0.7  # with so many errors, a falling rate is no good news yet
 _CLIPS_FOR_THE_DETECTOR = 50
-_CLIPS_TO_TIME = 10
-_FEWEST_PASSAGES = 5  # for an interval
 _SECONDS_TO_TUNE_A_MINUTE = 3.0  # of validation audio, for the language models
 _EXPORTED_BYTES_A_SECOND = 2e8
 
@@ -66,7 +63,7 @@ class RecognitionBrain(auricle.StepBrain):
         self.decode: Callable[[np.ndarray], list[Word]] | None = None
         self.lengths = self._stored_lengths()
         self.store: StoredFrames | None = None
-        self.whole_scores: dict[str, dict[str, float]] = {}  # by split
+        self.whole: WholeScores | None = None
 
     def _stored_lengths(self) -> ClipLengths:
         run = self.hparams.this_run
@@ -140,30 +137,15 @@ class RecognitionBrain(auricle.StepBrain):
             self.decode = make_decoder(self.vocabulary, self.search)
         if self.teacher and self.hparams.machine_transcripts:
             write_drafts(self, datasets["unlabelled"], self.listen, self.best_text)
-        if split := _whole_split(datasets):
-            self.whole_scores[split] = self.with_whole_model(lambda: self.score_whole(split, datasets[split]))
+        self.whole = self.with_whole_model(lambda: self.whole_test(datasets).take(self))
         return True  # the intervals and files must be those of the chosen weights
 
-    def score_whole(self, split: str, dataset: auricle.Dataset) -> dict[str, float]:
-        """With the language model, if there is one: it is the figure for what `transcribe` writes."""
-        passages = passages_of(dataset, self.hparams.whole_minutes)
-        with self.encoder.inferring(self.precision), self.stop.at_once():
-            scores = self._transcribe_passages(passages)
-        if not scores.references:
-            return {}
-        columns = scores.columns()
-        self.outputs.write_csv(f"whole_{split}.csv", columns, zip(*columns.values(), strict=True))
-        is_real = not any(isinstance(passage, Joined) for passage in passages)
-        self.whole_audio = f"{sum(map(seconds_of, passages)) / 60:.1f} minutes of " + (
-            "real recordings" if is_real else "clips, joined into recordings"
-        )
-        return scores.rates("_whole", intervals=len(scores.references) >= _FEWEST_PASSAGES)
-
-    def _transcribe_passages(self, passages: list[Any]) -> ClipScores:
+    def whole_test(self, datasets: dict[str, auricle.Dataset]) -> WholeTest:
+        """With the language model, once there is one: its figure is for what `transcribe` writes."""
         options = InferenceOptions(str(self.ranks.device), self.precision)
         recognition = Recognition(self.encoder, self.vocabulary, self.lengths, options)
         decode = self.decode or make_decoder(self.vocabulary, Search())
-        return score_passages(passages, recognition, decode, self.hparams.alphabet.rules)
+        return WholeTest(datasets, self.hparams.whole_minutes, recognition, decode, self.hparams.alphabet.rules)
 
     def seconds_to_finish(self, datasets: dict[str, auricle.Dataset]) -> float:
         hparams = self.hparams
@@ -171,18 +153,7 @@ class RecognitionBrain(auricle.StepBrain):
         if hparams.lm not in (None, "off") and "valid" in datasets:
             minutes = min(hparams.lm_tuning_minutes, datasets["valid"].manifest.durations.sum() / 60)
             seconds += _SECONDS_TO_TUNE_A_MINUTE * minutes
-        split = _whole_split(datasets)
-        if split and (passages := passages_of(datasets[split], hparams.whole_minutes)):
-            sample = type(passages[0])(passages[0].clips[:_CLIPS_TO_TIME])
-
-            def time_sample() -> float:
-                with self.encoder.inferring(self.precision):
-                    started = time.monotonic()
-                    self._transcribe_passages([sample])
-                    return time.monotonic() - started
-
-            seconds += self.with_whole_model(time_sample) * sum(map(seconds_of, passages)) / seconds_of(sample)
-        return seconds
+        return seconds + self.with_whole_model(lambda: self.whole_test(datasets).foreseen_seconds())
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         scores = score_split(self, self.split_of(stage), records)
@@ -190,11 +161,10 @@ class RecognitionBrain(auricle.StepBrain):
             cer, wer = (scores.get(f"{name}_lm", scores[name]) for name in ("cer", "wer"))
             clips = self.describe_split(self.split_of(stage))
             auricle.log.info(f"On {clips}, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
-        whole = self.whole_scores.get(self.split_of(stage), {}) if self.phase is auricle.Phase.SCORE else {}
-        if whole:
-            wrong = f"{whole['cer_whole']:.1%} of the characters and {whole['wer_whole']:.1%} of the words are wrong"
-            auricle.log.info(f"As transcribe hears them ({self.whole_audio}), {wrong}.")
-        return whole | metrics | scores
+        if self.whole and self.whole.split == self.split_of(stage):
+            auricle.log.info(self.whole.summary)
+            return self.whole.rates | metrics | scores
+        return metrics | scores
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
         best = min((line["cer"] for line in valid if line.get("cer") is not None), default=0.0)
@@ -217,10 +187,6 @@ class RecognitionBrain(auricle.StepBrain):
         library = {} if self.encoder.has_ctc_class else {"library_name": "auricle"}
         language = self.hparams.target_lang and self.hparams.target_lang.partition("-")[0]  # MMS may add a script
         return task | library | {"language": language}
-
-
-def _whole_split(datasets: dict[str, auricle.Dataset]) -> str | None:
-    return next((split for split in ("test", "valid") if split in datasets), None)
 
 
 def unpadded(scores: torch.Tensor, batch: Any) -> list[np.ndarray]:

@@ -63,11 +63,8 @@ def build_model(
         raise auricle.InputError(
             "head_convolutions is for a new head, and the source's is kept. Add --keep_head=False."
         )
-    elif head_blocks != getattr(encoder.model.config, "ctc_head_blocks", 0):
-        raise auricle.InputError(
-            f"The head of {init_from} is kept, and head_blocks={head_blocks} does not describe it. Use the YAML that "
-            "it was trained with, or add --keep_head=False."
-        )
+    elif head_blocks and not getattr(encoder.model.config, "ctc_head_blocks", 0):
+        raise auricle.InputError("head_blocks is for a new head, and the source's is kept. Add --keep_head=False.")
     return encoder.model
 
 

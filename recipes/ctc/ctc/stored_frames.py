@@ -42,11 +42,16 @@ class StoredFrames(OutputStore):
             with torch.no_grad(), brain.autocast():
                 return frames_in_windows(encoder, wave, self.window_seconds).float().cpu().numpy()
 
+        stopped = None
         if own := missing[ranks.rank :: ranks.count]:
             encoder.model.eval()
-            with encoder.inferring(brain.precision):
-                self.fill(own, compute, threads=torch.get_num_threads() if ranks.device.type == "cpu" else 1)
-        ranks.meet()
+            try:
+                with encoder.inferring(brain.precision):
+                    self.fill(own, compute, threads=torch.get_num_threads() if ranks.device.type == "cpu" else 1)
+            except auricle.Interrupted as stop:  # a rank that is done must hear of it too
+                stopped = str(stop)
+        if message := next(filter(None, ranks.gather(stopped)), None):
+            raise auricle.Interrupted(message)
 
     def frames_of(self, clip: auricle.Clip) -> np.ndarray:
         frames = self.read_clip(clip)

@@ -34,6 +34,8 @@ def _train_only(encoder: auricle.SpeechEncoder, hparams: Any) -> list[str]:
     what = hparams.train_only
     model = encoder.model
     device = encoder.model.device
+    if what != "head" and getattr(model.config, "ctc_head_blocks", 0):
+        raise auricle.InputError(f"train_only={what} cannot keep a head of blocks. Add --keep_head=False.")
     if what == "adapters":
         ensure_adapters(encoder)
     elif what == "lora":

@@ -1,17 +1,20 @@
 """The score that a user will get: held-out audio as whole recordings, through the path that `transcribe` takes."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 import auricle
 from auricle.data import derive_rng
 from auricle.inference import Faults, Recognition, TimedWord
+from auricle.reporting import progress_bar
 from auricle.text import ClipScores, TextRules, Word
 
 _RATE = 16000
@@ -19,6 +22,8 @@ _PASSAGE_SECONDS = 120.0  # intervals come from drawing passages
 _LONGEST_GAP = 10.0  # seconds between two clips of a passage
 _NEAR_SECONDS = 0.25  # a word further from every clip may be speech that nobody transcribed
 _PAUSE_SECONDS = 0.4
+_FEWEST_FOR_AN_INTERVAL = 5  # passages
+_CLIPS_TO_TIME = 10
 
 
 @dataclass
@@ -116,16 +121,72 @@ def _runs(clips: list[auricle.Clip], in_one_file: bool, longest: float = _PASSAG
         yield run
 
 
-def score_passages(
-    passages: Sequence[Passage], recognition: Recognition, decode: Callable[[np.ndarray], list[Word]], rules: TextRules
-) -> ClipScores:
-    """One text for each passage that can be read."""
-    separator = recognition.vocabulary.separator
-    references = []
-    hypotheses = []
-    for passage in passages:
-        source = type(passage)(passage.clips)  # a copy, so that its audio is soon let go
-        for transcript in recognition.transcripts([source], decode, Faults()):
-            references.append(separator.join(rules(clip.labels.get("wrd", "")) for clip in source.clips))
-            hypotheses.append(separator.join(word.text for word in transcript.words if source.is_scored(word)))
-    return ClipScores(references, hypotheses, rules.word_spaces)
+class WholeScores(NamedTuple):
+    split: str
+    rates: dict[str, float]
+    summary: str
+
+
+class WholeTest:
+    """Of the test split, or with none, of validation."""
+
+    def __init__(
+        self,
+        datasets: Mapping[str, auricle.Dataset],
+        minutes: float,
+        recognition: Recognition,
+        decode: Callable[[np.ndarray], list[Word]],
+        rules: TextRules,
+    ) -> None:
+        self.split = "test" if "test" in datasets else "valid"
+        self.passages = passages_of(datasets[self.split], minutes) if minutes and self.split in datasets else []
+        self.seconds = sum(map(seconds_of, self.passages))
+        self.recognition = recognition
+        self.decode = decode
+        self.rules = rules
+
+    def take(self, brain: auricle.StepBrain) -> WholeScores | None:
+        """It writes each passage's errors into the run folder."""
+        if not self.passages:
+            return None
+        with self._inferring(), brain.stop.at_once():
+            scores = self._scores(
+                progress_bar("Whole recordings", len(self.passages), "passage", iterable=self.passages)
+            )
+        if not scores.references:
+            return None
+        columns = scores.columns()
+        brain.outputs.write_csv(f"whole_{self.split}.csv", columns, zip(*columns.values(), strict=True))
+        rates = scores.rates("_whole", intervals=len(scores.references) >= _FEWEST_FOR_AN_INTERVAL)
+        is_real = all(isinstance(passage, Excerpt) for passage in self.passages)
+        audio = "real recordings" if is_real else "clips, joined into recordings"
+        summary = (
+            f"As transcribe hears them ({self.seconds / 60:.1f} minutes of {audio}), {rates['cer_whole']:.1%} of the "
+            f"characters and {rates['wer_whole']:.1%} of the words are wrong."
+        )
+        return WholeScores(self.split, rates, summary)
+
+    def foreseen_seconds(self) -> float:
+        """How long `take` will be, going by a few clips."""
+        if not self.passages:
+            return 0.0
+        sample = replace(self.passages[0], clips=self.passages[0].clips[:_CLIPS_TO_TIME])
+        with self._inferring():
+            started = time.monotonic()
+            self._scores([sample])
+            return (time.monotonic() - started) * self.seconds / seconds_of(sample)
+
+    def _inferring(self) -> AbstractContextManager[None]:
+        return self.recognition.encoder.inferring(self.recognition.options.precision)
+
+    def _scores(self, passages: Iterable[Passage]) -> ClipScores:
+        """One text for each passage that can be read."""
+        separator = self.recognition.vocabulary.separator
+        references = []
+        hypotheses = []
+        for passage in passages:
+            source = replace(passage)  # a copy, so that its audio is soon let go
+            for transcript in self.recognition.transcripts([source], self.decode, Faults()):
+                references.append(separator.join(self.rules(clip.labels.get("wrd", "")) for clip in source.clips))
+                hypotheses.append(separator.join(word.text for word in transcript.words if source.is_scored(word)))
+        return ClipScores(references, hypotheses, self.rules.word_spaces)

@@ -118,8 +118,8 @@ def test_the_whole_score_leads_and_real_recordings_are_scored_where_they_are_tra
     soundfile.write(talk := tmp_path / "talk.wav", np.concatenate(waves), 16000)
     spans = [(talk, 1, ends[0] - 1, CLIPS[20]["text"]), (talk, ends[1] + 1, ends[2] - 1, CLIPS[22]["text"])]
     write_table(tmp_path / "test.csv", [("wav", "start_time", "end_time", "text"), *spans])
-    given = ["--mode=evaluate", f"--init_from={run}/export", f"--test_csv={tmp_path}/test.csv", "--encoder_layers=null"]
-    best(tmp_path / "scored", *given, "--lm=off", "--head_blocks=1").finish(says="minutes of real recordings")
+    given = ["--mode=evaluate", f"--init_from={run}/export", f"--test_csv={tmp_path}/test.csv"]
+    start(CTC, tmp_path / "scored", *given, yaml="hparams/finetune.yaml").finish(says="minutes of real recordings")
     words = auricle.load(run).transcribe(talk).words
     kept = [word.text for word in words if not ends[0] < word.start < ends[1]]
     assert len(kept) < len(words) and rows(tmp_path / "scored/whole_test.csv")[0]["hypothesis"] == " ".join(kept)
