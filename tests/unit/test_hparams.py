@@ -45,7 +45,7 @@ def test_a_path_reaches_every_object_as_typed_and_is_never_run(tmp_path, text):
     ("option", "message"),
     [
         ("--max_step=3", "Did you mean max_steps"),
-        ("--max_steps=many", "max_steps must be a whole number >= 0, and the command line gives 'many'"),
+        ("--max_steps=many", "max_steps must be auto or a whole number >= 0, and the command line gives 'many'"),
         ("--max_steps=2.5", "whole number"),
         ("--lr=nan", "lr must be a number"),
         ("--dropout=1", "dropout must be a number >= 0, < 1"),

@@ -6,4 +6,3 @@ fixed_accumulation: 2
 micro_batch_seconds: 3.0
 conv_channels: 16
 max_eval_batches: 2
-whole_minutes: 0.1
