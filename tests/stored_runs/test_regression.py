@@ -6,6 +6,7 @@ import pytest
 from auricle.commands.copy import copy_recipe
 from stored_runs.record import CURVES, loss_curve
 from support import NAMES, ROOT, SAMPLES, piano_piece, small_cnn, start
+from support.small_encoders import save_small
 from support.small_runs import small_options
 
 
@@ -61,6 +62,7 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "bestrq/small": ["--micro_batch_seconds=1"],
         "bestrq/continue": [f"--init_from={sources}/wav2vec"],
         "ctc/small": ["--init_from=null", "--micro_batch_seconds=2"],
+        "ctc/best": [f"--init_from={tmp_path}/conformer", "--lm=null"],
         "ctc/laptop": ["--init_from=openai/whisper-tiny"],
         "classifier/embedder": [
             f"--embedder={ROOT}/tests/stored_runs/released/format-1/classifier/run",
@@ -74,6 +76,7 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "diffusion/cifar10": [f"--data_folder={tmp_path}/cifar"],
         "diffusion/imagenet32": [f"--data_folder={tmp_path}/imagenet"],
     }.get(yaml, [])
+    save_small("w2v-bert", tmp_path / "conformer", num_hidden_layers=15)
     (tmp_path / "cifar").mkdir()
     (tmp_path / "cifar/data_batch_1.bin").write_bytes(bytes(n % 251 for n in range(2 * 3073)))
     (tmp_path / "imagenet").mkdir()  # at 8 x 8, which makes a step of that wide network quick

@@ -101,7 +101,8 @@ def _listen(source: AudioSource) -> _Heard:
         wave = np.pad(wave, (0, len(muted) - len(wave)))
         level = max(float(np.quantile(np.abs(wave), 0.999)), 1e-3)  # the detector misses faint speech
         heard.speech[first : first + count] = speech_probabilities(np.clip(0.5 / level * wave, -1, 1))[lead:]
-        heard.is_muted[first : first + count] = muted.reshape(-1, 4, HOP // 4).all(2).any(1)[lead:]
+        muted_quarters = np.reshape(muted.reshape(-1, HOP // 4).all(axis=1), (-1, 4))
+        heard.is_muted[first : first + count] = muted_quarters[lead:].any(axis=1)
     return heard
 
 

@@ -6,7 +6,9 @@ auricle ctc experiments/whole_recordings results/ctc/best test.csv --every=5
 
 import argparse
 import csv
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
@@ -50,8 +52,8 @@ def main() -> None:
     options = parse_options()
     with open(options.table, encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))[:: options.every]
-    model = auricle.load(options.model, precision=options.precision)
-    rules = TextRules(**{"case": "lower"} | read_model_file(options.model, "spelling.json"))
+    model: Any = auricle.load(options.model, precision=options.precision)
+    rules = replace(TextRules(case="lower"), **read_model_file(options.model, "spelling.json"))
     reference = " ".join(rules(row["text"]) for row in rows)
     waves = [auricle.read_audio(options.table.parent / row["wav"], RATE) for row in rows]
 

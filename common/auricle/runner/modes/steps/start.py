@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from auricle.config.document import LIBRARY_DEFAULTS, keys_in
+from auricle.config.tracking import Tracked
 from auricle.config.unread import unread_keys
 from auricle.data.loader import Dataset
 from auricle.errors import InputError
@@ -81,9 +82,11 @@ class Start:
         """A new run also gets its length here, where that is left to Auricle."""
         job = self.job
         if job.must_size_run:
-            summary = read_summary(self.run.manifests) or {}
+            summary = read_summary(self.run.manifests)
+            assert summary is not None
             hours = summary["kept"]["train"]["seconds"] / 3600
-            job.plan(job.brain_class.steps_for(job.settings.values() | {"ranks": job.ranks}, hours))
+            values = Tracked(job.settings.values() | {"ranks": job.ranks}, job.read_keys)
+            job.plan(job.brain_class.steps_for(values, hours))
             if not job.options.fit_schedule:
                 log.info("max_steps=%d, for %.0f minutes of training audio.", job.options.max_steps, 60 * hours)
         if job.options.fit_schedule and not self.has_begun:
