@@ -7,7 +7,7 @@ Any other option goes to each training run. The same command carries on after a 
 """
 
 import argparse
-import csv
+from collections.abc import Iterator
 from pathlib import Path
 
 import auricle
@@ -15,6 +15,7 @@ from auricle.files import Outputs
 from ctc.folds import Fold, make_folds, pooled_scores, read_clips, table_of, with_twice_the_labels
 
 RECIPE = Path(__file__).resolve().parent
+_FEW_GROUPS = 10
 _DATA_KEYS = ("data_folder", "train_csv", "valid_csv", "test_csv")
 # The folds' tables are Auricle's own, so nothing that says how to read the user's applies to them.
 _FOR_TABLES = dict.fromkeys([*_DATA_KEYS, "audio_column", "text_column", "speaker_column", "group_column", "encoding"])
@@ -55,21 +56,26 @@ class Study:
 
     def train(self, name: str, fold: Fold) -> Path:
         auricle.log.info("%s: %d clips to train on, and %d to test.", name, len(fold.train), len(fold.test))
-        tables: dict[str, object] = dict(_FOR_TABLES)
+        own: dict[str, object] = {**_FOR_TABLES, "output_folder": self.folder / name}
         for split, clips in fold._asdict().items():
             if clips:
                 self.outputs.write_csv(f"tables/{name}/{split}.csv", *table_of(clips))
-                tables[f"{split}_csv"] = self.folder / f"tables/{name}/{split}.csv"
-        return auricle.train(RECIPE, self.yaml, **self.settings | tables | {"output_folder": self.folder / name}).folder
+                own[f"{split}_csv"] = self.folder / f"tables/{name}/{split}.csv"
+        return auricle.train(RECIPE, self.yaml, **self.settings | own).folder
 
     def score(self, name: str, folds: list[Fold], by: str) -> dict[str, float]:
-        rows: list[dict[str, str]] = []
-        for number, fold in enumerate(folds, 1):
-            with open(
-                self.train(f"{name}_{number}", fold) / "errors_test.csv", encoding="utf-8-sig", newline=""
-            ) as file:
-                rows += csv.DictReader(file)
-        return pooled_scores(rows, [clip for fold in folds for clip in fold.test], by)
+        runs = [self.train(f"{name}_{number}", fold) for number, fold in enumerate(folds, 1)]
+        return pooled_scores(runs, [clip for fold in folds for clip in fold.test], by)
+
+
+def describe(scores: dict[str, float], by: str) -> Iterator[str]:
+    yield f"On {scores['clips']} clips of {scores['groups']} {by}s, each new to its model:"
+    for name in ("cer", "wer"):
+        interval = f"95%: {scores[f'{name}_low']:.3f} to {scores[f'{name}_high']:.3f}"
+        whole = f", and {scores[f'{name}_whole']:.3f} as whole recordings" if f"{name}_whole" in scores else ""
+        yield f"  {name.upper()} {scores[name]:.3f} ({interval}){whole}"
+    if scores["groups"] < _FEW_GROUPS:
+        yield f"With so few {by}s, the intervals are too narrow."
 
 
 def main() -> None:
@@ -79,21 +85,18 @@ def main() -> None:
     folds = make_folds(clips, options.by, options.folds)
     scores = study.score("fold", folds, options.by)
     results: dict[str, object] = {"by": options.by, "folds": len(folds), **scores}
-    lines = [f"On {scores['clips']} clips of {scores['groups']} {options.by}s, each new to its model:"]
-    lines += [
-        f"  {name.upper()} {scores[name]:.3f} (95%: {scores[f'{name}_low']:.3f} to {scores[f'{name}_high']:.3f})"
-        for name in ("cer", "wer")
-    ]
+    lines = list(describe(scores, options.by))
     if options.curve:
         half = study.score("half", [fold.halved() for fold in folds], options.by)
         twice = {name: with_twice_the_labels(half[name], scores[name]) for name in ("cer", "wer")}
         results |= {"half_the_labels": half, "twice_the_labels_foreseen": twice}
         lines.append(
-            f"Half the labels gave CER {half['cer']:.3f}. If that trend holds, twice as many give {twice['cer']:.3f}."
+            f"Half the labels gave CER {half['cer']:.3f}. By that trend, twice as many give {twice['cer']:.3f}."
         )
     study.outputs.write_json("crossval.json", results)
     if options.final:
-        lines.append(f"The model of all folds is in {study.train('final', Fold.of(clips, [], options.by)) / 'export'}.")
+        final = study.train("final", Fold.of(clips, [], options.by))
+        lines.append(f"The model of all folds is in {final / 'export'}.")
     auricle.log.info("\n".join([*lines, f"The figures are in {options.output_folder / 'crossval.json'}."]))
 
 

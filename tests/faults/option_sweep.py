@@ -28,7 +28,7 @@ from auricle.devices import restoring_global_settings
 #: Any text will do for these, or they count only together with another key. So they get only a wrong type.
 ANY_TEXT = {
     *("output_folder", "wandb_project", "wandb_entity", "wandb_name", "label_separator", "fold_column", "cache_folder"),
-    *("letters", "split_column", "tier", "paraphrase_separator", "bert_source"),
+    *("letters", "split_column", "tier", "paraphrase_separator", "bert_source", "frames_folder"),
 }
 
 

@@ -1,7 +1,8 @@
 """Cross-validation's folds, and the score over all of them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -85,20 +86,30 @@ def table_of(clips: Sequence[auricle.Clip]) -> tuple[list[str], list[list[object
     return [*columns, "wav_channel"], [[*row, clip.channel] for row, clip in zip(rows, clips, strict=True)]
 
 
-def pooled_scores(rows: Sequence[Mapping[str, str]], clips: Sequence[auricle.Clip], by: str) -> dict[str, float]:
-    """From the folds' `errors_test.csv`, with the language model where one was kept. Intervals draw whole groups."""
+def pooled_scores(runs: Sequence[Path], clips: Sequence[auricle.Clip], by: str) -> dict[str, float]:
+    """Over the folds' tests, with the language model where one was kept. Intervals draw whole groups."""
     group_of = {clip.id: name for name, group in _grouped(clips, by).items() for clip in group}
-    totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        for errors, length in _COUNTS.values():
-            counts = {errors: int(row.get(f"{errors}_lm") or row[errors]), length: int(row[length])}
-            totals[group_of[row["clip"]]].update(counts)
-    scores: dict[str, float] = {"clips": len(rows), "groups": len(totals)}
-    for name, columns in _COUNTS.items():
-        wrong, lengths = (np.array([each[column] for each in totals.values()]) for column in columns)
+    rows = _rows(runs, "errors_test.csv")
+    passages = _rows(runs, "whole_test.csv")
+    groups, group_of_row = np.unique([group_of[row["clip"]] for row in rows], return_inverse=True)
+    scores: dict[str, float] = {"clips": len(rows), "groups": len(groups)}
+    for name, (errors, length) in _COUNTS.items():
+        wrong = np.bincount(group_of_row, [int(row.get(f"{errors}_lm") or row[errors]) for row in rows])
+        lengths = np.bincount(group_of_row, [int(row[length]) for row in rows])
         scores[name] = float(wrong.sum() / lengths.sum())
         scores[f"{name}_low"], scores[f"{name}_high"] = rate_interval(wrong, lengths)
+        if passages:
+            wrong_in_passages = sum(int(row[errors]) for row in passages)
+            scores[f"{name}_whole"] = wrong_in_passages / sum(int(row[length]) for row in passages)
     return scores
+
+
+def _rows(runs: Sequence[Path], name: str) -> list[dict[str, str]]:
+    rows: list[dict[str, str]] = []
+    for path in filter(Path.is_file, (run / name for run in runs)):
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            rows += csv.DictReader(file)
+    return rows
 
 
 def with_twice_the_labels(half: float, whole: float) -> float:

@@ -22,6 +22,7 @@ from ctc.folds import make_folds, with_twice_the_labels
 from ctc.objective import inconsistency
 from ctc.stages import rate_in_stages
 from support import CTC, MACHINE, SAMPLES, noise, results, rows, start, write_table
+from support.pretend_runs import OnPretendGpu
 from support.processes import Injection, Started, die, largest_difference, read_metrics
 from support.small_encoders import save_small
 
@@ -157,6 +158,14 @@ def test_it_resumes_exactly_while_it_stores_and_while_it_tunes_the_top(options, 
     assert "Storing" not in shared.output
 
 
+@pytest.mark.slow
+def test_on_a_gpu_it_goes_on_to_tune_the_top(options, tmp_path):
+    small = ["--max_steps=5", "--num_threads=1", "--num_workers=0"]
+    OnPretendGpu([CTC / "train.py", "hparams/best.yaml", f"--output_folder={tmp_path}", *options, *small]).finish()
+    assert [line["step"] for line in read_metrics(tmp_path, "valid")] == [3, 5]
+    assert results(tmp_path)["test"]["cer_whole"] > 0
+
+
 class SavingEachClip:
     def __init__(self, injection):
         self.injection = injection
@@ -205,6 +214,7 @@ def test_cross_validation_tests_each_speaker_once_with_a_model_that_never_heard_
     references, hypotheses = ([row[name] for row in tested] for name in ("reference", "hypothesis"))
     scores = json.loads((tmp_path / "crossval.json").read_text())
     assert sorted(references) == sorted(row["text"] for row in CLIPS[:20])
+    assert 0 < scores["cer_whole"] != scores["cer"]
     assert scores["cer_low"] <= scores["cer"] == pytest.approx(jiwer.cer(references, hypotheses))
     assert sum(len(rows(tmp_path / f"final/manifests/{split}.csv")) for split in ("train", "valid")) == 20
     shutil.rmtree(tmp_path / "frames")
