@@ -190,7 +190,7 @@ def test_the_card_has_the_hubs_header_and_carries_the_licence_on(tmp_path):
     card, scores = ModelCard.load(tmp_path / "run/export/README.md"), results(tmp_path / "run")["test"]
     assert (card.data.language, card.data.license, card.data.base_model) == ("no", "cc-by-nc-4.0", "facebook/mms-1b")
     assert {each.metric_type: each.metric_value for each in card.data.eval_results} == {
-        name: round(scores[name], 4) for name in ("wer", "cer")
+        name: round(scores[name], 4) for name in ("wer_whole", "cer_whole", "wer", "cer")
     }
     clips = json.loads((tmp_path / "run/manifests/summary.json").read_text())["kept"]["train"]["clips"]
     assert "no commercial use" in card.text and f"| train | {clips} | 0.0" in card.text
