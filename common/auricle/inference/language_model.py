@@ -35,7 +35,10 @@ class LanguageModel:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 readable = _as_kenlm_reads_it(self.path, Path(scratch, "model.arpa"))
-                self._learn_spellings([entry for entry in _entries(readable) if entry not in MARKERS])
+                entries = _entries(readable)
+                if lacking := [mark for mark in ("<s>", "</s>") if mark not in entries]:
+                    readable = _with_marks(readable, lacking, Path(scratch, "marked.arpa"))
+                self._learn_spellings([entry for entry in entries if entry not in MARKERS])
                 with _kenlm_silenced():
                     self.scorer = kenlm.KenLM(str(readable), dictionary.Dictionary(self.names))
         except (RuntimeError, ValueError, OSError, EOFError) as error:
@@ -95,6 +98,20 @@ def _as_kenlm_reads_it(path: Path, scratch: Path) -> Path:
         return path
     with open(scratch, "w", encoding="utf-8", newline="\n") as file:
         file.writelines(itertools.dropwhile(lambda line: line.strip() != "\\data\\", read_lines(path)))
+    return scratch
+
+
+def _with_marks(path: Path, marks: list[str], scratch: Path) -> Path:
+    """KenLM refuses a model that lacks a sentence's marks. lmplz makes one of a text with no line end."""
+    if _head(path).startswith(_BINARY_MARK):
+        return path
+    with (gzip.open if _head(path).startswith(_GZIP_MARK) else open)(path, "rb") as lines, open(scratch, "wb") as file:
+        for line in lines:
+            if line.startswith(b"ngram 1="):
+                line = b"ngram 1=%d\n" % (int(line.partition(b"=")[2]) + len(marks))
+            file.write(line)
+            if line.strip() == b"\\1-grams:":
+                file.writelines(f"-1\t{mark}\n".encode() for mark in marks)
     return scratch
 
 

@@ -17,7 +17,12 @@ _PLAINER = str.maketrans("\u2019\u2018", "''", "\u055b\u055c\u055e")
 _INSIDE_WORDS = "'\u00b7\u05f3\u05f4"  # the apostrophe, Catalan's middle dot, and Hebrew's geresh and gershayim
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
 _DOTLESS_I_LANGUAGES = ("tr", "tur", "az", "aze", "azj", "crh", "gag", "tt", "tat")
+_LONGEST_AFFIX = 4  # letters in brackets at the edge of a word; more are a remark that lacks a space
 BAR_TOKEN = "\ue07c"  # in a vocabulary, for a | that is a letter: the token | is the space
+
+
+def _is_letter(character: str) -> bool:
+    return bool(character) and (unicodedata.category(character)[0] in "LM" or character == "'")
 
 
 class _Replacements(dict[int, str]):
@@ -57,10 +62,21 @@ class TextRules:
         return unicodedata.normalize(self.unicode_form, (" " if self.word_spaces else "").join(text.split()))
 
     def tags_in(self, text: str) -> list[str]:
-        return self._tags.findall(text) if self._tags else []
+        return [tag[0] for tag in self._tags.finditer(text) if self._as_spoken(tag) == " "] if self._tags else []
 
     def without_tags(self, text: str) -> str:
-        return self._tags.sub(" ", text) if self._tags else text
+        return self._tags.sub(self._as_spoken, text) if self._tags else text
+
+    def _as_spoken(self, tag: re.Match[str]) -> str:
+        """Brackets in a word hold a sound of it, as in ka(n)da, or are letters, as in Buckwalter's <ilaY Al>arD."""
+        inside = tag[0][1:-1]
+        beside = (tag.string[max(0, tag.start() - 1) : tag.start()], tag.string[tag.end() : tag.end() + 1])
+        touching = sum(map(_is_letter, beside)) if self.word_spaces else 0
+        is_angled = tag[0][0] == "<"
+        if inside and all(map(_is_letter, inside)):
+            is_short = len(inside) <= _LONGEST_AFFIX and not is_angled
+            return inside if touching == 2 or (touching and is_short) else " "
+        return tag[0] if touching and is_angled and " " in inside else " "
 
     def dropped_from(self, word: str) -> Counter[str]:
         """The punctuation and invisible characters that it loses."""
@@ -88,7 +104,8 @@ class TextRules:
 
     @cached_property
     def _tags(self) -> re.Pattern[str] | None:
-        pairs = zip(*(map(re.escape, self._brackets[side::2]) for side in (0, 1)), strict=True)
+        given = zip(self._brackets[::2], self._brackets[1::2], strict=True)
+        pairs = [map(re.escape, pair) for pair in given if not set(pair) & set(self.letters or "")]
         patterns = [f"{opens}[^{opens}{closes}]*{closes}" for opens, closes in pairs]
         return re.compile("|".join(patterns)) if patterns else None
 

@@ -83,6 +83,9 @@ class Spelling:
         always = {
             letter for mark, letter in after_marks if letter.isupper() and (mark, letter.lower()) not in after_marks
         }
+        # With several such letters and no full stops, as in Buckwalter's Arabic, no capital only opens a sentence.
+        if are_letters and len(inside) > 1 and not any(word.endswith(".") for word in self.words):
+            always |= {letter for word in self.words for letter in word if letter.isupper()}
         return "".join(sorted(always | (set(inside) if are_letters else set())))
 
 
