@@ -46,6 +46,8 @@ added_keys:
     top_share: auto
     frames_folder: null
     whole_minutes: 60.0
+    check_minutes: 60.0
+    report_clips: 4
     join_share: 0.0
     join_seconds: 15.0
     steps_for_an_hour: 3000

@@ -58,7 +58,9 @@ def write_report(
         curves = {name: each for name, each in curves.items() if not _is_bound(name, curves)}
         first = dict.fromkeys(name for name in ("loss", best_metric) if name in curves)
         method = [name for name in first | curves if name not in _THROUGHPUT and "/" not in name and name != "epoch"]
+        plain = read_json(folder / "plain_words.json")
         page = template("report.html").render(
+            plain_words=plain["sentences"] if plain and plain["step"] <= step else [],
             title=folder.resolve().name,
             recipe=record.get("recipe", ""),
             verdict=judge(by_stage["train"], by_stage["valid"], alarms, best_metric, best_is, amend),

@@ -23,6 +23,7 @@ from .drafts import write_drafts
 from .examples import Examples
 from .export import export_recogniser
 from .language_model import check_language_model, choose_search, stored_search
+from .review import Checked, check_training, write_review
 from .scores import Hypothesis, score_split
 from .stored_frames import StoredFrames
 from .teacher import Teacher
@@ -64,6 +65,8 @@ class RecognitionBrain(auricle.StepBrain):
         self.lengths = self._stored_lengths()
         self.store: StoredFrames | None = None
         self.whole: WholeScores | None = None
+        self.scored_sets: dict[str, auricle.Dataset] = {}
+        self.checked: list[Checked] = []  # training clips
 
     def _stored_lengths(self) -> ClipLengths:
         run = self.hparams.this_run
@@ -138,6 +141,9 @@ class RecognitionBrain(auricle.StepBrain):
         if self.teacher and self.hparams.machine_transcripts:
             write_drafts(self, datasets["unlabelled"], self.listen, self.best_text)
         self.whole = self.with_whole_model(lambda: self.whole_test(datasets).take(self))
+        if self.hparams.this_run.trains:
+            self.checked = check_training(self, datasets["train"], self.listen, self.hparams.check_minutes)
+        self.scored_sets = datasets
         return True  # the intervals and files must be those of the chosen weights
 
     def whole_test(self, datasets: dict[str, auricle.Dataset]) -> WholeTest:
@@ -153,7 +159,9 @@ class RecognitionBrain(auricle.StepBrain):
         if hparams.lm not in (None, "off") and "valid" in datasets:
             minutes = min(hparams.lm_tuning_minutes, datasets["valid"].manifest.durations.sum() / 60)
             seconds += _SECONDS_TO_TUNE_A_MINUTE * minutes
-        return seconds + self.with_whole_model(lambda: self.whole_test(datasets).foreseen_seconds())
+        checked = min(60 * hparams.check_minutes, float(datasets["train"].manifest.durations.sum()))
+        also_heard = checked if self.store is None else 0.0  # stored frames make that check quick
+        return seconds + self.with_whole_model(lambda: self.whole_test(datasets).foreseen_seconds(also_heard))
 
     def summarise(self, stage: Stage, metrics: dict[str, float], records: list[Any]) -> dict[str, float]:
         scores = score_split(self, self.split_of(stage), records)
@@ -163,7 +171,9 @@ class RecognitionBrain(auricle.StepBrain):
             auricle.log.info(f"On {clips}, {cer:.1%} of the characters and {wer:.1%} of the words are wrong.")
         if self.whole and self.whole.split == self.split_of(stage):
             auricle.log.info(self.whole.summary)
-            return self.whole.rates | metrics | scores
+            metrics = self.whole.rates | metrics
+        if self.split_of(stage) == next((split for split in ("test", "valid") if split in self.scored_sets), None):
+            write_review(self, self.split_of(stage), self.scored_sets, records, metrics | scores, self.checked)
         return metrics | scores
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:

@@ -166,15 +166,15 @@ class WholeTest:
         )
         return WholeScores(self.split, rates, summary)
 
-    def foreseen_seconds(self) -> float:
-        """How long `take` will be, going by a few clips."""
+    def foreseen_seconds(self, also_heard: float = 0.0) -> float:
+        """How long `take` will be, with so many seconds more to hear, going by a few clips."""
         if not self.passages:
             return 0.0
         sample = replace(self.passages[0], clips=self.passages[0].clips[:_CLIPS_TO_TIME])
         with self._inferring():
             started = time.monotonic()
             self._scores([sample])
-            return (time.monotonic() - started) * self.seconds / seconds_of(sample)
+            return (time.monotonic() - started) * (self.seconds + also_heard) / seconds_of(sample)
 
     def _inferring(self) -> AbstractContextManager[None]:
         return self.recognition.encoder.inferring(self.recognition.options.precision)

@@ -55,13 +55,9 @@ class WordIndex:
 
     def add(self, paths: Sequence[str], model: Transcriber, faults: Faults) -> None:
         write_json(self._facts, {"seconds": model.encoder.hop / model.encoder.sample_rate})
-        for frames in model.frames(model.sources(paths)):
-            with faults.skipping(frames.source.name), torch.inference_mode():
-                device = model.encoder.model.device
-                logits = (
-                    model.encoder.head(torch.from_numpy(each)[None].to(device), None)[0] for each in frames.blocks
-                )
-                self.add_logits(frames.source.name, (each.float().cpu().numpy() for each in logits))
+        for frames in model.logits(model.sources(paths)):
+            with faults.skipping(frames.source.name):
+                self.add_logits(frames.source.name, frames.blocks)
 
     def add_logits(self, path: str, blocks: Iterable[np.ndarray]) -> None:
         key = self.store.key_of(path, self.channel)

@@ -51,6 +51,8 @@ data_folder: null  # folder of audio with transcripts
 max_duration: 40.0  # seconds; longer clips are not trained on, as they cannot be cut without their transcripts; held-out ones are scored in windows
 score_speakers: True  # score each speaker apart too, where the data names them
 whole_minutes: 60.0  # [float >= 0] so much of the test audio is also scored as whole recordings, the way transcribe hears them {free}
+check_minutes: 60.0  # [float >= 0] so much of the training audio is checked for transcripts that disagree with it {free}
+report_clips: 4  # [int >= 0, <= 50] how many of the worst clips can be heard in the report; with 0 it holds no voice {free}
 normalise: auto  # [auto | bool] zero mean and unit variance per clip; auto follows init_from, and else is True
 speeds: [1.0]  # speed perturbation: each training clip gets one of these, such as [0.9, 1.0, 1.1]
 join_share: 0.0  # [float >= 0, <= 1] the share of micro-batches whose clips are joined, as in a recording
