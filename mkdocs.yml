@@ -39,6 +39,7 @@ nav:
       - docs/language-models.md
       - docs/self-training.md
       - docs/alignment.md
+      - docs/speakers.md
       - docs/searching.md
       - docs/counting.md
   - Running:
@@ -70,6 +71,7 @@ nav:
       - docs/reference/api-nn.md
       - docs/reference/api-reporting.md
       - docs/reference/api-run.md
+      - docs/reference/api-speakers.md
       - docs/reference/api-text.md
       - docs/reference/api-training.md
   - Developing:

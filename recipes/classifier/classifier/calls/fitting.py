@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data import data_root, derive_rng, measure_audio
-from auricle.data.annotations import Annotation, read_selections
+from auricle.data import derive_rng, measure_audio
+from auricle.data.annotations import Annotation
 from auricle.files import Outputs
 from auricle.reporting import progress_bar
 
-from ..data.labels import class_name
+from ..data.labels import Labeller, class_name
 from .head import FRAME_HEADS, Example, FrameHead, frame_features, packed_heads
 from .locate import MARGIN
 from .spectrum import Spectrum
@@ -52,7 +52,7 @@ def timed_labels(sets: Iterable[Any], datasets: Mapping[str, auricle.Dataset]) -
     held_out = set[str]().union(*paths.values())
     timed: Timed = {}
     for each in (each for each in sets if each.hparams["data_folder"]):
-        found = read_selections(data_root(each.hparams), sorted(trained | held_out), each.hparams["label_column"])
+        found = Labeller(each.hparams, each.split).read_selections(sorted(trained | held_out))
         for path in sorted(found.keys() & trained - held_out):
             timed[path] = [Annotation(row.start, row.end, class_name(row.text)) for row in found[path].values()]
     return timed

@@ -89,7 +89,7 @@ class Labeller:
         columns = sorted({column for clip in clips if (column := self._label_column(clip)) in clip.labels})
         if self.hparams["data_folder"] and not columns:
             paths = {clip.path for clip in clips}
-            self.selections = self._read_selections(sorted(paths))
+            self.selections = self.read_selections(sorted(paths))
             if not any(clip.source for clip in clips):  # tables may name recordings that lie elsewhere
                 elsewhere = {path: rows for path, rows in self.selections.items() if path not in paths}
                 clips += [auricle.Clip(path, source=next(iter(rows), "")) for path, rows in elsewhere.items()]
@@ -110,7 +110,7 @@ class Labeller:
             rows[clip.stretch].append((clip, said or _Said([], [])))
         yield from map(self._merged, rows.values())
 
-    def _read_selections(self, paths: list[str]) -> dict[str, dict[str, Selection]]:
+    def read_selections(self, paths: list[str]) -> dict[str, dict[str, Selection]]:
         """A recording's Raven tables come before its other files."""
         tier = self.hparams["tier"]
         tiers = [tier] if isinstance(tier, str) else list(map(str, tier or []))
