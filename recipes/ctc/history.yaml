@@ -48,6 +48,7 @@ added_keys:
     whole_minutes: 60.0
     check_minutes: 60.0
     report_clips: 4
+    brackets_in_words: false
     join_share: 0.0
     join_seconds: 15.0
     steps_for_an_hour: 3000

@@ -47,6 +47,7 @@ class TextRules:
     tag_brackets: str | None = None  # pairs, such as "[]<>": what they enclose is a remark, and was not said
     language: str | None = None  # a code; it matters for the letter case of Turkish and its relatives
     capitals: str | None = None  # those that are letters of their own, and so never change their case
+    brackets_in_words: bool = False  # whether those are sounds or letters of the word, and no tags
 
     def __post_init__(self) -> None:
         if len(self._brackets) % 2:
@@ -69,6 +70,8 @@ class TextRules:
 
     def _as_spoken(self, tag: re.Match[str]) -> str:
         """Brackets in a word hold a sound of it, as in ka(n)da, or are letters, as in Buckwalter's <ilaY Al>arD."""
+        if not self.brackets_in_words:
+            return " "
         inside = tag[0][1:-1]
         beside = (tag.string[max(0, tag.start() - 1) : tag.start()], tag.string[tag.end() : tag.end() + 1])
         touching = sum(map(_is_letter, beside)) if self.word_spaces else 0
@@ -105,7 +108,8 @@ class TextRules:
     @cached_property
     def _tags(self) -> re.Pattern[str] | None:
         given = zip(self._brackets[::2], self._brackets[1::2], strict=True)
-        pairs = [map(re.escape, pair) for pair in given if not set(pair) & set(self.letters or "")]
+        letters = set(self.letters or "") if self.brackets_in_words else set()
+        pairs = [map(re.escape, pair) for pair in given if letters.isdisjoint(pair)]
         patterns = [f"{opens}[^{opens}{closes}]*{closes}" for opens, closes in pairs]
         return re.compile("|".join(patterns)) if patterns else None
 

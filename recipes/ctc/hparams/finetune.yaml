@@ -65,6 +65,7 @@ case: auto  # [auto | lower | upper | keep] auto follows a head that is kept, an
 keep_punctuation: False  # False keeps only apostrophes inside words
 letters: auto  # [null | auto | text] marks and capitals that spell words, such as "':!Q"; they are kept wherever they stand. auto finds them in the text
 tag_brackets: "[]<>()"  # [null | text] pairs that enclose remarks such as [noise], which are not spelt or scored
+brackets_in_words: True  # ka(n)da is the word kanda; with False, (n) is a tag
 word_spaces: True  # False for languages without spaces; each character then counts as a word
 
 # Updates
@@ -128,6 +129,7 @@ alphabet: !apply:ctc.vocabulary.choose_alphabet
     word_spaces: !ref <word_spaces>
     letters: !ref <letters>
     tag_brackets: !ref <tag_brackets>
+    brackets_in_words: !ref <brackets_in_words>
     language: !ref <target_lang>
 model: !apply:ctc.model.build_model
   init_from: !ref <init_from>

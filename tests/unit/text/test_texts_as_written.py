@@ -20,12 +20,16 @@ from support.made_up_speech import aligned, sentences, spoken
     ],
 )
 def test_brackets_in_a_word_are_no_tag(text, letters, spelt):
-    assert TextRules(letters=letters, tag_brackets="[]<>()")(text) == spelt
+    assert TextRules(letters=letters, tag_brackets="[]<>()", brackets_in_words=True)(text) == spelt
+
+
+def test_a_begun_runs_rules_take_all_brackets_for_tags():
+    assert TextRules(tag_brackets="()")("ka(n)da") == "ka da"
 
 
 def test_buckwalter_keeps_its_capitals():
     texts = ["Sayf wa sayf", "*ahaba <ilaY Al>arD"]
-    rules = TextRules(tag_brackets="[]<>()")
+    rules = TextRules(tag_brackets="[]<>()", brackets_in_words=True)
     rules = Spelling(map(rules.without_tags, texts)).apply(rules)
     assert rules("Sayf sayf <ilaY Al>arD") == "Sayf sayf <ilaY Al>arD"
 

@@ -19,7 +19,7 @@ class Channels:
         self._count = lru_cache(maxsize=64)(count_channels)
 
     def apply(self, clip: Clip, cells: dict[str, str]) -> Clip:
-        exact = (cells.get(CHANNEL_COLUMN) or cells.get("channel_selector", "")).lower()
+        exact = (cells.get(CHANNEL_COLUMN) or cells.get("channel_selector", "")).lower().removesuffix(".0")
         loose = cells.get("channel", "").lower()
         if exact in _ALL and not loose.isdecimal() and loose not in _NAMED:
             return clip
