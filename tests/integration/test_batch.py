@@ -77,6 +77,7 @@ def test_a_namesake_replaces_nothing_and_a_moved_recording_keeps_its_output(home
     assert (last["output"], last["source"]) == ("a.eaf", "../f3/a.wav")
 
 
+@pytest.mark.slow
 def test_commands_at_once_and_in_turn_all_keep_their_rows(home, tmp_path):
     folders = [write_audio(tmp_path / f"f{n}/{name}.wav").parent for n in range(3) for name in "abcdef"][::6]
     out = f"--output_folder={tmp_path / 'out'}"

@@ -68,6 +68,7 @@ def test_the_command_copies_and_runs_other_scripts(tmp_path):
             copy_recipe("ctc", tmp_path / "other", name)
 
 
+@pytest.mark.slow
 def test_two_copies_of_a_recipe_train_in_one_process(tmp_path):
     for number in (1, 2):
         copy_recipe("ctc", tmp_path / str(number))

@@ -77,6 +77,7 @@ def test_any_curve_stays_inside_its_frame(values):
     assert len(drawn.lines[0].points) <= 300 and 2 <= len({label for _, label in drawn.y_ticks}) == len(drawn.y_ticks)
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
     evil = "<img src=x onerror=alert(1)>&amp;{{7*7}}"
     for split in ("train", "valid"):
@@ -89,7 +90,8 @@ def test_users_text_stays_text_and_runs_can_be_compared(tmp_path):
         as_written = "--keep_punctuation", "--tag_brackets=null"
         start(CTC, run, f"--data_folder={tmp_path}/data", "--max_steps=2", *as_written, f"--lr={rate}").finish()
     page = Page(runs[0] / "report.html")
-    assert not page.tags & {"script", "img", "link"} and "svg" in page.tags
+    assert not page.tags & {"script", "link"} and "svg" in page.tags
+    assert "<img src=x" not in (runs[0] / "report.html").read_text()  # its only pictures are its own spectrograms
     assert all(text in page.text for text in (f"valid/{evil}.wav", f"bad{evil}.wav", "<script>a</script>"))
     assert "Not usable" in page.text and "of the characters are wrong" in page.text
     assert re.search(r"\nlr\s+5e-05\s+0.123\n", page.text)

@@ -47,6 +47,7 @@ def carry_on(facts, command, **how):
     assert [line["loss"] for line in read_metrics(Path("run"))] == pytest.approx(facts["losses"], rel=1e-3), "losses"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", NAMES)
 def test_a_recipe_that_was_copied_from_the_last_release_follows_the_curve(tmp_path, recipe):
     folder = released_recipe(recipe, 2, tmp_path / recipe)

@@ -3,7 +3,7 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
@@ -192,6 +192,10 @@ class SpeechEncoder(ABC):
             )
         self.model.lm_head = torch.nn.Linear(self.width, tokens)
         self.model.config.vocab_size = tokens
+
+    def new_block_head(self, tokens: int, blocks: int, width: int, layers: Sequence[int]) -> None:
+        """Give the model a CTC head of convolutional blocks, which can learn from stored frames."""
+        raise InputError("head_blocks needs a Wav2Vec2-BERT as init_from. For other encoders, set it to 0.")
 
     def head(self, frames: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The CTC head's logits for the encoder's output."""

@@ -33,6 +33,15 @@ class Frames(NamedTuple):
     length: int
     blocks: Iterator[np.ndarray]  # each [frames, width]
     seconds: float = 0.0
+
+
+class CutFrames(NamedTuple):
+    """`Frames` of a recording that may have been cut at its pauses."""
+
+    source: AudioSource
+    length: int
+    blocks: Iterator[np.ndarray]  # each [frames, width]
+    seconds: float = 0.0
     pieces: Sequence[range] = ()  # the frames that the blocks hold: all, unless it was cut at pauses
 
     def by_piece(self) -> Iterator[tuple[range, Iterator[np.ndarray]]]:
@@ -83,12 +92,12 @@ class FrameStream:
         self._reading = threading.Lock()  # windows of one recording share its decoder
         encoder.model.to(self.device).eval()
 
-    def read(self, sources: Sequence[AudioSource]) -> Iterator[Frames]:
+    def read(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
         windows = (window for number, source in enumerate(sources) for window in self._windows(number, source))
         with file_progress(len(sources)) as self._bar:
             outputs = self._outputs(windows, sources)
             for (number, total), group in itertools.groupby(outputs, lambda pair: (pair[0].number, pair[0].total)):
-                yield Frames(
+                yield CutFrames(
                     sources[number],
                     total,
                     (_unless_fault(output) for _, output in group),

@@ -8,7 +8,7 @@ import numpy as np
 from auricle.data.sources.source import AudioSource
 from auricle.encoders import SpeechEncoder
 from auricle.inference.decoding import Decode, cutting_at_pauses, decode_stream
-from auricle.inference.frames import Frames, FrameStream
+from auricle.inference.frames import CutFrames, FrameStream
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
 from auricle.inference.scripts import Faults
@@ -44,7 +44,7 @@ class Recognition:
                 ]
                 yield Transcript(frames.source.name, words, self.vocabulary.separator, frames.seconds)
 
-    def logits(self, sources: Sequence[AudioSource]) -> Iterator[Frames]:
+    def logits(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
         """Of every frame. Between the pieces they favour the blank."""
         for frames in self._heard(sources):
             yield frames._replace(blocks=self._with_pauses(frames), pieces=[range(frames.length)])
@@ -52,7 +52,7 @@ class Recognition:
     def seconds(self, frame: int) -> float:
         return frame * self.encoder.hop / self.encoder.sample_rate
 
-    def _heard(self, sources: Sequence[AudioSource]) -> Iterator[Frames]:
+    def _heard(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
         lengths = self.lengths if self.options.cut_at_pauses else None
         return FrameStream(self.encoder, self.options, head=self.encoder.head, lengths=lengths).read(sources)
 

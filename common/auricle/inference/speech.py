@@ -11,7 +11,7 @@ from auricle.data.sources.source import AudioSource
 from auricle.encoders import load_encoder
 from auricle.errors import InputError
 from auricle.inference.decoding import Decode, make_decoder
-from auricle.inference.frames import Frames, FrameStream
+from auricle.inference.frames import CutFrames, Frames, FrameStream
 from auricle.inference.model import Audio, Model, Recording
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
@@ -57,7 +57,8 @@ class Embedder(Model):
         layer = depth if layer is None else layer
         if not -depth - 1 <= layer <= depth:
             raise InputError(f"layer={layer}: this model has layers 0 to {depth}.")
-        return FrameStream(self.encoder, self.options, layer % (depth + 1)).read(sources)
+        stream = FrameStream(self.encoder, self.options, layer % (depth + 1))
+        return (Frames(each.source, each.length, each.blocks, each.seconds) for each in stream.read(sources))
 
 
 class Transcriber(Embedder):
@@ -99,7 +100,7 @@ class Transcriber(Embedder):
         """The same one by one, past the recordings that `faults` skips. A pause of `pause_seconds` ends a word."""
         yield from self.recognition.transcripts(sources, self.decoder(search), faults, pause_seconds)
 
-    def logits(self, sources: Sequence[AudioSource]) -> Iterator[Frames]:
+    def logits(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
         """Each recording's, block by block, as `transcribe` hears it."""
         return self.recognition.logits(sources)
 

@@ -9,7 +9,7 @@ from unicodedata import combining, normalize
 
 from auricle.errors import InputError
 from auricle.inference.alignment import ANY, align_words, describe_words
-from auricle.inference.frames import Frames
+from auricle.inference.frames import CutFrames
 from auricle.inference.transcript import Alignment, Fit, TimedWord
 from auricle.text.characters import Vocabulary
 
@@ -64,7 +64,7 @@ class KnownText:
         if lacking:
             log.warning("The model cannot write these, so any sound will do for them: %s", listed)
 
-    def aligned_with(self, frames: Frames, frame_seconds: float) -> Alignment:
+    def aligned_with(self, frames: CutFrames, frame_seconds: float) -> Alignment:
         written = describe_words(self.words, list(map(_tokens, self.spellings)))
         aligned = align_words(frames.blocks, written, self.vocabulary)
         heard = [(each.start * frame_seconds, each.stop * frame_seconds) for each in aligned if each.stop > each.start]

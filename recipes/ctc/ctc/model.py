@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import auricle
-from auricle.encoders import Conformer, encoder_of, load_encoder, new_conformer, wav2vec_config
+from auricle.encoders import encoder_of, load_encoder, new_conformer, wav2vec_config
 from auricle.text import languages_of
 
 from .vocabulary import Alphabet
@@ -52,7 +52,7 @@ def build_model(
         count = encoder.usual_head_convolutions if head_convolutions == "auto" else int(head_convolutions)
         if not head_blocks:
             encoder.new_head(len(vocabulary), count, head_width)
-        elif isinstance(encoder, Conformer) and init_from:
+        elif init_from:
             encoder.new_block_head(len(vocabulary), head_blocks, head_width, head_layers)
         else:
             raise auricle.InputError("head_blocks needs a trained Wav2Vec2-BERT as init_from. For others, set it to 0.")

@@ -117,6 +117,7 @@ def test_a_cut_off_file_is_not_trained_on_with_the_transcript_of_all_of_it(tmp_p
     assert [clip.reason for clip in clips] == ["cut off", "", "past the end"]
 
 
+@pytest.mark.slow
 def test_repairs_are_counted_and_listed(tmp_path):
     cut_in_half(write_audio(tmp_path / "data/cut.wav", 6))
     write_audio(tmp_path / "data/whole.wav", 6)

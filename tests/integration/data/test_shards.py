@@ -239,6 +239,7 @@ def test_packing_keeps_bytes_splits_and_labels_for_webdataset_too(packed, tmp_pa
         assert found == {name: (clip.split, clip.stop, clip.labels) for name, clip in loose.items()}
 
 
+@pytest.mark.slow
 def test_a_recogniser_trains_on_shards(packed, tmp_path):
     train(tmp_path, "--conv_channels=16", "--num_workers=1", recipe=CTC, data=packed).finish()
     assert "cer" in results(tmp_path)["test"] and ".tar::" in rows(tmp_path / "manifests/train.csv")[0]["wav"]

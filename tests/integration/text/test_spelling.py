@@ -40,6 +40,7 @@ def test_real_corpora_keep_their_rules(real_data, table):
     assert Spelling(row["text"] for row in rows(real_data / table)).apply(TextRules()).capitals is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("letters", "reference"), [("auto", "k:a ?a qaQ"), (":", "k:a a qaq"), (None, "k a a qaq")])
 def test_a_run_scores_and_exports_its_letters(tmp_path, letters, reference):
     speech_table(tmp_path / "data", [{"text": "K:a ?a qaQ."}] * 4)

@@ -37,6 +37,7 @@ def test_the_benchmark_runs_every_kind_of_contender(tmp_path):
     assert all(row["audio_seconds_per_second"] == 2 / row["seconds"]["median"] for row in results.values())
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_bestrq_runs_its_peers(tmp_path):
     options = "--recipe=bestrq --size=tiny --clips=2 --seconds=1 --rounds=1 --warmup=1 --num_threads=1"
     benchmark(*options.split(), "--only", "transformers", "speechbrain", f"--json={tmp_path}/times.json")

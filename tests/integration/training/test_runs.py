@@ -49,6 +49,7 @@ def test_ranks_with_batch_norm_and_idle_ranks_see_each_example_once(tmp_path):
     assert all((ours[name] - theirs[name]).abs().max() < 1e-5 for name in ours if name.endswith(("weight", "bias")))
 
 
+@pytest.mark.slow
 def test_a_dropped_update_leaves_no_trace_in_batch_norm(tmp_path):
     toy(tmp_path / "whole").finish()
     toy(tmp_path / "broken", prepare=Injection(MICRO_BATCH, [4], partial(signal_group, signal.SIGTERM))).finish(75)
@@ -56,6 +57,7 @@ def test_a_dropped_update_leaves_no_trace_in_batch_norm(tmp_path):
     assert largest_difference(tmp_path / "whole", tmp_path / "broken") == 0
 
 
+@pytest.mark.slow
 def test_intervals_workers_and_a_moved_folder_change_nothing(tmp_path, data):
     toy(tmp_path / "whole", data=data).finish()
     run = interrupted(tmp_path / "run", data=data)
@@ -130,6 +132,7 @@ def test_prepare_evaluate_and_export_modes(tmp_path):
     toy(tmp_path, "--mode=export", "--checkpoint=2").finish(says="model of step 2")
 
 
+@pytest.mark.slow
 def test_trackers_carry_on_under_one_id(tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -161,6 +164,7 @@ def test_wrong_input_is_one_message_and_exit_2(tmp_path, data):
     assert not os.path.exists(tmp_path / "nowhere")
 
 
+@pytest.mark.slow
 def test_losing_the_only_validation_recording_costs_nothing_else(tmp_path):
     for number in range(5):
         write_audio(tmp_path / f"data/{number}.wav", 44)

@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from faults.training import damage
 from support import ROOT, prune, train
 from support.processes import Injection, checkpoints, largest_difference, read_metrics
@@ -11,6 +13,7 @@ def toy(run, *options, **how):
     return train(run, *SAVING, "--watch_poll_seconds=0.05", *options, recipe=ROOT / "tests/support/toy_recipe", **how)
 
 
+@pytest.mark.slow
 def test_a_watcher_scores_each_checkpoint_as_the_run_did_and_disturbs_nothing(tmp_path):
     run = tmp_path / "run"
     watcher = toy(run, "--mode=watch", "--watch_export").wait_for("Waiting for a new checkpoint")
@@ -23,6 +26,7 @@ def test_a_watcher_scores_each_checkpoint_as_the_run_did_and_disturbs_nothing(tm
     assert largest_difference(run, tmp_path / "alone") == 0
 
 
+@pytest.mark.slow
 def test_it_passes_over_pruned_and_damaged_checkpoints_and_carries_on_after_a_stop(tmp_path):
     toy(tmp_path, "--max_steps=3").finish()
     damage(checkpoints(tmp_path)[1], truncate=True)

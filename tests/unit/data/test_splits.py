@@ -26,6 +26,7 @@ def test_four_speakers_or_more_are_held_out_whole(tmp_path, count, kind):
     assert speakers(run, "train").isdisjoint(speakers(run, "test") | speakers(run, "valid")) == (count >= 4)
 
 
+@pytest.mark.slow
 def test_the_main_speaker_is_trained_on_and_unnamed_clips_make_the_score_unknown(tmp_path):
     for main in "abcd":
         names = [main] * 12 + [name for name in "abcd" if name != main] + [""]
@@ -34,6 +35,7 @@ def test_the_main_speaker_is_trained_on_and_unnamed_clips_make_the_score_unknown
         assert {main, ""} < speakers(run, "train") and summary["speakers"]["test"] == "unknown"
 
 
+@pytest.mark.slow
 def test_librispeechs_test_speakers_are_new(real_data, tmp_path):
     run, summary = prepared(CTC, tmp_path, real_data / "librispeech/train-clean-5")
     assert speakers(run, "test") and speakers(run, "test").isdisjoint(speakers(run, "train"))
@@ -50,6 +52,7 @@ def test_no_source_recording_of_esc10_is_on_two_sides(real_data, tmp_path):
     assert sources["test"] and sources["test"].isdisjoint(sources["train"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["site", "src_file", "speaker"])
 def test_a_classifier_keeps_an_origin_whole_unless_it_is_the_class(tmp_path, column):
     cells = [{"label": f"c{number % 2}", column: f"o{number // 2 % 5}"} for number in range(30)]
@@ -62,6 +65,7 @@ def test_a_classifier_keeps_an_origin_whole_unless_it_is_the_class(tmp_path, col
     assert len({row["label"] for row in rows(run / "manifests/train.csv")}) == 5 and rows(run / "manifests/test.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", [CTC, CLASSIFIER, WAV2VEC, DIFFUSION])
 @pytest.mark.parametrize("given", ["folder", "train_csv", "every_csv"])
 def test_a_split_column_is_honoured(tmp_path, recipe, given):
@@ -85,6 +89,7 @@ def test_only_whole_words_name_a_split():
     assert list(map(split_named_by, names)) == ["test", "test", "valid", "train", "valid", "train"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("recipe", "named"), [(CTC, 0), (CTC, 6), (CLASSIFIER, 0)])
 def test_new_data_moves_nothing_in_a_new_run(tmp_path, recipe, named):
     rng, cells, before = random.Random(named), [], {}
@@ -99,6 +104,7 @@ def test_new_data_moves_nothing_in_a_new_run(tmp_path, recipe, named):
     assert {path.suffix for path in (tmp_path / "data").iterdir()} == {".wav", ".csv"}
 
 
+@pytest.mark.slow
 def test_a_folder_called_device_is_no_validation_split(tmp_path):
     for number in range(20):
         write_audio(tmp_path / f"data/device_1/{'a' * number}.wav".replace("/.", "/b."))

@@ -110,6 +110,7 @@ def test_beams_give_the_final_scores_and_are_the_exports_default(tmp_path, data)
     assert model.ask(*asked, beam_size=1).text.split() == plain["answer"].split()
 
 
+@pytest.mark.slow
 def test_a_full_cache_gives_the_weights_of_an_empty_one(tmp_path, data):
     options = BRIEF | {"freeze_encoder": True, "cache_encoder": True, "cache_folder": tmp_path / "cache"}
     train(tmp_path / "empty", data, **options)

@@ -57,6 +57,7 @@ def test_the_export_feeds_the_other_recipes(run, tmp_path):
     start(AUDIO_LLM, tmp_path / "llm", *small_options("audio_llm", tmp_path), *short, *encoder).finish()
 
 
+@pytest.mark.slow
 def test_the_verdict_is_the_probes_against_the_untrained_model_or_else_unmeasured(run, tmp_path):
     assert re.match("Unmeasured .*--probe_folder", verdict(run))
     pretrain(tmp_path, "--frame_stack=4", *PROBE, f"--probe_folder={SAMPLES}/train").finish()

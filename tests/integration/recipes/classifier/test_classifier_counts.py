@@ -174,6 +174,7 @@ def test_absence_is_told_from_no_recording(folder):
     assert not (folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_answers_give_the_threshold_that_summarise_uses(folder):
     """Owls are those of a confidence from 0.6 on."""
     loudness = np.random.default_rng(0).uniform(0.03, 0.085, 150)
@@ -229,6 +230,7 @@ def test_each_call_gets_its_own_times_and_frequencies_from_the_signal():
     assert float(owls["end_(s)"]) == pytest.approx(3.9, abs=0.05) and 300 < float(owls["low_freq_(hz)"]) < 600
 
 
+@pytest.mark.slow
 def test_labels_with_times_give_a_frame_level_head(folder):
     rng = np.random.default_rng(0)
     os.makedirs("timed")
@@ -246,6 +248,7 @@ def test_labels_with_times_give_a_frame_level_head(folder):
     assert_calls(table("detections/night.wav.selections.txt"), {"o": "o", "j": "j"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_shuffled", "verdict"), [(False, "Finds 6 of 6 calls, with 0 false"), (True, "No better")])
 def test_the_report_leads_with_what_is_found_and_always_plays_the_worst(folder, is_shuffled, verdict):
     letters = list("j." * 30)
@@ -274,6 +277,7 @@ def assert_same_detections(run, *arguments):
     pd.testing.assert_frame_equal(detect(f"{run}/export", *arguments), expected, rtol=0, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_exports_own_script_gives_the_detections_of_predict():
     for seed in range(6):
         record(f"clips/{['=owl', 'jay'][seed % 2]}/{seed}.wav", "oj"[seed % 2], seed)
@@ -295,6 +299,7 @@ def plain_litert(path, rows):
         yield interpreter.get_tensor(interpreter.get_output_details()[0]["index"])[0]
 
 
+@pytest.mark.slow
 def test_birdnet_gives_the_scores_of_plain_litert_for_the_species_of_a_place(birdnet, real_data):
     (path,) = (real_data / "birds").glob("*.wav")
     place = "--latitude=40.16", "--longitude=-79.27", "--week=18"

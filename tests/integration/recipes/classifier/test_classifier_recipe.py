@@ -210,6 +210,7 @@ def test_the_report_shows_confusions_errors_and_how_little_the_scores_say(run, d
     assert "1 (0.61 to 1.00)" in perfect and "The test split has under 5 recordings" in perfect
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("onnx2tf"), reason="onnx2tf is not on PATH; the recipe's README installs it")
 def test_tflite_gives_the_loss_that_was_reported_and_predict_runs_it(run, data, tmp_path):
     run = shutil.copytree(run, tmp_path / "run")
@@ -285,6 +286,7 @@ def test_it_survives(data, tmp_path, fault, ranks):
     assert FAULTS[fault](Drill(command, tmp_path, kills=0, ranks=ranks))
 
 
+@pytest.mark.slow
 def test_predict_runs_a_rewrite_of_the_export(run, data, tmp_path):
     options = [f"--model={run}", f"--data_folder={data}", "--max_steps=150", "--latency_runs=1"]
     start(REWRITE, tmp_path / "rewritten", *options).finish()

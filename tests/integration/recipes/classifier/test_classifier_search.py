@@ -143,6 +143,7 @@ def test_a_wrong_embedder_says_what_to_do(tmp_path):
             embedder.open()
 
 
+@pytest.mark.slow
 def test_a_speech_encoder_gives_the_mean_and_spread_of_a_layer(tmp_path):
     from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2Model
 

@@ -101,6 +101,7 @@ def test_a_head_alone_is_all_that_checkpoints_hold_and_it_resumes_without_its_so
     finetune(tmp_path / "run", source, *options, "--mode=export").finish(2, f"frozen weights that {source} gives now")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["mms", "xls-r"])
 def test_adapters_are_found_by_load_adapter_and_target_lang(tmp_path, family):
     source, export = save_small(family, tmp_path / "source"), tmp_path / "run/export"
@@ -181,6 +182,7 @@ def test_lora_exports_a_small_adapter_and_on_request_the_merged_model(tmp_path, 
     )
 
 
+@pytest.mark.slow
 def test_the_card_has_the_hubs_header_and_carries_the_licence_on(tmp_path):
     source = save_small("mms", tmp_path / "source")
     card = "\ufeff---\r\nlicense: cc-by-nc-4.0\r\nbase_model: facebook/mms-1b\r\n---\r\nText"
@@ -221,6 +223,7 @@ def test_the_probe_and_feature_extraction_take_any_family(tmp_path):
     np.testing.assert_allclose(np.load(next(tmp_path.glob("*.npy"))), auricle.load(source).embed(CLIPS[0]), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_encoder_learns_at_its_share_of_the_rate(tmp_path):
     """Adam's first update moves each weight by the rate."""
     source = save_small("whisper", tmp_path / "source")

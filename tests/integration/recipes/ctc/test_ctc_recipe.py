@@ -365,6 +365,7 @@ def test_align_gives_word_times_and_a_table_to_train_on(real_data, tmp_path):
     assert [row["text"] for row in rows(table.with_name("doubtful_book.csv"))] == [skipped]
 
 
+@pytest.mark.slow
 def test_the_log_shows_what_normalisation_drops_and_letters_keeps_it(tmp_path):
     texts = ["ja' tz'i' [noise]", "onón:tsi |gam <unk>", "ışık"]
     table = [("wav", "text"), *((write_audio(tmp_path / f"{n}.wav", 2), text) for n, text in enumerate(texts))]

@@ -76,6 +76,7 @@ def test_init_from_starts_at_the_sources_weights_or_says_why_not(run, tmp_path):
     train(tmp_path / "x", f"--init_from={source}").finish(2, "do not match its config")
 
 
+@pytest.mark.slow
 def test_the_probe_logs_from_step_0_and_leaves_the_weights_alone(run, tmp_path):
     train(
         tmp_path, f"--probe_folder={SAMPLES}/train", "--probe_every=2", "--probe_steps=5", "--probe_minutes=0.3"
@@ -92,6 +93,7 @@ def test_augmentation_takes_effect_and_workers_change_nothing(run, tmp_path):
     assert largest_difference(tmp_path / "0", tmp_path / "2") == 0 < largest_difference(tmp_path / "0", run)
 
 
+@pytest.mark.slow
 def test_collapse_stops_the_run_and_keeps_the_last_healthy_checkpoint(tmp_path):
     options = (
         "--max_steps=40",
@@ -139,6 +141,7 @@ def test_the_full_size_models_have_the_papers_size(yaml, millions):
     assert round(model.num_parameters() / 1e6) == millions
 
 
+@pytest.mark.slow
 def test_short_8_khz_clips_train(real_data, tmp_path):
     train(tmp_path, "--max_steps=6", "--sorting=ascending", data=real_data / "fsdd").finish()
     rejected = rows(tmp_path / "manifests/rejected.csv")  # two takes of a word can pass for copies

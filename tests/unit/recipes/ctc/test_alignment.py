@@ -48,6 +48,7 @@ def test_a_misread_sentence_and_a_number_are_doubtful():
     assert segments[0].score == 1
 
 
+@pytest.mark.slow
 def test_a_long_recording_is_aligned_in_pieces_and_little_memory():
     texts = sentences(120)
     logits, starts = spoken(texts)
