@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -97,7 +98,7 @@ def report_names(by_speaker: BySpeaker, count: int, model: Resemblyzer, path: Pa
     """Every other speaker is known, from half of their clips. The conversations have the other halves."""
     known = sorted(by_speaker)[::2]
     diariser = Diariser(model, Voices.of_clips((clip for name in known for clip in by_speaker[name][::2]), model))
-    pairs = []
+    pairs: list[Any] = []
     for clips in conversations({name: own[1::2] for name, own in by_speaker.items()}, count):
         words = join(clips, path)
         found = speakers_at([word[:2] for word in words], diariser.turns(AudioFile(str(path))))

@@ -56,7 +56,7 @@ class Recognition:
         lengths = self.lengths if self.options.cut_at_pauses else None
         return FrameStream(self.encoder, self.options, head=self.encoder.head, lengths=lengths).read(sources)
 
-    def _with_pauses(self, frames: Frames) -> Iterator[np.ndarray]:
+    def _with_pauses(self, frames: CutFrames) -> Iterator[np.ndarray]:
         done = 0
         for piece, blocks in frames.by_piece():
             yield from self._blanks(piece.start - done)

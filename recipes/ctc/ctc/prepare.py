@@ -18,8 +18,8 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
 
 
 def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
-    spelling = (hparams[key] for key in ("keep_punctuation", "word_spaces", "letters", "tag_brackets"))
-    rules = TextRules(hparams["unicode_form"], "lower", *spelling, brackets_in_words=hparams["brackets_in_words"])
+    spelling = ("keep_punctuation", "word_spaces", "letters", "tag_brackets", "brackets_in_words")
+    rules = TextRules(hparams["unicode_form"], "lower", **{key: hparams[key] for key in spelling})
     is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
     new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
     count_frames = frame_counter(hparams["init_from"], new_config)
