@@ -77,6 +77,8 @@ class Conformer(SpeechEncoder):
             raise InputError(f"head_blocks needs the fast path, which is not tested with {', '.join(self.untested)}.")
         if not layers or list(layers) != sorted(set(layers)) or layers[-1] != self.depth:
             raise InputError(f"head_layers must rise, and end with the encoder's last layer, {self.depth}.")
+        if width == self.width:
+            raise InputError(f"With head_width={width}, transformers would take this head for its own. Choose another.")
         sizes = {"ctc_head_blocks": blocks, "ctc_head_width": width, "ctc_head_layers": list(layers)}
         self.model.config.update({"vocab_size": tokens, **sizes})
         self.model.lm_head = BlockHead(self.model.config)
