@@ -113,7 +113,7 @@ def test_the_whole_score_leads_and_real_recordings_are_scored_where_they_are_tra
     assert sorted(joined["reference"].split()) == sorted(" ".join(row["text"] for row in CLIPS[15:20]).split())
     assert results(run)["test"]["cer_whole"] == pytest.approx(jiwer.cer(joined["reference"], joined["hypothesis"]))
     page = (run / "report.html").read_text()
-    assert page.index("On whole recordings") < page.index('class="card verdict')
+    assert page.index("words need correcting") < page.index("On whole recordings") < page.rindex('class="card verdict')
 
     waves = [np.pad(read_audio(path, 16000), 16000) for path in PATHS[20:23]]
     ends = np.cumsum([len(wave) for wave in waves]) / 16000
