@@ -88,7 +88,7 @@ class RunFolder:
         mark = self.path / RUN_FOLDER_MARK
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+            mark.open("a").close()
         except OSError as error:
             raise InputError(
                 f"output_folder {self.path} cannot be written to: {error.strerror}. Choose another."
