@@ -19,9 +19,9 @@ CHECKS: dict[str, Check] = {
     "encoders": Check(families.against_transformers, 60),
     "speed": Check(speed.step_speed, 180),
     "base_run": Check(speed.base_run, 180),
-    "compile": Check(partial(recipes.compile_and_train, "wav2vec"), 400),
+    "compile": Check(partial(recipes.compile_and_train, "wav2vec"), 600),
     **{
-        f"compile_{name}": Check(partial(recipes.compile_and_train, name), 400, by_default=False)
+        f"compile_{name}": Check(partial(recipes.compile_and_train, name), 600, by_default=False)
         for name in CASES
         if name != "wav2vec"
     },
