@@ -8,7 +8,6 @@ head learns from the twenty. The tables need the columns wav, text and speaker.
 """
 
 import argparse
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +18,6 @@ from torch import nn
 
 import auricle
 from auricle.text import Vocabulary, error_rates
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from ctc.spread import Candidate, spread
 
 SECONDS = 600

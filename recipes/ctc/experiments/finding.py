@@ -8,7 +8,6 @@ the rank of its best place. The draft is searched for the word itself, and also 
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -21,8 +20,6 @@ from sklearn.metrics import average_precision_score
 
 import auricle
 from auricle.inference import Strict, Transcriber
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from ctc.word_index import WordIndex
 
 FRAMES_IN_AN_HOUR = 180_000
