@@ -47,6 +47,8 @@ def choose_device(name: str, local_rank: int | None = None) -> torch.device:
     if not torch.cuda.is_available():
         raise InputError(f"CUDA does not start: {_why_no_cuda()} Or use --device=cpu.")
     torch.cuda.set_device(index)
+    # cuDNN's attention builds a plan for each new shape, and audio has a new one in nearly every batch.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda", index)
 
 
@@ -86,6 +88,7 @@ def restoring_global_settings() -> Iterator[None]:
     """For work inside someone's own process, such as a notebook's."""
     threads = torch.get_num_threads()
     tf32 = (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
+    cudnn_attends = torch.backends.cuda.cudnn_sdp_enabled()
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
@@ -95,6 +98,7 @@ def restoring_global_settings() -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
         torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = tf32
+        torch.backends.cuda.enable_cudnn_sdp(cudnn_attends)
         random.setstate(python_state)
         np.random.set_state(numpy_state)
         if torch.cuda.is_initialized():

@@ -26,7 +26,7 @@ class BlockHead(nn.Linear):
         self.means = nn.Buffer(torch.zeros(inputs))
         self.gains = nn.Buffer(torch.ones(inputs))
         self.narrow = nn.Linear(inputs, width)
-        self.blocks = nn.ModuleList(_Block(width) for _ in range(config.ctc_head_blocks))
+        self.blocks = nn.ModuleList(ConvBlock(width) for _ in range(config.ctc_head_blocks))
         self.norm = nn.LayerNorm(width)
 
     def standardise_by(self, frames: Tensor) -> None:
@@ -48,7 +48,7 @@ class BlockHead(nn.Linear):
         return super().forward(self.norm(hidden))
 
 
-class _Block(nn.Module):
+class ConvBlock(nn.Module):
     """A conformer's convolution module, centred, and a feed-forward layer. The encoder has done the attending."""
 
     def __init__(self, width: int) -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
@@ -19,7 +19,7 @@ from auricle.encoders.spectra import HOP, kaldi_filter_bank, normalised_spectra,
 from auricle.encoders.switches import Switches, untested_switches
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, load_model, read_extractor, read_model_file, save_model
-from auricle.nn.functional import recomputed
+from auricle.nn.functional import outputs_of, overriding, recomputed
 from auricle.nn.int8 import to_int8
 
 __all__ = ["Compile", "Count", "Masks", "SpeechEncoder"]
@@ -158,6 +158,18 @@ class SpeechEncoder(ABC):
             reasons = ", ".join(self.untested)
             log.warning("The fast path is not tested with %s, so transformers' own, slower pass is used.", reasons)
         return plain.clip_by_clip(self._plain, inputs, lengths, layer, masks, self.count_frames)
+
+    def layers(self, inputs: Tensor, lengths: Tensor | None, layers: Sequence[int]) -> list[Tensor]:
+        """The frames after each of these numbers of layers. The fast path gives them all from one pass."""
+        if outside := [each for each in layers if not 0 <= each <= self.depth]:
+            raise InputError(f"This encoder has no layer {outside[0]}. Choose from 0 to {self.depth}.")
+        top = max(layers)
+        inner = set() if self.untested else set(layers) - {0, top}
+        with overriding(self, drops_layers=lambda: False), ExitStack() as taps:
+            tapped = {each: taps.enter_context(outputs_of(self.body.encoder.layers[each - 1])) for each in inner}
+            found = {top: self(inputs, lengths, top)}
+            found |= {each: torch.cat(pieces, dim=1) for each, pieces in tapped.items()}  # Whisper hears 30 s at once
+            return [found[each] if each in found else self(inputs, lengths, each) for each in layers]
 
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
         raise NotImplementedError

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from auricle.nn.band import Band
+
 _FRAMES_IN_CACHE = 6400
 _SCORES_IN_CACHE = 2**21
 
@@ -160,7 +162,7 @@ class Attention(torch.autograd.Function):
         value = value.contiguous()
         at_once = max(1, _SCORES_IN_CACHE // (query.shape[1] * query.shape[2] * key.shape[2]))
         ctx.groups = [slice(start, start + at_once) for start in range(0, len(query), at_once)]
-        ctx.band = None if by_distance is None else _Band(query.shape[2], by_distance.shape[3], nearest, query.dtype)
+        ctx.band = None if by_distance is None else Band(by_distance, nearest)
         output = torch.empty_like(query)
         kept = []
         for clips in ctx.groups:
@@ -201,23 +203,3 @@ class Attention(torch.autograd.Function):
                 ctx.band.collect(grad_scores, grad_distances[clips])
         grads = grad_query.mul_(ctx.scale), grad_key.mT, grad_value.mT, None, None, grad_distances, None
         return grads[: len(ctx.needs_input_grad)]
-
-
-class _Band:
-    """Where each query's entries by distance lie among its scores, so that none is spread out to a table of its own."""
-
-    def __init__(self, frames: int, distances: int, nearest: int, dtype: torch.dtype) -> None:
-        places = torch.arange(frames)
-        keys = places[:, None] + nearest + torch.arange(distances)
-        self.keys = keys.clamp(0, frames - 1)
-        self.is_inside = (self.keys == keys).to(dtype)
-        self.is_beyond = (places > keys[:, -1:]).to(dtype)
-
-    def add(self, by_distance: Tensor, scores: Tensor) -> None:
-        scores.scatter_add_(3, self.keys.expand_as(by_distance), by_distance * self.is_inside)
-        scores.addcmul_(by_distance[..., -1:], self.is_beyond)
-
-    def collect(self, grad_scores: Tensor, grad: Tensor) -> None:
-        """The gradient of `add`. It uses up `grad_scores`."""
-        torch.mul(grad_scores.gather(3, self.keys.expand_as(grad)), self.is_inside, out=grad)
-        grad[..., -1] += grad_scores.mul_(self.is_beyond).sum(3)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from auricle.nn import cpu
+from auricle.nn.band import Band
 
 VISIT = "visit_with_weights"  # what a sharded layer has during a pass
 
@@ -52,20 +53,30 @@ def attention(
         padding = None if allowed is None else torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
         if distances is None:
             return cpu.Attention.apply(query, key, value, padding, dropout)
-        # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
-        vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
-        by_distance = F.linear(query.transpose(1, 2), vectors).transpose(1, 2)
+        by_distance = _by_distance(query, distances)
         return cpu.Attention.apply(query, key, value, padding, dropout, by_distance, -distances.left)
     if distances is not None:
-        # One product for each distance, and not for each pair of frames.
-        places = torch.arange(query.shape[2], device=query.device)
-        rows = (places - places[:, None] + distances.left).clamp(0, len(distances.vectors) - 1)
-        by_distance = F.linear(query, distances.vectors * query.shape[3] ** -0.5)
-        bias = by_distance.gather(3, rows.expand(*query.shape[:2], -1, -1))
+        bias = _distance_bias(query, distances)
     if bias is not None:
         bias = bias if allowed is None else torch.where(allowed, bias, -torch.inf)
         return F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype), dropout)
     return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+
+
+def _by_distance(query: Tensor, distances: Distances) -> Tensor:
+    """[clips, heads, frames, distances]: one product for each distance, and not for each pair of frames."""
+    # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
+    vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
+    return F.linear(query.transpose(1, 2), vectors).transpose(1, 2)
+
+
+def _distance_bias(query: Tensor, distances: Distances) -> Tensor:
+    by_distance = _by_distance(query, distances)
+    if by_distance.requires_grad:
+        return Band(by_distance, -distances.left).spread(by_distance)
+    places = torch.arange(query.shape[2], device=query.device)
+    rows = (places - places[:, None] + distances.left).clamp(0, len(distances.vectors) - 1)
+    return by_distance.gather(3, rows.expand(*query.shape[:2], -1, -1))
 
 
 def highest(scores: Tensor) -> Tensor:
@@ -142,6 +153,20 @@ def recomputed(enabled: bool, block: Callable[..., Tensor], *arguments: object, 
 def in_layer(layer: torch.nn.Module, work: Callable[..., Tensor], *arguments: object) -> Tensor:
     """Call `work`, which uses the layer's weights. Where the ranks share them, they are fetched for that long."""
     return vars(layer).get(VISIT, call)(work, *arguments)
+
+
+@contextmanager
+def outputs_of(layer: torch.nn.Module) -> Iterator[list[Tensor]]:
+    """A list that gains what `in_layer` gives for this layer, for the length of the block."""
+    outputs: list[Tensor] = []
+    visit = vars(layer).get(VISIT, call)
+
+    def noting(work: Callable[..., Tensor], *arguments: object) -> Tensor:
+        outputs.append(visit(work, *arguments))
+        return outputs[-1]
+
+    with overriding(layer, **{VISIT: noting}):
+        yield outputs
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import speechbrain
-import torch
 from speechbrain import Stage
 from speechbrain.utils.checkpoints import Checkpoint
 
@@ -25,6 +24,7 @@ from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
 from auricle.files.atomic import read_json
 from auricle.files.ownership import Outputs
+from auricle.nn.compiling import compiled_for_training
 from auricle.options import Options
 from auricle.reporting.artifacts import save_image, save_table
 from auricle.reporting.loggers import Logger
@@ -203,8 +203,8 @@ class StepBrain(speechbrain.Brain):
         save_table(self.harness.outputs, name, self.step, rows)
 
     def compiled(self, function: Callable) -> Callable:
-        """`function`, through `torch.compile` if the run asks for it. Weights keep their names either way."""
-        return torch.compile(function, dynamic=True) if self.harness.options.compile else function
+        """`function`, which trains through `torch.compile` if the run asks. Weights keep their names either way."""
+        return compiled_for_training(function) if self.harness.options.compile else function
 
     def speech_encoder(self, model: Pretrained, normalises: Normalises = None) -> SpeechEncoder:
         """The encoder of a model's family, set up as this run asks. In the trial it drops no layers."""

@@ -174,3 +174,13 @@ def test_int8_is_close_and_does_not_depend_on_the_batch(source):
     alone = auricle.load(source, device="cpu", precision="int8", num_threads=1)
     assert np.array_equal(alone.embed(waves, 16000)[1], alone.embed(waves[1], 16000))
     assert torch.get_num_threads() == 1
+
+
+def test_several_layers_from_one_pass_are_those_of_a_pass_for_each(source):
+    encoder = load_encoder(source)
+    wave = torch.from_numpy(encoder.prepare(WAVES[0]))[None]
+    wanted = [encoder.depth] if getattr(encoder.model.config, "add_adapter", False) else [encoder.depth, 0, 1]
+    for layer, frames in zip(wanted, encoder.layers(wave, None, wanted), strict=True):
+        torch.testing.assert_close(frames, encoder(wave, None, layer))
+    with pytest.raises(auricle.InputError, match="no layer 99"):
+        encoder.layers(wave, None, [1, 99])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from auricle.commands.doctor import families, machine, ranks, recipes, shards, speed
+from auricle.commands.doctor import attention, families, machine, ranks, recipes, shards, speed
 from auricle.commands.doctor.cases import CASES
 from auricle.commands.doctor.check import Check
 from auricle.errors import InputError
@@ -17,6 +17,7 @@ CHECKS: dict[str, Check] = {
     "shards": Check(shards.pack_and_train, 90),
     **{name: Check(partial(recipes.train_and_resume, name), 120) for name in CASES},
     "encoders": Check(families.against_transformers, 60),
+    "attention": Check(attention.long_and_varied, 60),
     "speed": Check(speed.step_speed, 180),
     "base_run": Check(speed.base_run, 180),
     "compile": Check(partial(recipes.compile_and_train, "wav2vec"), 600),
