@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from auricle import devices
 from auricle.encoders import conformer_fast
 from auricle.encoders.block_head import BlockHead
 from auricle.encoders.blocks import masked, rate_of, surviving
@@ -97,10 +98,10 @@ class Conformer(SpeechEncoder):
             outputs.append(self._through(slice(start, stop), outputs[-1], lengths))
         return torch.cat(outputs, dim=-1)
 
-    def pack_weights(self, precision: str) -> list[torch.nn.Module]:
-        modules = [] if self.untested else self.body.encoder.layers.modules()
-        products = [each for each in modules if type(each) is torch.nn.Linear or _is_pointwise(each)]
-        return pack(products, precision)
+    def pack_weights(self, precision: str, layers: int | None = None) -> list[Pretrained]:
+        if precision == "int8":
+            return super().pack_weights(precision, layers)
+        return [] if self.untested else pack(self._products(layers), precision)
 
     def model_inputs(self, waves: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[clips, frames, stacked bands]: log-mel levels, with each band normalised over its clip."""
@@ -139,6 +140,18 @@ class Conformer(SpeechEncoder):
 
     def compile_with(self, compiled: Compile) -> None:
         self._layer = compiled(conformer_fast.layer)
+
+    def _products(self, layers: int | None) -> list[Pretrained]:
+        if self.untested:
+            return super()._products(layers)
+        modules = self.body.encoder.layers[:layers].modules()
+        return [each for each in modules if type(each) is torch.nn.Linear or _is_pointwise(each)]
+
+    def _products_for_bf16(self) -> list[Pretrained]:
+        if self.untested or not devices.has_fast_bf16(torch.device("cpu")):
+            return []
+        blocks = [layer.self_attn for layer in self.body.encoder.layers]
+        return [each for block in blocks for each in (block.linear_q, block.linear_k, block.linear_v)]
 
     def _extractor_settings(self) -> dict[str, object]:
         settings = super()._extractor_settings()

@@ -230,16 +230,22 @@ class SpeechEncoder(ABC):
         """Config, feature extractor and weights: the model's own, or those given. Empty `weights` write no file."""
         save_model(self.model, self.extractor, folder, card, weights)
 
-    def use_int8(self) -> None:
-        """From now on it only infers, on a CPU, with the Transformer's linear layers in 8-bit integers."""
-        linear = [each for each in self.body.encoder.layers.modules() if isinstance(each, torch.nn.Linear)]
-        wide = [each for each in linear if min(each.weight.shape) >= _NARROWEST_IN_INT8]
-        self.model.eval()
-        to_int8(wide, lambda wave: self(self.prepare_batch(wave)))
+    def use_int8(self, layers: int | None = None) -> None:
+        """From now on it only infers, on a CPU, with the linear layers of its first `layers` in 8-bit integers."""
+        for product in self.pack_weights("int8", layers):
+            if not self.untested:  # transformers' pass may read a weight directly
+                product.weight.data = torch.empty(0)
 
-    def pack_weights(self, precision: str) -> list[torch.nn.Module]:
-        """Lay out its large weights for a CPU, after which it only infers. Returns the layers that were changed."""
-        return []
+    def pack_weights(self, precision: str, layers: int | None = None) -> list[Pretrained]:
+        """Lay out the large weights of its first `layers` for a CPU, after which it only infers.
+
+        Returns the modules that were changed.
+        """
+        if precision != "int8":
+            return []
+        self.model.eval()
+        wide = [each for each in self._products(layers) if min(each.weight.shape[:2]) >= _NARROWEST_IN_INT8]
+        return to_int8(wide, lambda wave: self(self.prepare_batch(wave), layer=layers), self._products_for_bf16())
 
     @contextmanager
     def inferring(self, precision: str) -> Iterator[None]:
@@ -270,6 +276,15 @@ class SpeechEncoder(ABC):
     def run(self, block: Callable[..., Tensor], *arguments: object) -> Tensor:
         """A part of a pass, which `gradient_checkpointing` computes twice."""
         return recomputed(self.gradient_checkpointing, block, *arguments)
+
+    def _products(self, layers: int | None) -> list[Pretrained]:
+        """The modules of the first `layers` that are matrix products."""
+        modules = self.body.encoder.layers[:layers].modules()
+        return [each for each in modules if isinstance(each, torch.nn.Linear)]
+
+    def _products_for_bf16(self) -> list[Pretrained]:
+        """Those whose output is used faster in bf16, when they compute in integers."""
+        return []
 
     def _plain(self, waves: Tensor, layer: int | None, masks: Masks | None) -> Tensor:
         return self.run(self.own_forward, waves, layer, masks)

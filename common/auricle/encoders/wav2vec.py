@@ -82,11 +82,12 @@ class Wav2Vec2(SpeechEncoder):
     def save(self, folder: Path, card: str = "", weights: Mapping[str, Tensor] | None = None) -> None:
         save_model(self.model, wav2vec_extractor(self.model.config, self.normalises), folder, card, weights)
 
-    def use_int8(self) -> None:
-        super().use_int8()
-        self._int8_convolutions = Int8Convolutions(self.body.feature_extractor.conv_layers)
-        if not self.untested and (conv := getattr(self.body.encoder.pos_conv_embed, "conv", None)):
-            keep_spectra(conv)
+    def use_int8(self, layers: int | None = None) -> None:
+        if self._int8_convolutions is None:
+            self._int8_convolutions = Int8Convolutions(self.body.feature_extractor.conv_layers)
+            if not self.untested and (conv := getattr(self.body.encoder.pos_conv_embed, "conv", None)):
+                keep_spectra(conv)
+        super().use_int8(layers)
 
     def compile_with(self, compiled: Compile) -> None:
         self._compiled = compiled

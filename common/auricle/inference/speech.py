@@ -32,12 +32,6 @@ class Embedder(Model):
     def __init__(self, source: str, options: InferenceOptions) -> None:
         super().__init__(source, options)
         self.encoder = load_encoder(source, "transcribe" in self.abilities, target_lang=options.target_lang)
-        if options.precision == "int8":
-            options.activate()
-            self.encoder.use_int8()
-        if (device := options.activate()).type == "cpu":
-            is_int8 = options.precision == "int8"
-            self.encoder.pack_weights("fp32" if is_int8 else devices.choose_precision(options.precision, device))
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, layer: int | None = None
@@ -57,8 +51,18 @@ class Embedder(Model):
         layer = depth if layer is None else layer
         if not -depth - 1 <= layer <= depth:
             raise InputError(f"layer={layer}: this model has layers 0 to {depth}.")
-        stream = FrameStream(self.encoder, self.options, layer % (depth + 1))
+        layer %= depth + 1
+        self._lay_out_weights(layer)
+        stream = FrameStream(self.encoder, self.options, layer)
         return (Frames(each.source, each.length, each.blocks, each.seconds) for each in stream.read(sources))
+
+    def _lay_out_weights(self, layers: int) -> None:
+        """Only as layers come into use: until then, their weights are not even read from the disk."""
+        device = self.options.activate()
+        if self.options.precision == "int8":
+            self.encoder.use_int8(layers)
+        elif device.type == "cpu":
+            self.encoder.pack_weights(devices.choose_precision(self.options.precision, device), layers)
 
 
 class Transcriber(Embedder):
@@ -69,6 +73,7 @@ class Transcriber(Embedder):
 
     def __init__(self, source: str, options: InferenceOptions, vocabulary: Vocabulary) -> None:
         super().__init__(source, options)
+        self._lay_out_weights(self.encoder.depth)
         self.vocabulary = vocabulary
         self.recognition = Recognition(self.encoder, vocabulary, ClipLengths.of_model(source), options)
         self._last_decoder: dict[tuple[Search, int], Decode] = {}

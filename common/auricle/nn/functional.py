@@ -67,7 +67,7 @@ def _by_distance(query: Tensor, distances: Distances) -> Tensor:
     """[clips, heads, frames, distances]: one product for each distance, and not for each pair of frames."""
     # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
     vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
-    return F.linear(query.transpose(1, 2), vectors).transpose(1, 2)
+    return F.linear(query.transpose(1, 2), vectors.to(query.dtype)).transpose(1, 2)
 
 
 def _distance_bias(query: Tensor, distances: Distances) -> Tensor:

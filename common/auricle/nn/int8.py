@@ -1,8 +1,9 @@
 """Matrix products in 8-bit integers, for inference on a CPU. Each frame and each output channel has its own scale."""
 
 import platform
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,8 +34,11 @@ class Int8Product:
     each channel's mean goes into the bias, and half of its size into the weight, as in SmoothQuant.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, typical: Tensor | None = None) -> None:
-        weight = weight.detach()
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, typical: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> None:
+        weight = weight.detach().flatten(1)
+        self.dtype = dtype  # of the output
         self.gains = None
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
         if typical is not None:
@@ -51,9 +55,9 @@ class Int8Product:
         self.offset = torch.full(weight.shape[1:], _WHOLE_NUMBERS + _ZERO)
 
     def __call__(self, x: Tensor) -> Tensor:
-        rows = x.flatten(0, -2)
+        rows = x.flatten(0, -2).float()
         rows = rows if self.gains is None else torch.addcmul(self.shifts, rows, self.gains)
-        return self.of_rows(rows, _peaks(rows)).view(*x.shape[:-1], -1)
+        return self.of_rows(rows, _peaks(rows)).view(*x.shape[:-1], -1).to(self.dtype)
 
     def of_rows(self, rows: Tensor, peaks: Tensor) -> Tensor:
         """`peaks` are the rows' largest magnitudes, [rows, 1]."""
@@ -87,18 +91,25 @@ def _peaks(rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def to_int8(layers: Iterable[nn.Linear], run: Callable[[Tensor], object]) -> None:
-    """Have these layers compute in integers. `run` must pass a waveform through them, to show their typical inputs."""
+def to_int8(layers: Iterable[Any], run: Callable[[Tensor], object], in_bf16: Collection[Any] = ()) -> list[Any]:
+    """Have linear layers compute in integers. `run` must pass a waveform through them, to show their typical inputs.
 
-    def convert(layer: nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        narrows = layer.in_features > layer.out_features  # its wide input is too costly to go over again
-        typical = None if narrows else inputs[0].flatten(0, -2)
-        layer.forward = Int8Product(layer.weight, layer.bias, typical)  # type: ignore[method-assign, assignment]
+    Those `in_bf16` give their output so. Returns the layers that were changed: deleting their `forward` undoes it.
+    """
 
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(convert))
+    def convert(layer: Any, x: Tensor) -> Tensor:
+        outputs, inputs = layer.weight.shape[:2]
+        typical = None if inputs > outputs else x.flatten(0, -2).float()  # a wide input is too costly to go over again
+        dtype = torch.bfloat16 if layer in in_bf16 else torch.float32
+        layer.forward = Int8Product(layer.weight, layer.bias, typical, dtype)
+        return layer.forward(x)
+
+    plain = [layer for layer in layers if "forward" not in vars(layer)]
+    for layer in plain:
+        layer.forward = partial(convert, layer)
+    if plain:
         run(_babble())
+    return plain
 
 
 def _babble() -> Tensor:
