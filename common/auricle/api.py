@@ -16,12 +16,12 @@ import numpy as np
 
 from auricle import devices
 from auricle.config.command_line import load_settings
+from auricle.console import console
 from auricle.errors import InputError
 from auricle.files.atomic import read_json
 from auricle.inference.loading import open_model
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
-from auricle.reporting.console import console
 from auricle.reporting.report import read_metrics
 from auricle.runner.job import Recipe
 from auricle.runner.launch import instead_of_main, run_job

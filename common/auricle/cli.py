@@ -9,16 +9,22 @@ auricle doctor [--only CHECK ...]                                does this machi
 torchrun --nproc_per_node=8 -m auricle wav2vec hparams/...       on several GPUs
 """
 
+import pkgutil
 import runpy
 import sys
 
-from auricle.api import importing_from
-from auricle.commands.compare import compare
-from auricle.commands.copy import copy
-from auricle.commands.doctor.command import doctor
-from auricle.commands.pack.command import pack
-from auricle.runner.launch import run_script
+from auricle import _import_torchaudio
+from auricle.config.command_line import parse_command_line
+from auricle.runner.exits import as_command, run_script
 from auricle.shipped import find_recipe, shipped_recipes
+
+#: Each takes its arguments. Only the one that is asked for is imported.
+_COMMANDS = {
+    "compare": "auricle.commands.compare:compare",
+    "copy": "auricle.commands.copy:copy",
+    "doctor": "auricle.commands.doctor.command:doctor",
+    "pack": "auricle.commands.pack.command:pack",
+}
 
 
 def main() -> None:
@@ -30,7 +36,8 @@ def _dispatch() -> None:
     if command in ("-h", "--help"):
         print(f"{__doc__}\nThe recipes: {', '.join(shipped_recipes())}. `auricle RECIPE --help` lists its options.")
     elif command in _COMMANDS:
-        _COMMANDS[command](arguments)
+        _import_torchaudio()
+        pkgutil.resolve_name(_COMMANDS[command])(arguments)
     else:
         _run_recipe(command, arguments)
 
@@ -40,9 +47,12 @@ def _run_recipe(name: str, arguments: list[str]) -> None:
     scripts = {path.stem for path in folder.glob("*.py")}
     scripts |= {f"experiments/{path.stem}" for path in folder.glob("experiments/*.py")}
     script = arguments.pop(0) if arguments and arguments[0].removesuffix(".py") in scripts else "train"
+    if script.removesuffix(".py") == "train":
+        with as_command():
+            parse_command_line(arguments, folder)  # --help and typing errors need not wait for torch
+    _import_torchaudio()
+    from auricle.api import importing_from
+
     sys.argv = [str((folder / script).with_suffix(".py")), *arguments]
     with importing_from(folder):
         runpy.run_path(sys.argv[0], run_name="__main__")
-
-
-_COMMANDS = {"copy": copy, "compare": compare, "pack": pack, "doctor": doctor}

@@ -134,6 +134,31 @@ class WinogradWeightGradient(torch.autograd.Function):
         return grad, None, taps.permute(1, 2, 0)
 
 
+class DepthwiseWeightGradient(torch.autograd.Function):
+    """Passes on `output`, the depthwise convolution of `x` with a detached `weight`, and gives that its gradient.
+
+    oneDNN's kernel for this takes any number of taps down an image, and at most three across it. So here time runs
+    down, which is up to ten times as fast.
+    """
+
+    @staticmethod
+    def suits(weight: Tensor, stride: int, groups: int) -> bool:
+        return weight.requires_grad and stride == 1 and weight.shape[:2] == (groups, 1)
+
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, x: Tensor, weight: Tensor, padding: int) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.padding = padding
+        return output.view_as(output)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        inputs, grads = (each.to(grad.dtype).contiguous().unsqueeze(2).permute(0, 3, 1, 2) for each in (x, grad))
+        taps = torch.nn.grad.conv2d_weight(inputs, (*weight.shape, 1), grads, 1, (ctx.padding, 0), groups=len(weight))
+        return grad, None, taps.view(weight.shape).to(weight.dtype), None
+
+
 class Attention(torch.autograd.Function):
     """Attention for training, on [clips, heads, frames, width], with an optional bias per clip and key.
 

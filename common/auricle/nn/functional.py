@@ -94,11 +94,19 @@ def convolve(
         with torch.autocast("cpu", enabled=False):
             exact = convolve(x.float(), weight.float(), bias, stride, padding, groups)
         return exact.to(torch.get_autocast_dtype("cpu"))
+    if cpu.applies_to(x) and (padding, groups) == (0, 1) and cpu.WinogradWeightGradient.suits(weight, stride):
+        return cpu.WinogradWeightGradient.apply(_as_image(x, weight.detach(), bias, stride), x.detach(), weight)
+    if cpu.applies_to(x) and torch.is_grad_enabled() and cpu.DepthwiseWeightGradient.suits(weight, stride, groups):
+        output = _as_image(x, weight.detach(), None, stride, padding, groups)  # a bias would bring back the slow kernel
+        output = cpu.DepthwiseWeightGradient.apply(output, x.detach(), weight, padding)
+        return output if bias is None else output + bias.to(output.dtype)
+    return _as_image(x, weight, bias, stride, padding, groups)
+
+
+def _as_image(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int = 0, groups: int = 1) -> Tensor:
     image = x.unsqueeze(1).permute(0, 3, 1, 2)
-    by_hand = cpu.applies_to(x) and (padding, groups) == (0, 1) and cpu.WinogradWeightGradient.suits(weight, stride)
-    taps = (weight.detach() if by_hand else weight).unsqueeze(2)
-    output = F.conv2d(image, taps, bias, (1, stride), (0, padding), groups=groups).permute(0, 2, 3, 1).squeeze(1)
-    return cpu.WinogradWeightGradient.apply(output, x.detach(), weight) if by_hand else output
+    output = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, padding), groups=groups)
+    return output.permute(0, 2, 3, 1).squeeze(1)
 
 
 def weight_normed_convolution(x: Tensor, conv: Any) -> Tensor:

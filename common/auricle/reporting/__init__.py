@@ -1,8 +1,8 @@
 """What a run tells people and trackers."""
 
+from auricle.console import log
 from auricle.progress import progress_bar
 from auricle.reporting.artifacts import png_bytes, save_sounds, write_png
-from auricle.reporting.console import log
 from auricle.reporting.listening import review_page, sound_card
 from auricle.reporting.loggers.base import Logger
 from auricle.reporting.report import template

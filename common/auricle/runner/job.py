@@ -11,14 +11,14 @@ from auricle import devices
 from auricle.config.keys import library_keys, recipe_keys
 from auricle.config.settings import Settings
 from auricle.config.tracking import Tracked
+from auricle.console import LogFile
+from auricle.console import log as root_log
 from auricle.data.loader import Dataset
 from auricle.errors import InputError, RunEnded
 from auricle.export.pretrained import fetch_model
 from auricle.files.dependencies import Dependencies
 from auricle.files.reading import assuming_encoding
 from auricle.options import Options
-from auricle.reporting.console import LogFile
-from auricle.reporting.console import log as root_log
 from auricle.reporting.loggers.base import Logger
 from auricle.run.folder import Record, RunFolder
 from auricle.run.preparation import Prepare
