@@ -9,6 +9,7 @@ from auricle.errors import InputError
 SHIPPED_YAMLS = {
     "wav2vec": "pretrain pretrain_large continue tiny smoke",
     "bestrq": "pretrain continue small tiny smoke",
+    "hubert": "pretrain small tiny smoke",
     "ctc": "finetune best laptop small paper_10min paper_1h paper_10h paper_100h tiny smoke",
     "classifier": "classifier embedder wav2vec tiny smoke",
     "audio_llm": "multitask captioning piano recognition tagging tiny tiny_piano tiny_sentences smoke",

@@ -1,9 +1,10 @@
 """Speech encoders behind one interface, with a module for each family. Importing one here adds it."""
 
-from auricle.encoders import conformer, wav2vec, whisper  # noqa: F401
-from auricle.encoders.choice import encoder_of, frame_counter, is_speech_encoder, load_encoder
+from auricle.encoders import conformer, convnet, wav2vec, whisper  # noqa: F401
+from auricle.encoders.choice import encoder_of, frame_counter, is_speech_encoder, load_encoder, untrained_model
 from auricle.encoders.conformer import Conformer
 from auricle.encoders.conformer_new import conformer_config, new_conformer
+from auricle.encoders.convnet import new_convnet
 from auricle.encoders.interface import Masks, SpeechEncoder
 from auricle.encoders.lora import add_lora, is_unmerged, merged_weights, name_source, save_adapter
 from auricle.encoders.mms import check_language, ensure_adapters, fetch_language, is_adapter_weight, save_language
@@ -17,6 +18,7 @@ from auricle.encoders.wav2vec_folder import (
     wav2vec_config,
 )
 from auricle.encoders.whisper import new_whisper
+from auricle.nn.int8 import has_int8
 
 __all__ = [
     "WAV2VEC_RATE",
@@ -34,6 +36,7 @@ __all__ = [
     "expects_normalised_audio",
     "fetch_language",
     "frame_counter",
+    "has_int8",
     "is_adapter_weight",
     "is_speech_encoder",
     "is_unmerged",
@@ -41,10 +44,12 @@ __all__ = [
     "merged_weights",
     "name_source",
     "new_conformer",
+    "new_convnet",
     "new_whisper",
     "normalises",
     "save_adapter",
     "save_language",
     "save_wav2vec",
+    "untrained_model",
     "wav2vec_config",
 ]

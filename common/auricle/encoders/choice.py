@@ -1,9 +1,9 @@
 """From a model, or its name, to the encoder of its family."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from auricle.encoders import lora, mms, omnilingual
+from auricle.encoders import convnet, lora, mms, omnilingual
 from auricle.encoders.interface import SpeechEncoder
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, read_extractor, read_model_file
@@ -31,6 +31,15 @@ def load_encoder(
 def encoder_of(model: Pretrained, normalises: Normalises = None) -> SpeechEncoder:
     """For a model that is already built, with or without a head. True or False overrides its feature extractor."""
     return _family(model.config.model_type, "This")(model, None if normalises == "auto" else normalises)
+
+
+def untrained_model(config: Mapping[str, Any]) -> Pretrained:
+    """An encoder's model with random weights and no head, from the entries of a config.json."""
+    from transformers import AutoConfig, AutoModel
+
+    if config["model_type"] == convnet.MODEL_TYPE:
+        return convnet.new_convnet(**{**config, "vocab_size": None})
+    return AutoModel.from_config(AutoConfig.for_model(**config))
 
 
 def frame_counter(source: str | None, new_config: Pretrained | None = None) -> Callable[[int], int]:

@@ -36,6 +36,7 @@ class Case:
 CASES = {
     "wav2vec": Case(dropouts=("dropout",)),
     "bestrq": Case(dropouts=("dropout",)),
+    "hubert": Case(dropouts=("dropout",)),
     "ctc": Case(dropouts=("dropout",)),
     "classifier": Case(dropouts=("dropout",), extra="onnx"),
     "audio_llm": Case(dropouts=("audio_dropout",), extra="llm"),

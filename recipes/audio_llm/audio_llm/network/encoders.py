@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import melscale_fbanks
 
 import auricle
-from auricle.encoders import encoder_of, is_speech_encoder, load_encoder, new_whisper
+from auricle.encoders import encoder_of, is_speech_encoder, load_encoder, new_whisper, untrained_model
 from auricle.export import fetch_model
 from auricle.nn import MelSpectrogram, recomputed, to_device
 
@@ -93,9 +93,7 @@ class Wav2Vec(Encoder):
         self, wav2vec: dict[str, Any], normalises: bool, model: Any = None, extractor: dict[str, Any] | None = None
     ) -> None:
         super().__init__()
-        from transformers import AutoConfig, AutoModel
-
-        self.model: Any = model or AutoModel.from_config(AutoConfig.for_model(**wav2vec))
+        self.model: Any = model or untrained_model(wav2vec)
         if extractor:
             self.model.extractor_settings = extractor
         self.speech = encoder_of(self.model, normalises)
