@@ -28,7 +28,7 @@ def test_wav2vec_survives(drill, fault):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["bestrq", "ctc", "audio_llm", "diffusion", "rewrite"])
+@pytest.mark.parametrize("recipe", ["bestrq", "hubert", "ctc", "audio_llm", "diffusion", "rewrite"])
 def test_other_recipes_survive(tmp_path, recipe):
     command = [str(ROOT / "recipes" / recipe / "train.py"), "hparams/tiny.yaml", *small_options(recipe, tmp_path)]
     chances = {"ctc": "--layer_drop=0.3", "bestrq": "--layer_drop=0.3 --dropout=0.1 --noise_share=0.5"}

@@ -70,6 +70,15 @@ def test_pre_training_is_judged_by_its_probe_whatever_its_loss_does(word, usual,
     assert all(text in verdict.reason for text in (["0.800", "untrained"] if probes else ["--probe_folder"]))
 
 
+@pytest.mark.parametrize(
+    ("word", "now"), [("helping", 0.47), ("not helping", 0.49), ("not helping", 0.6), ("harming", 0.85)]
+)
+def test_pre_training_must_also_beat_a_recogniser_from_scratch(word, now):
+    line = {"step": 5, "probe_cer": now, "probe_cer_at_start": 0.8, "probe_cer_from_scratch": 0.5}
+    verdict = judge_probe(Verdict("learning", ""), [line], "the same model untrained")
+    assert verdict.word == word and "from scratch, with the same labels, has 0.500" in verdict.reason
+
+
 @pytest.mark.parametrize("values", [[0], [1, 1], [-3e-9, 2e-9], [1e12, 1e12 + 1], list(range(10000))])
 def test_any_curve_stays_inside_its_frame(values):
     drawn = chart("x", {"a": list(enumerate(values))}, ["a"])

@@ -27,6 +27,7 @@ _SMALLER = {
     "wav2vec": f"{_SPEECH} --target_size=16",
     "ctc": _SPEECH,
     "bestrq": "--hidden_size=32 --feed_forward_size=32 --num_layers=1",
+    "hubert": "--hidden_size=32 --num_layers=1",
     "audio_llm": "--num_layers=1 --mel_bands=16",
     "classifier": "--sample_rate=8000 --frame_samples=64 --hop_samples=160 --mel_bands=8",
 }
@@ -43,7 +44,7 @@ def use_export(recipes, recipe):
     """What a recipe's own command makes of run/export, as a list of numbers or as text."""
     clip = min(Path("speech").glob("*.opus"))
 
-    recipe = "wav2vec" if recipe == "bestrq" else recipe  # whose command takes any encoder
+    recipe = "wav2vec" if recipe in ("bestrq", "hubert") else recipe  # whose command takes any encoder
 
     def run(script, *arguments):
         return Started([recipes / recipe / script, "run/export", *arguments]).finish().output

@@ -19,7 +19,7 @@ def test_a_renamed_copy_outside_the_checkout_follows_the_recorded_curve(tmp_path
     assert curve == pytest.approx(json.loads(CURVES.read_text())[recipe], rel=5e-3)
     page = (tmp_path / "run/report.html").read_text()
     shown = ("Codebook use", "Worst transcripts", "weakest first", "Answers (valid)", "image/png", "Before and after")
-    assert (*shown, "masked_share")[NAMES.index(recipe)] in page and "Finished" in page
+    assert (*shown, "masked_share", "accuracy")[NAMES.index(recipe)] in page and "Finished" in page
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
     options = {
         "wav2vec": ["--update_seconds=0.5", "--crop_seconds=0.5", "--probe_folder=null"],
         "bestrq": ["--update_seconds=0.5", "--crop_seconds=0.5", "--probe_folder=null"],
+        "hubert": ["--update_seconds=0.5", "--crop_seconds=0.5", "--min_duration=0.1", "--probe_folder=null"],
         "ctc": ["--update_seconds=1", "--max_duration=1.5", f"--init_from={sources}/wav2vec"],
         "classifier": [*by_count, "--label_column=voice"],
         "audio_llm": ["--update_seconds=1", "--max_duration=1.5"],
@@ -61,6 +62,7 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "wav2vec/continue": [f"--init_from={sources}/wav2vec"],
         "bestrq/small": ["--micro_batch_seconds=1"],
         "bestrq/continue": [f"--init_from={sources}/wav2vec"],
+        "hubert/small": [f"--teacher={tmp_path}/conformer", "--micro_batch_seconds=1", "--speech_only=False"],
         "ctc/small": ["--init_from=null", "--micro_batch_seconds=2"],
         "ctc/best": [f"--init_from={tmp_path}/conformer", "--lm=null"],
         "ctc/laptop": ["--init_from=openai/whisper-tiny"],

@@ -15,7 +15,7 @@ from auricle.config.history import locate, upgraded
 from auricle.config.nodes import CALLS, descend
 from stored_runs.record import CURVES, loss_curve
 from stored_runs.stored import use_export, work_in
-from support import NAMES, ROOT, forget_on_load, released_recipe
+from support import RELEASED_NAMES, ROOT, forget_on_load, released_recipe
 from support.processes import Started, last_weights, read_metrics
 
 RELEASED = Path(__file__).with_name("released")
@@ -48,7 +48,7 @@ def carry_on(facts, command, **how):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", NAMES)
+@pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_a_recipe_that_was_copied_from_the_last_release_follows_the_curve(tmp_path, recipe):
     folder = released_recipe(recipe, 2, tmp_path / recipe)
     for module in folder.glob("*.py"):  # the changelog's one step
@@ -77,7 +77,7 @@ def test_a_run_of_the_last_release_carries_on_from_its_own_source(unpack):
     carry_on(unpack("bestrq", 2), [Path("run/recipe/train.py").resolve(), "run/hyperparams.yaml"])
 
 
-@pytest.mark.parametrize("recipe", NAMES)
+@pytest.mark.parametrize("recipe", RELEASED_NAMES)
 def test_every_object_that_the_last_release_named_is_found(tmp_path, recipe):
     for yaml in released_recipe(recipe, 2, tmp_path).glob("hparams/*.yaml"):
         with importing_from(ROOT / "recipes" / recipe):

@@ -23,9 +23,10 @@ from support.processes import Started
 ROOT = Path(__file__).resolve().parents[2]
 AURICLE = ROOT / "common/auricle/__main__.py"
 SAMPLES = ROOT / "sample_corpus"
-NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite", "bestrq")
+RELEASED_NAMES = ("wav2vec", "ctc", "classifier", "audio_llm", "diffusion", "rewrite", "bestrq")
+NAMES = (*RELEASED_NAMES, "hubert")
 RELEASES = {1: "a1cdedc", 2: "5c7c303"}  # the commit of each format version
-WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE, BESTRQ = (ROOT / "recipes" / name for name in NAMES)
+WAV2VEC, CTC, CLASSIFIER, AUDIO_LLM, DIFFUSION, REWRITE, BESTRQ, HUBERT = (ROOT / "recipes" / name for name in NAMES)
 MACHINE = ["--num_threads=1", "--precision=fp32", "--device=cpu"]
 IN_PROCESS = {"num_threads": 1, "precision": "fp32", "device": "cpu", "conv_channels": 16}  # for ctc
 QUICK = ["--max_steps=4", "--update_seconds=4", *MACHINE]
@@ -72,7 +73,7 @@ def scanned(*options):
 
 def train(run, *options, recipe=WAV2VEC, yaml="hparams/tiny.yaml", data=SAMPLES / "valid", **how):
     data_option = [f"--data_folder={data}"] if data else []
-    quick = [*QUICK, "--probe_folder=null"] if recipe in (WAV2VEC, BESTRQ) else QUICK
+    quick = [*QUICK, "--probe_folder=null"] if recipe in (WAV2VEC, BESTRQ, HUBERT) else QUICK
     return Started([recipe / "train.py", yaml, f"--output_folder={run}", *data_option, *quick, *options], **how)
 
 

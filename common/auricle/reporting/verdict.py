@@ -44,7 +44,10 @@ def judge(
 
 
 def judge_probe(usual: Verdict, valid: Lines, start: str) -> Verdict:
-    """For pre-training, whose loss can fall while the model gets no more useful. `start` names the model at step 0."""
+    """For pre-training, whose loss can fall while the model gets no more useful. `start` names the model at step 0.
+
+    It helps only if the probe beats both that model's and a recogniser from scratch, as any training beats none.
+    """
     is_going_wrong = usual.word in ("stalled", "overfitting")
     probed = [line for line in valid if line.get("probe_cer_at_start") is not None]
     if not probed:
@@ -56,12 +59,14 @@ def judge_probe(usual: Verdict, valid: Lines, start: str) -> Verdict:
     now = probed[-1]["probe_cer"]
     before = probed[-1]["probe_cer_at_start"]
     step = probed[-1]["step"]
+    scratch = probed[-1].get("probe_cer_from_scratch")  # stored runs may lack it
+    rival = "" if scratch is None else f" A small recogniser from scratch, with the same labels, has {scratch:.3f}."
     if step == 0:
-        return Verdict(
-            "unmeasured", f"The probe has a character error rate of {before:.3f} on {start}. That is to beat."
-        )
+        return Verdict("unmeasured", f"The probe starts at a character error rate of {before:.3f} on {start}.{rival}")
     found = f"On held-out clips, the probe's character error rate is {now:.3f}, against {before:.3f} for {start}."
-    if now > before - _PROBE_NOISE:
+    found += rival
+    to_beat = before if scratch is None else min(before, scratch)
+    if now > to_beat - _PROBE_NOISE:
         word = "harming" if now > before + _PROBE_NOISE else "not helping"
         return Verdict(
             word, f"{found} Try more updates, a lower lr or another probe_layer. Do not count on this model yet."

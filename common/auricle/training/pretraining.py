@@ -31,6 +31,7 @@ class PretrainingBrain(StepBrain):
     encoder: SpeechEncoder
     _has_probe = False
     _cer_at_start: float | None = None
+    _cer_from_scratch: float
 
     def before_reading(self, datasets: dict[str, Dataset]) -> None:
         folder = self._probe_options.probe_folder
@@ -46,6 +47,9 @@ class PretrainingBrain(StepBrain):
             raise InputError("The probe reports with validation, and nothing is held out. Give --valid_csv.")
         if self._has_probe:  # no checkpoint is loaded yet, so a restart finds the same
             self._cer_at_start = self.with_whole_model(self._measure)
+            self._cer_from_scratch = self.ranks.on_main(
+                lambda: self._probe.error_rate_from_scratch(self.device, self.stop.check)
+            )
 
     def layers_to_shard(self) -> Stacks:
         return [self.encoder.layers_to_shard()]
@@ -105,7 +109,11 @@ class PretrainingBrain(StepBrain):
             return {"probe_cer": self.with_whole_model(self._measure)}
         is_as_built = self.step == 0 and not self.harness.options.warm_start
         now = self._cer_at_start if is_as_built else self.with_whole_model(self._measure)
-        return {"probe_cer": now, "probe_cer_at_start": self._cer_at_start}
+        return {
+            "probe_cer": now,
+            "probe_cer_at_start": self._cer_at_start,
+            "probe_cer_from_scratch": self._cer_from_scratch,
+        }
 
     def _measure(self) -> float:
         self.modules.eval()

@@ -40,6 +40,8 @@ class StudentBrain(PretrainingBrain):
             raise auricle.InputError(
                 "targets=frames needs a model to learn from. Give --teacher, or --targets=clusters."
             )
+        if not hparams.mask_prob and not hparams.unmasked_weight:
+            raise auricle.InputError("With mask_prob=0 and unmasked_weight=0, no frame counts. Raise one of them.")
 
     def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
         hparams = self.hparams

@@ -23,6 +23,7 @@ _SPEECH = "--hidden_size=32 --feed_forward_size=32 --num_layers=1 --position_ker
 OPTIONS = {
     "wav2vec": f"{_SPEECH} --precision=fp16 --probe_folder={SAMPLES / 'valid'} --probe_steps=2 --probe_minutes=0.05",
     "bestrq": "--codebooks=2 --noise_share=0.5 --speaker_share=0.5 --dropout=0.1",
+    "hubert": "--dropout=0.1 --speed_change=0.1",
     "ctc": _SPEECH,
     "classifier": "--sample_rate=8000 --frame_samples=64 --hop_samples=160 --mel_bands=8",
     "audio_llm": "--num_layers=1 --mel_bands=16 --max_answer_tokens=10",

@@ -20,6 +20,7 @@ _HARD = {
     "wav2vec": f"{_NARROW} --target_size=16 --dropout=0.1 --layer_drop=0.5 --ema_decay=0.9 --max_grad_norm=0.1",
     "bestrq": "--max_steps=8 --layer_drop=0.3 --gradient_checkpointing=True "
     "--head_only_steps=3 --encoder_lr_share=0.5 --lr=1e-3",
+    "hubert": "--max_steps=8 --layer_drop=0.3 --lr=1e-3",
     "ctc": f"{_NARROW} --layer_drop=0.3 --head_only_steps=3",
     "audio_llm": "--max_steps=8 --gradient_checkpointing=True",
 }
@@ -57,7 +58,8 @@ def assert_same_run(run, reference):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("recipe", "ranks", "nodes"), [("wav2vec", 2, 1), ("bestrq", 4, 2), ("ctc", 3, 1), ("audio_llm", 2, 1)]
+    ("recipe", "ranks", "nodes"),
+    [("wav2vec", 2, 1), ("bestrq", 4, 2), ("hubert", 2, 1), ("ctc", 3, 1), ("audio_llm", 2, 1)],
 )
 def test_sharded_ranks_train_and_export_as_one_does(tmp_path, alone, recipe, ranks, nodes):
     run_of(recipe, tmp_path, FSDP, ranks=ranks, nodes=nodes).finish(says="sharded over", seconds=120)
