@@ -9,7 +9,7 @@ import hashlib
 import io
 import os
 import re
-import shlex
+import shutil
 import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
@@ -21,6 +21,7 @@ from auricle.config.command_line import split_arguments
 from auricle.data import Manifest
 from auricle.export import fetch_model
 from auricle.inference import Transcript
+from auricle.systems import command_line
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_corpus"
@@ -57,13 +58,16 @@ class Demo:
 
     def finetune(self, encoder: Path | None) -> Path:
         folder = self.folder / ("recogniser" if encoder is None else "own_recogniser")
-        options = FINETUNE_PUBLISHED if encoder is None else f"{FINETUNE_OWN} --init_from={shlex.quote(str(encoder))}"
-        run("Fine-tune a recogniser, and add a language model", self._training("ctc", options, folder))
+        if encoder is None:
+            words = self._training("ctc", FINETUNE_PUBLISHED, folder)
+        else:
+            words = self._training("ctc", FINETUNE_OWN, folder, f"--init_from={encoder}")
+        run("Fine-tune a recogniser, and add a language model", words)
         return folder
 
-    def _training(self, recipe: str, options: str, folder: Path) -> list[str]:
+    def _training(self, recipe: str, options: str, folder: Path, *more: str) -> list[str]:
         places = [f"--data_folder={shown(self.data)}", f"--output_folder={folder}"]
-        return [recipe, *shlex.split(options), *places, *self.more_options]
+        return [recipe, *options.split(), *more, *places, *self.more_options]
 
 
 def shown(path: Path) -> Path:
@@ -71,7 +75,7 @@ def shown(path: Path) -> Path:
 
 
 def run(title: str, words: list[str]) -> None:
-    print(f"\n== {title}\n$ auricle {shlex.join(words)}", flush=True)
+    print(f"\n== {title}\n$ auricle {command_line(words)}", flush=True)
     train(words)
 
 
@@ -117,9 +121,9 @@ def show_transcripts(recogniser: Path, data: Path) -> None:
 
 
 def say_what_next(run_folder: Path, purpose: str, words: list[object]) -> None:
-    launcher = Path(sys.executable).with_name("auricle")
+    launcher = shutil.which("auricle", path=Path(sys.executable).parent)
     print(f"\nOpen the report:  {run_folder / 'report.html'}\n{purpose}:")
-    print(f"  {shlex.join(map(str, [shown(launcher) if launcher.exists() else 'auricle', *words]))}")
+    print(f"  {command_line([shown(Path(launcher)) if launcher else 'auricle', *words])}")
     print("Then follow docs/tutorial.md with recordings of your own.")
 
 

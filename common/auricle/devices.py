@@ -1,27 +1,24 @@
 """What `auto` means for the device, the precision, threads and loader workers, and a device's memory."""
 
-import ctypes
 import os
 import random
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from auricle import systems
 from auricle.errors import InputError
-from auricle.processes import peak_resident_bytes, usable_cores
+from auricle.processes import MOST_SPAWNED
+from auricle.systems import keep_freed_memory, peak_resident_bytes, usable_cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _OUT_OF_MEMORY = "can't allocate memory|bad_alloc|CUDA error: out of memory|STATUS_ALLOC_FAILED"
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES")
 # NVIDIA's images say "all" on any machine, so that is no sign of a GPU.
 _NO_GPU = ("", "-1", "all", "none", "void", "NoDevFiles")
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_MAX = -4
 
 
 def choose_device(name: str, local_rank: int | None = None) -> torch.device:
@@ -68,19 +65,9 @@ def _refuse_to_waste_gpus() -> None:
 def _why_no_cuda() -> str:
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} was built without CUDA. Install a CUDA build."
-    if not os.path.exists("/dev/nvidiactl"):
+    if not systems.has_nvidia_driver():
         return "no NVIDIA driver is in sight. A container needs --gpus or --nv, and a login node has no GPU."
     return f"the driver may be older than this torch's CUDA {torch.version.cuda}. Compare with nvidia-smi."
-
-
-def keep_freed_memory(keep: bool = True) -> None:
-    """Stop glibc from handing large blocks back: every step on a CPU would fault the same pages in again."""
-    libc = ctypes.CDLL(None)
-    if sys.platform == "linux" and hasattr(libc, "malloc_trim"):
-        libc.mallopt(_M_MMAP_MAX, 0 if keep else 65536)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1 if keep else 128 * 1024)
-        if not keep:
-            libc.malloc_trim(0)
 
 
 @contextmanager
@@ -107,12 +94,11 @@ def restoring_global_settings() -> Iterator[None]:
 
 
 def forget_peak_memory(device: torch.device) -> None:
-    """In a notebook, the peak may be that of an earlier run. macOS cannot forget it."""
+    """In a notebook, the peak may be that of an earlier run."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+    systems.forget_peak_resident()
 
 
 def peak_memory(device: torch.device) -> int:
@@ -124,7 +110,7 @@ def memory_of(device: torch.device, ranks_on_node: int) -> int:
     """The bytes that one rank can have."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // ranks_on_node
+    return systems.memory_bytes() // ranks_on_node
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -153,7 +139,9 @@ def choose_workers(asked: int | str, device: torch.device, ranks_on_node: int) -
     if asked != "auto":
         return int(asked)
     cores = usable_cores() // ranks_on_node
-    return min(8, max(1, cores - 1)) if device.type == "cuda" else min(2, cores // 8)
+    if device.type == "cpu":
+        return min(2, cores // 8) if systems.CAN_FORK else 0  # a spawned one would copy the model
+    return min(8 if systems.CAN_FORK else MOST_SPAWNED, max(1, cores - 1))
 
 
 def set_threads(asked: int | str, ranks_on_node: int) -> None:

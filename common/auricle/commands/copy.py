@@ -9,6 +9,7 @@ from pathlib import Path
 from auricle.errors import InputError
 from auricle.files.atomic import new_folder, write_text
 from auricle.shipped import find_recipe, shipped_recipes, source_files
+from auricle.systems import portable_name
 
 
 def copy(arguments: list[str]) -> None:
@@ -42,6 +43,8 @@ def copy_recipe(recipe: str, target: Path, name: str | None = None) -> None:
 def _check_name(name: str, source: Path) -> None:
     if not re.fullmatch(r"[A-Za-z_]\w{0,59}", name, re.ASCII) or keyword.iskeyword(name):
         raise InputError(f"'{name}' cannot be a package's name. Use up to 60 letters, digits and _, such as my_birds.")
+    if portable_name(name) != name:
+        raise InputError(f"Windows allows no folder called '{name}'. Choose a name such as my_{name}.")
     is_in_recipe = (source / name).exists() or (source / f"{name}.py").exists()
     installed = importlib.util.find_spec(name)
     if is_in_recipe or (installed and installed.origin):

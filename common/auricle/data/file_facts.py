@@ -1,11 +1,8 @@
 """Facts about files that took a read to learn. They are kept on disk, so that a scan carries on after any stop."""
 
 import hashlib
-import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from auricle.data.sources.members import file_of, open_bytes
-from auricle.errors import AudioError, Interrupted
-from auricle.processes import become_helper, usable_cores
+from auricle.errors import AudioError
+from auricle.processes import become_helper, helper_pool
 from auricle.seeds import derive_seed
+from auricle.systems import usable_cores
 
 CACHE_NAME = ".scan-cache"
 Fact = tuple[int, int]
@@ -60,7 +58,7 @@ _known_in_helper: _Known
 
 def _start_helper(known: _Known) -> None:
     global _known_in_helper
-    _known_in_helper = known  # by the fork, so that it is not sent with every task
+    _known_in_helper = known  # once, so that it is not sent with every task
     become_helper()
 
 
@@ -76,7 +74,7 @@ def surveying(learn: Learn, question: str, cache: Path | None) -> Iterator[Surve
 
     def survey(paths: Sequence[str]) -> Iterator[Fact | AudioError]:
         batch = max(1, len(paths) // (8 * workers))
-        answers = pool.map(_ask_in_helper, paths, chunksize=batch) if len(paths) > 4 else map(known, paths)
+        answers = pool.share_out(_ask_in_helper, paths, batch, known) if len(paths) > 4 else map(known, paths)
         with open(cache or os.devnull, "ab", buffering=0) as file:
             for key, fact in answers:
                 if key is not None and not isinstance(fact, AudioError):
@@ -85,24 +83,6 @@ def surveying(learn: Learn, question: str, cache: Path | None) -> Iterator[Surve
 
     with helper_pool(workers, partial(_start_helper, known)) as pool:
         yield survey
-
-
-@contextmanager
-def helper_pool(workers: int, start: Callable[[], None] = become_helper) -> Iterator[ProcessPoolExecutor]:
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), start)
-    try:
-        yield pool
-    except BrokenProcessPool:
-        raise Interrupted(
-            "A process of the scan was killed, perhaps for want of memory. Run the same command to carry on."
-        ) from None
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - others:
-            process.kill()  # a stop signal must not wait for a ten-hour file to be decoded
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def sample_content(path: str) -> Fact | AudioError:

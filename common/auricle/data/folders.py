@@ -1,5 +1,6 @@
 """Listing a data folder: in a fixed order, through symbolic links, and without other programs' leftovers."""
 
+import glob
 import logging
 import os
 from collections import deque
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.errors import InputError
+from auricle.systems import common_folder, name_within, relative_path
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +54,22 @@ def find_files(
 ) -> list[tuple[str, str]]:
     """The files that a command line means, each with a name that no other has: its path within its folder."""
     found: dict[str, str] = {}
-    for given in files_or_folders:
+    for given in (match for argument in files_or_folders for match in _matches(argument)):
         if os.path.isdir(given):
             paths = (os.path.join(folder, name) for folder, names in walk(given) for name in names)
-            found |= {path: os.path.relpath(path, given) for path in paths if is_wanted(path)}
+            found |= {path: relative_path(path, given) for path in paths if is_wanted(path)}
         else:
             found.setdefault(given, os.path.basename(given))
     if not found:
         what = "audio" if is_wanted is has_audio_suffix else "usable"
         raise InputError(f"No {what} file was found there. Give {what} files, or folders that hold some.")
     if len(set(found.values())) < len(found):
-        top = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in found])
-        found = {path: os.path.relpath(path, top) for path in found}
+        top = common_folder(os.path.dirname(os.path.abspath(path)) for path in found)
+        found = {path: name_within(path, top) for path in found}
     return list(found.items())
+
+
+def _matches(argument: str) -> list[str]:
+    """The shells of Windows leave `*.wav` to the program."""
+    is_pattern = "*" in argument and not os.path.lexists(argument)
+    return (sorted(glob.glob(glob.escape(argument).replace("[*]", "*"))) if is_pattern else []) or [argument]

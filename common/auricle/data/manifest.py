@@ -19,6 +19,7 @@ from auricle.data.sources.members import as_member, read_range
 from auricle.errors import InputError
 from auricle.files.spreadsheet import from_manifest_cell, to_manifest_cell
 from auricle.options import Options
+from auricle.systems import with_own_separators, with_slashes
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,8 @@ def data_root(hparams: Mapping[str, object]) -> str:
 
 
 def relative_name(path: str, root: str) -> str:
-    """The path within the data folder, or the whole path if it lies elsewhere."""
-    return path.removeprefix(root.rstrip("/") + "/")
+    """The path within the data folder, or the whole path if it lies elsewhere. It has slashes on every system."""
+    return with_slashes(path).removeprefix(with_slashes(root).rstrip("/") + "/")
 
 
 def portable_path(path: str, root: str) -> str:
@@ -57,7 +58,9 @@ def portable_path(path: str, root: str) -> str:
 
 def real_path(wav: str, root: str) -> str:
     """Undo `portable_path`."""
-    return os.path.join(root, wav[len(_ROOT) :]) if wav.startswith(_ROOT) else wav
+    file, mark, member = wav.removeprefix(_ROOT).partition("::")  # a name inside a shard keeps its slashes
+    path = with_own_separators(file) + mark + member
+    return os.path.join(root, path) if wav.startswith(_ROOT) else path
 
 
 def open_manifest(path: Path, mode: str = "r") -> IO[str]:

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from auricle.files.atomic import remove_folder, sha256, staged_folder, write_text
+from auricle.systems import CAN_REPLACE_OPEN_FILES
 
 WORTH_KEEPING_BYTES = 2**25  # of manifest; a smaller one is indexed in a fraction of a second
 
 
 def stored_index(manifest: Path) -> dict[str, np.ndarray]:
     """Its arrays by name, or none if the manifest has changed since."""
-    return {path.stem: np.load(path, mmap_mode="r") for path in _folder_of(manifest).glob("*.npy")}
+    mode: Literal["r"] | None = "r" if CAN_REPLACE_OPEN_FILES else None
+    return {path.stem: np.load(path, mmap_mode=mode) for path in _folder_of(manifest).glob("*.npy")}
 
 
 def store_index(manifest: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -30,7 +33,7 @@ def digest_of(manifest: Path) -> str:
         return sha256(manifest)
     if not note.exists():
         write_text(note, sha256(manifest))
-    return note.read_text()
+    return note.read_text("ascii")
 
 
 def _folder_of(manifest: Path) -> Path:

@@ -9,6 +9,7 @@ from typing import Any
 from auricle.data.clip import SPLITS
 from auricle.errors import InputError
 from auricle.options import Options
+from auricle.systems import common_folder
 
 _KEYS = ("folder", "name", "table", "weight", "split")
 
@@ -61,6 +62,6 @@ def _locations(hparams: Mapping[str, object], entry: dict[str, object], name: st
     if entry.get("table"):
         table = os.path.normpath(os.path.join(folder, str(entry["table"]).replace("\\", "/")))
     # Only what lies in data_folder is checked for changes when a run restarts.
-    if any(os.path.commonpath([root, path]) != root for path in (folder, table or folder)):
+    if any(common_folder([root, path]) != root for path in (folder, table or folder)):
         raise InputError(f"The data set '{name}' must lie in {root}. A symbolic link there will do.")
     return {"data_folder": folder, "train_csv": table}

@@ -1,8 +1,5 @@
 """Loading ahead in other processes."""
 
-import multiprocessing
-import signal
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,13 +7,22 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from auricle import systems
 from auricle.data.loader import Dataset, Loaded, Task
+from auricle.data.parcel import Parcel
 from auricle.errors import InputError
-from auricle.processes import become_helper
+from auricle.processes import become_helper, helper_context
+
+_WORTH_SPAWNING = 200  # batches
 
 
 class WorkerDied(Exception):
     """A loader process was killed from outside, or crashed."""
+
+
+def workers_for_pass(workers: int, batches: int) -> int:
+    """Spawning them takes seconds, in which one process reads a short validation."""
+    return workers if systems.CAN_FORK or batches >= _WORTH_SPAWNING else 0
 
 
 def _shared(loaded: Any) -> Loaded | InputError:
@@ -56,7 +62,7 @@ def loading(dataset: Dataset, tasks: Iterable[Task], workers: int, pin: bool) ->
         yield (each.pin_memory() for each in loaded) if pin else loaded
         return
     loader: DataLoader = DataLoader(
-        dataset,  # type: ignore[arg-type]
+        dataset if systems.CAN_FORK else Parcel(dataset),  # type: ignore[arg-type]
         batch_size=None,
         sampler=tasks,
         collate_fn=_shared,
@@ -65,26 +71,14 @@ def loading(dataset: Dataset, tasks: Iterable[Task], workers: int, pin: bool) ->
         pin_memory=pin,
         worker_init_fn=become_helper,
         generator=torch.Generator(),  # or making the iterator would draw from the global one
-        multiprocessing_context=multiprocessing.get_context("fork"),
+        multiprocessing_context=helper_context(),
     )
     batches: Any = iter(loader)
-    with _no_child_signals():
+    # torch's handler raises wherever a worker's death finds the program, even inside an optimizer step.
+    with systems.no_child_signals():
         try:
             yield _delivered(batches)
         finally:
             batches._shutdown_workers()
             for worker in batches._workers:
                 worker.kill()  # they ignore SIGTERM, and one may be stuck on a lost mount
-
-
-@contextmanager
-def _no_child_signals() -> Iterator[None]:
-    """torch's handler raises wherever a worker's death finds the program, even inside an optimizer step."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGCHLD, handler)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,18 +12,7 @@ import numpy as np
 
 from auricle.errors import InputError
 from auricle.files.nesting import parse_json
-
-
-def sync(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError:
-        if not path.is_dir():  # some network file systems cannot sync folders
-            raise
-    finally:
-        os.close(descriptor)
+from auricle.systems import move, remove_file, remove_tree, sync
 
 
 def sync_all(folder: Path) -> None:
@@ -46,9 +34,9 @@ def staged_file(path: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
         sync(partial)
-        partial.replace(path)
+        move(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        remove_file(partial)
     sync(path.parent)
 
 
@@ -78,19 +66,19 @@ def staged_folder(folder: Path) -> Iterator[Path]:
         yield staging
         sync_all(staging)
         remove_folder(folder)
-        staging.rename(folder)
+        move(staging, folder)
         sync(folder.parent)
 
 
 @contextmanager
 def scratch_folder(staging: Path) -> Iterator[Path]:
     """Empty at the start, whatever a killed job left there, and gone at the end."""
-    shutil.rmtree(staging, ignore_errors=True)
+    remove_tree(staging)
     staging.mkdir(parents=True)
     try:
         yield staging
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        remove_tree(staging)
 
 
 def new_folder(folder: Path) -> Path:
@@ -104,10 +92,10 @@ def new_folder(folder: Path) -> Path:
 def remove_folder(folder: Path) -> None:
     """Rename first, so that nobody finds half a folder under its real name."""
     doomed = folder.with_name(f".{folder.name}.removed")
-    shutil.rmtree(doomed, ignore_errors=True)
+    remove_tree(doomed)
     if folder.exists():
-        folder.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+        move(folder, doomed)
+        remove_tree(doomed)
 
 
 def sha256(path: Path) -> str:

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from auricle.errors import InputError
-from auricle.files.atomic import partial_name, scratch_folder, sha256, sync, sync_all
+from auricle.files.atomic import partial_name, scratch_folder, sha256, sync_all
 from auricle.files.spreadsheet import to_cell
+from auricle.systems import move, remove_file, sync
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Outputs:
             sync(partial)
             self._put_in_place({name: partial})
         finally:
-            partial.unlink(missing_ok=True)
+            remove_file(partial)
 
     def write_text(self, name: str, text: str) -> None:
         """Write a file of that name in the folder, unless it is a person's."""
@@ -106,10 +107,11 @@ class Outputs:
         with scratch_folder(target.with_name(f".{target.name}.partial")) as staging:
             yield staging
             sync_all(staging)
-            files = {f"{name}/{path.relative_to(staging)}": path for path in staging.rglob("*") if path.is_file()}
+            written = (path for path in staging.rglob("*") if path.is_file())
+            files = {f"{name}/{path.relative_to(staging).as_posix()}": path for path in written}
             if not target.exists():
                 self._record(files)
-                staging.rename(target)
+                move(staging, target)
                 sync(target.parent)
                 return
             outdated = [each for each in self._written_under(name) if each not in files and self.holds_own(each)]
@@ -126,10 +128,10 @@ class Outputs:
         if len(files) > 1:  # a kill may leave a part of the new set, but never a mixture with the old one
             outdated = [*outdated, *files]
         for name in outdated:
-            (self.folder / name).unlink(missing_ok=True)
+            remove_file(self.folder / name)
         for name, staged in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(self.folder / name)
+            move(staged, self.folder / name)
         for parent in {(self.folder / name).parent for name in files}:
             sync(parent)
 
@@ -140,7 +142,7 @@ class Outputs:
         kept = self.folder / "kept" / Path(name).parent
         target = next(kept / each for each in names if not os.path.lexists(kept / each))
         kept.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, target)
+        shutil.move(path, target)  # `kept` may be a link to another disk
         if name in self._digests:
             log.warning("%s was edited, and must be written anew. Your version is now %s.", path, target)
         else:

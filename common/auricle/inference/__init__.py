@@ -26,7 +26,7 @@ from auricle.inference.speech import Embedder, Transcriber
 from auricle.inference.store import OutputStore, Span
 from auricle.inference.transcript import Alignment, TimedWord, Transcript
 from auricle.inference.unfinished import Progress
-from auricle.processes import usable_cores
+from auricle.systems import usable_cores
 
 __all__ = [
     "Alignment",

@@ -16,6 +16,7 @@ from auricle.files.locks import waiting_for
 from auricle.files.ownership import Outputs
 from auricle.files.privacy import shareable_path
 from auricle.inference.scripts import Faults
+from auricle.systems import remove_file
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +158,7 @@ class TableBatch(Batch):
             if earlier.get(name) != self._origin_of(path) or not self._has(name)
         ]
         for path in left:
-            self.place_of(path).unlink(missing_ok=True)  # outdated rows must not outlive an input that now fails
+            remove_file(self.place_of(path))  # outdated rows must not outlive an input that now fails
         _tell_of_progress(len(self._names) - len(left), len(self._names))
         return left
 
@@ -212,7 +213,7 @@ def _read_origins(record: Path) -> dict[str, _Origin]:
             with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 entry = json.loads(line)
                 name = entry.pop("output")
-                if not os.path.isabs(name) and ".." not in Path(name).parts:  # the folder may be someone else's
+                if not Path(name).anchor and ".." not in Path(name).parts:  # the folder may be someone else's
                     origins[name] = _Origin(**entry)
     return origins
 

@@ -29,7 +29,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
     if "channel" in names:
         parser.add_argument("--channel", type=channel, help="counted from 0 (default: the mean of all)")
     if "device" in names:
-        parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+        parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
     if "encoding" in names:
         parser.add_argument("--encoding", help="the code page of text that is not Unicode, such as cp1252")
     if "num_threads" in names:

@@ -10,6 +10,7 @@ import numpy as np
 
 from auricle.files.atomic import staged_file
 from auricle.files.ownership import Outputs
+from auricle.systems import portable_name
 
 MAX_ROWS = 100
 
@@ -50,4 +51,4 @@ def _plain(cell: object) -> object:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower()).strip("_")[:50]
+    return portable_name(re.sub(r"\W+", "_", name.lower()).strip("_")[:50])

@@ -12,6 +12,7 @@ from auricle.files.atomic import read_json
 from auricle.files.privacy import last_names
 from auricle.reporting import charts
 from auricle.reporting.report import curves_of, read_metrics, template
+from auricle.systems import common_folder, name_within
 
 ByRun = dict[str, dict[str, object]]
 T = TypeVar("T")
@@ -60,8 +61,8 @@ def comparison_page(
 
 def _short_names(runs: list[str]) -> list[str]:
     """As they were typed, but whole paths only from where they part."""
-    common = os.path.commonpath([os.path.dirname(os.path.abspath(run)) for run in runs])
-    return [os.path.relpath(run, common) if os.path.isabs(run) else run for run in runs]
+    common = common_folder(os.path.dirname(os.path.abspath(run)) for run in runs)
+    return [name_within(run, common) if os.path.isabs(run) else run for run in runs]
 
 
 def differing_settings(folders: Sequence[Path]) -> ByRun:

@@ -56,7 +56,7 @@ def complete_card(card: Path, run: RunFolder, step: int, entries: Mapping[str, o
     if command := record.get("command"):
         sections.append("".join(f"    {line}\n" for line in command.splitlines()))
     written = yaml.safe_dump(header, allow_unicode=True, sort_keys=False)
-    card.write_text(f"---\n{written}---\n\n" + "\n\n".join(sections).rstrip() + "\n", "utf-8")
+    card.write_text(f"---\n{written}---\n\n" + "\n\n".join(sections).rstrip() + "\n", "utf-8", newline="\n")
 
 
 def _parts(card: Path) -> tuple[Header, str]:

@@ -1,4 +1,4 @@
-"""Requests to stop: SIGTERM, SIGUSR1, SIGHUP, Ctrl-C and `max_minutes`."""
+"""Requests to stop: SIGTERM, SIGUSR1, SIGHUP, Ctrl-C, Ctrl-Break and `max_minutes`."""
 
 import signal
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from auricle.errors import Interrupted
-from auricle.processes import STOP_SIGNALS
+from auricle.systems import wanted_stop_signals
 
 
 class StopRequest:
@@ -22,10 +22,8 @@ class StopRequest:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Only the main thread can. Under nohup, SIGHUP stays ignored."""
-        numbers = list(STOP_SIGNALS) if threading.current_thread() is threading.main_thread() else []
-        if numbers and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-            numbers.remove(signal.SIGHUP)
+        """Only the main thread can."""
+        numbers = wanted_stop_signals() if threading.current_thread() is threading.main_thread() else []
         before = {number: signal.signal(number, self._on_signal) for number in numbers}
         try:
             yield

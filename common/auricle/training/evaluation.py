@@ -11,6 +11,7 @@ from speechbrain import Stage
 from auricle.data.batching import Epochs
 from auricle.data.loader import Batch, Dataset
 from auricle.data.plan import Cursor, Update
+from auricle.data.workers import workers_for_pass
 from auricle.progress import progress_bar
 from auricle.seeds import seed_globals
 from auricle.training.feed import Feed
@@ -61,7 +62,7 @@ def collect(
     parallel = brain.harness.parallel
     records = {}
     with (
-        feed.prefetching(iter([update]), brain.num_workers),
+        feed.prefetching(iter([update]), workers_for_pass(brain.num_workers, count)),
         progress_bar(name, -(-count // ranks.count), "batch", ranks.is_main, transient=True) as bar,
     ):
         for index, loaded, _ in feed.rounds(update):

@@ -2,23 +2,21 @@
 
 import importlib
 import multiprocessing
-import os
-import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any
 
 import torch
 
-from auricle.processes import signal_when_parent_dies
+from auricle import systems
 
 _SLOW_IMPORTS = ("torch._dynamo", "pandas", "transformers.models.wav2vec2.modeling_wav2vec2")
 
 
 def can_fork() -> bool:
     """CUDA does not survive a fork, and any import may have started it. Nor do threads: do not compute beforehand."""
-    return sys.platform == "linux" and torch.cuda.device_count() == 0
+    return systems.CAN_FORK and torch.cuda.device_count() == 0
 
 
 class Child:
@@ -27,7 +25,7 @@ class Child:
     def __init__(self, work: Callable[[Connection], None]) -> None:
         if can_fork():
             _import_once_for_all()
-        context = multiprocessing.get_context("fork") if can_fork() else multiprocessing.get_context("spawn")
+        context: Any = systems.forking() if can_fork() else multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_begin, args=(work, theirs))
         self.process.start()
@@ -36,20 +34,14 @@ class Child:
     def close(self) -> None:
         """End it, with whatever it started."""
         if self.process.pid is not None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            systems.kill_process_group(self.process.pid)
         self.process.kill()  # it may not lead a group yet
         self.process.join(timeout=10)  # one that is stuck in a driver cannot be killed
         self.connection.close()
 
     def cause_of_death(self) -> str:
         self.process.join(timeout=5)
-        status = self.process.exitcode or 0
-        if status == -signal.SIGKILL:
-            return "its process was killed, most likely for want of memory"
-        if status < 0:
-            return f"its process died of {signal.Signals(-status).name}"
-        return f"its process ended with status {status}"
+        return f"its process {systems.describe_exit(self.process.exitcode or 0)}"
 
 
 def _import_once_for_all() -> None:
@@ -59,7 +51,7 @@ def _import_once_for_all() -> None:
 
 
 def _begin(work: Callable[[Connection], None], connection: Connection) -> None:
-    os.setsid()
-    signal_when_parent_dies(signal.SIGKILL)
+    systems.lead_process_group()
+    systems.die_with_parent()
     multiprocessing.set_start_method(None, force=True)  # loaders start as in a real run, however this one did
     work(connection)

@@ -1,18 +1,16 @@
 """Versions, devices and precisions, and what `auto` makes of them."""
 
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 
 import torch
 
 from auricle import devices
 from auricle.commands.doctor.check import Finding, Visit
-from auricle.processes import usable_cores
 from auricle.reporting.summaries import describe_size
+from auricle.systems import describe_system, processor_name, usable_cores
 
 _PACKAGES = ("auricle", "torch", "torchaudio", "transformers", "speechbrain", "numpy", "soundfile", "av")
 
@@ -50,13 +48,11 @@ def precisions_of(device: torch.device) -> list[str]:
 def name_of(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else "CPU"
+    return processor_name()
 
 
 def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+    versions = {"system": describe_system(), "python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):  # a checkout need not be installed
             versions[name] = metadata.version(name)

@@ -14,6 +14,7 @@ import torch
 from auricle.commands.doctor.cases import Overrides
 from auricle.commands.doctor.check import Finding, Visit, verdict
 from auricle.commands.doctor.short_runs import ShortRuns, Stop, StopHalfway, compare
+from auricle.systems import IS_LINUX
 from auricle.training.parallel.ranks import Ranks
 
 TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
@@ -57,6 +58,9 @@ def train_together(visit: Visit) -> Iterator[Finding]:
 
 def train_sharded(visit: Visit) -> Iterator[Finding]:
     """The same with FSDP2, through a stop and a sharded checkpoint. One rank alone still tries its kernels and NCCL."""
+    if not IS_LINUX:
+        yield Finding("", "skipped", "Training on several GPUs needs Linux.")
+        return
     if "RANK" not in os.environ:
         os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
     yield from _against_one_rank(visit, [StopHalfway, None], {"parallel": "fsdp"})

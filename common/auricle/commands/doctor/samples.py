@@ -26,7 +26,7 @@ def labelled_audio(folder: Path) -> Path:
             wave = 0.3 * tones + 0.05 * rng.standard_normal(len(tones))
             soundfile.write(folder / split / f"{split}_{number}.flac", wave, RATE)
             rows.append(f"{split}_{number}.flac,{' '.join(words)},{words[0]}")
-        (folder / split / "metadata.csv").write_text("\n".join(rows) + "\n")
+        (folder / split / "metadata.csv").write_text("\n".join(rows) + "\n", "utf-8")
     return folder
 
 

@@ -16,7 +16,6 @@ from auricle.config.document import LIBRARY_DEFAULTS
 from auricle.config.keys import library_keys
 from auricle.config.settings import Settings
 from auricle.data.clip import Clip, Rejection
-from auricle.data.file_facts import helper_pool
 from auricle.data.listings.shards import UNFINISHED
 from auricle.data.listings.webdataset import INDEX_SUFFIX, read_index
 from auricle.data.manifest import data_root
@@ -26,9 +25,10 @@ from auricle.errors import InputError
 from auricle.files.ownership import Outputs
 from auricle.files.reading import assuming_encoding
 from auricle.inference.scripts import add_shared_options
-from auricle.processes import usable_cores
+from auricle.processes import helper_pool
 from auricle.progress import progress_bar
 from auricle.run.folder import RunFolder
+from auricle.systems import usable_cores
 
 log = logging.getLogger(__name__)
 

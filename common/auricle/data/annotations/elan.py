@@ -13,6 +13,8 @@ from auricle.errors import InputError
 from auricle.files.nesting import check_depth
 from auricle.files.reading import read_text
 
+_URL_HEAD = re.compile(r"^file:(/+(?=[A-Za-z]:/)|//|/(?=\.))?")  # a drive letter keeps no slash before it
+
 
 def parse_elan(path: Path) -> Element:
     try:
@@ -48,7 +50,7 @@ def media_descriptors(root: Element) -> list[Element]:
 
 def _media(descriptor: Element) -> Media:
     urls = filter(None, (descriptor.get("RELATIVE_MEDIA_URL"), descriptor.get("MEDIA_URL")))
-    paths = [re.sub(r"^file:(//|/(?=\.))?", "", url.replace("\\", "/")) for url in urls]
+    paths = [_URL_HEAD.sub("", url.replace("\\", "/")) for url in urls]
     names = dict.fromkeys(name for path in paths for name in (path, unquote(path)))  # ELAN does not always escape
     return Media(list(names), float(descriptor.get("TIME_ORIGIN", 0)) / 1000)
 

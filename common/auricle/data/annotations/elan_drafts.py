@@ -52,9 +52,14 @@ def link_recording(root: Element, recording: str, folder: Path, descriptor: Elem
         descriptor = Element("MEDIA_DESCRIPTOR")
         next(root.iter("HEADER")).insert(0, descriptor)
     kind = mimetypes.guess_type(recording)[0] or "unknown"
+    kind = "audio/x-wav" if kind == "audio/wav" else kind  # Windows' name for it
     relative = shareable_path(recording, folder)
-    descriptor.set("MEDIA_URL", f"file:///{Path(recording).name}")  # ELAN then tries the relative one
-    descriptor.set("RELATIVE_MEDIA_URL", relative if relative.startswith("../") else f"./{relative}")
+    if Path(relative).is_absolute():  # it lies on another drive
+        descriptor.set("MEDIA_URL", f"file://{relative}" if relative.startswith("//") else f"file:///{relative}")
+        descriptor.attrib.pop("RELATIVE_MEDIA_URL", None)
+    else:
+        descriptor.set("MEDIA_URL", f"file:///{Path(recording).name}")  # ELAN then tries the relative one
+        descriptor.set("RELATIVE_MEDIA_URL", relative if relative.startswith("../") else f"./{relative}")
     descriptor.set("MIME_TYPE", "audio/*" if kind.startswith("audio") and kind != "audio/x-wav" else kind)
 
 

@@ -13,6 +13,7 @@ from auricle.data.folders import walk
 from auricle.data.tables import Table, column_name, parse_number
 from auricle.errors import InputError
 from auricle.files import read_lines
+from auricle.systems import with_slashes
 
 BEGIN = "begin_time_(s)"
 END = "end_time_(s)"
@@ -72,7 +73,7 @@ def beginnings_of(name: str) -> list[str]:
 
 
 def _shared_ending(first: str, second: str) -> int:
-    pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
+    pairs = zip(reversed(with_slashes(first).split("/")), reversed(second.split("/")), strict=False)
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 

@@ -13,6 +13,7 @@ from auricle.data.annotations.tiers import Document, Media
 from auricle.data.folders import walk
 from auricle.data.sources.audio_file import has_audio_suffix
 from auricle.errors import AudioError
+from auricle.systems import common_folder
 
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff")
 
@@ -43,7 +44,7 @@ class Recordings:
     def _by_stem(self, stem: str, folder: str) -> str | None:
         """The nearest, if one folder is nearer than all others."""
         paths = self._listed.get(normalize("NFC", stem).lower(), [])
-        nearness = {path: (len(os.path.commonpath([path, folder])), os.path.dirname(path) == folder) for path in paths}
+        nearness = {path: (len(common_folder([path, folder])), os.path.dirname(path) == folder) for path in paths}
         nearest = [path for path in paths if nearness[path] == max(nearness.values())]
         if len(set(map(os.path.dirname, nearest))) > 1:
             raise AudioError("missing", f"it could be {nearest[0]} or {nearest[-1]}; put the right one beside the file")

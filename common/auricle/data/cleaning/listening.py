@@ -1,6 +1,7 @@
 """One pass over the audio gives what cleaning needs, for every 32 ms. It is kept on disk, so a scan carries on."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from auricle.data.clip import Clip
-from auricle.data.file_facts import helper_pool
 from auricle.data.sources.audio_file import read_audio
 from auricle.data.sources.members import file_of
 from auricle.errors import AudioError
-from auricle.processes import usable_cores
+from auricle.processes import helper_pool
 from auricle.progress import progress_bar
 from auricle.seeds import derive_seed
+from auricle.systems import usable_cores
 
 CACHE_NAME = ".cleaning-cache"
 RATE = 16000
@@ -72,7 +73,7 @@ def listening(
             blocks = [_blocks(clip, channel) for clip in clips]
             keys = {block: [_key(block, sense) for sense in senses] for own in blocks for block in own}
             new = [block for block in keys if not all(key in store for key in keys[block])]
-            answers = pool.map(partial(_hear, senses), new, chunksize=1 + len(new) // 256)
+            answers = pool.share_out(partial(_hear, senses), new, 1 + len(new) // 256)
             waiting = set(new)
             faults = dict[_Block, AudioError]()
             bar.total = (bar.total or 0) + round(sum(clip.duration for clip in clips))
@@ -131,13 +132,16 @@ class _Store:
             self._open(path)
         except sqlite3.DatabaseError:
             assert path is not None
+            self._table.close()
             path.unlink()
             self._open(path)
         self._saved_at = time.monotonic()
 
     def _open(self, path: Path | None) -> None:
         # The run folder has a lock of its own, and many network disks have none.
-        self._table = sqlite3.connect(f"{path.resolve().as_uri()}?nolock=1" if path else "", uri=True)
+        # The host of a Windows share must be part of the path, and so stand after an empty one.
+        uri = re.sub(r"^file://(?!/)", "file:////", path.resolve().as_uri()) + "?nolock=1" if path else ""
+        self._table = sqlite3.connect(uri, uri=True)
         self._table.execute("CREATE TABLE IF NOT EXISTS heard (key INTEGER PRIMARY KEY, content BLOB)")
 
     def __contains__(self, key: int) -> bool:

@@ -21,6 +21,7 @@ from auricle.data.split_names import split_named_by
 from auricle.errors import InputError
 from auricle.files.ownership import Outputs
 from auricle.files.reading import MAX_LINE, read_text
+from auricle.systems import with_slashes
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +131,7 @@ def _count_other_files(folders: list[tuple[str, list[str]]]) -> None:
 
 
 def _listings(reader: ListingReader, folder: str, names: list[str], takes_annotations: bool) -> list[Path]:
-    if "wav.scp" in names and re.search(r"/split\d+(utt)?/\d+$", folder):
+    if "wav.scp" in names and re.search(r"/split\d+(utt)?/\d+$", with_slashes(folder)):
         return []  # Kaldi's split<N>/ folders are copies of their parent, cut up for its jobs
     if own := [name for kind in Layout.known for name in kind.listings_in(folder, names)]:
         return [Path(folder, name) for name in own]

@@ -17,7 +17,7 @@ class MultilingualLibriSpeech(Layout):
     def claims(cls, path: Path) -> bool:
         if path.name != "transcripts.txt" or not path.with_name("audio").is_dir():
             return False
-        with open(path, errors="replace") as file:
+        with open(path, encoding="utf-8", errors="replace") as file:
             return path.with_name("audio").joinpath(file.readline(100).lstrip("\ufeff").partition("_")[0]).is_dir()
 
     def rows(self) -> Iterator[Row]:

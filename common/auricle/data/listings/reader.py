@@ -93,6 +93,7 @@ class ListingReader:
         path = layout.path
         renamed = layout.has_named_columns
         folder = os.path.dirname(os.path.abspath(path))
+        table = os.path.join(folder, path.name)
         locate = lru_cache(maxsize=1024)(lambda name: self._locate(name, folder))
         pick = lru_cache(maxsize=16)(lambda columns: self._pick_columns(f"{path}, {where}", columns, renamed))
         seen: dict[int, str] = {}
@@ -100,10 +101,10 @@ class ListingReader:
         channels = Channels(layout)
         for where, cells, fault, measured in layout.rows():
             if fault and list(cells) == ["wav"]:  # such as a shard's lost end, which has no columns to choose from
-                yield Clip(locate(cells["wav"]), source=f"{folder}/{path.name}, {where}").rejected(*fault)
+                yield Clip(locate(cells["wav"]), source=f"{table}, {where}").rejected(*fault)
                 continue
             audio, text, speaker = pick(tuple(cells))
-            clip = Clip(locate(cells[audio]), _first(cells, ID_COLUMNS), source=f"{folder}/{path.name}, {where}")
+            clip = Clip(locate(cells[audio]), _first(cells, ID_COLUMNS), source=f"{table}, {where}")
             clip.measured = measured
             clip.speaker = cells[speaker] if speaker else ""
             if self.group_column:

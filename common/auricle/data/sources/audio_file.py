@@ -15,7 +15,7 @@ from auricle.data.sources.channels import to_mono
 from auricle.data.sources.decoders import Decoder, Repair
 from auricle.data.sources.ffmpeg import open_with_ffmpeg
 from auricle.data.sources.libsndfile import open_with_libsndfile
-from auricle.data.sources.members import file_of
+from auricle.data.sources.members import file_of, whole_path
 from auricle.errors import AudioError
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ def _opened(path: str, channel: int | None) -> Iterator[Decoder]:
         raise AudioError("not audio", "not a regular file")
     if status.st_size == 0:
         raise AudioError("empty", "the file has 0 bytes")
-    with _decoder(os.path.abspath(path), status) as decoder:
+    with _decoder(whole_path(path), status) as decoder:
         if decoder.channels > MAX_CHANNELS:
             raise AudioError("past the limits", f"{decoder.channels} channels, and the most is {MAX_CHANNELS}")
         if not MIN_SAMPLE_RATE <= decoder.sample_rate <= MAX_SAMPLE_RATE:

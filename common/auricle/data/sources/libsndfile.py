@@ -1,6 +1,5 @@
 """WAV, FLAC, Ogg and their relatives, through libsndfile."""
 
-import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ import soundfile
 from auricle.data.sources.decoders import Repair
 from auricle.data.sources.members import as_member, open_bytes, size_of
 from auricle.data.sources.stale_header import samples_past_header
+from auricle.systems import for_c_library
 
 _UNKNOWN_LENGTH = 2**62
 _STREAMED_SIZES = range(0x7F000000, 0x80000100), range(0xFFFFF000, 2**32 + 1)  # "unknown", from a pipe
@@ -38,7 +38,7 @@ def open_with_libsndfile(path: str) -> "Libsndfile | None":
 
 
 def _open(path: str) -> soundfile.SoundFile:
-    return soundfile.SoundFile(open_bytes(path) if as_member(path) else os.fsencode(path))
+    return soundfile.SoundFile(open_bytes(path) if as_member(path) else for_c_library(path))
 
 
 class Libsndfile:

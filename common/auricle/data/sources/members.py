@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from auricle.data.sources.row_groups import parquet_cell
 from auricle.errors import AudioError
+from auricle.systems import CAN_REPLACE_OPEN_FILES, read_at
 
 _MEMBER = re.compile(r"(.*\.(?:tar|parquet))::(\d+)\+(\d+)/(.*)", re.IGNORECASE | re.DOTALL)
 _READ_AT_ONCE = 2**22  # bytes; a longer recording is read only where a clip needs it
@@ -50,6 +51,12 @@ def file_of(path: str) -> str:
     """The file on the disk that holds it."""
     member = as_member(path)
     return member.shard if member else path
+
+
+def whole_path(path: str) -> str:
+    """The absolute one. A name inside a shard stays as it is."""
+    member = as_member(path)
+    return member._replace(shard=os.path.abspath(member.shard)).path if member else os.path.abspath(path)
 
 
 def size_of(path: str) -> int:
@@ -89,8 +96,8 @@ def _content(member: Member, version: tuple[int, int]) -> bytes:
 
 
 def read_range(path: str, version: tuple[int, int], start: int, size: int) -> bytes:
-    """From a file that stays open. `version` is its size and time, so that a new one is opened anew."""
-    return os.pread(_kept_open(path, version).fileno(), size, start)
+    """From a file that stays open, where it may. `version` is its size and time, so that a new one is opened anew."""
+    return read_at(_kept_open(path, version) if CAN_REPLACE_OPEN_FILES else _Shard(path), start, size)
 
 
 class _Shard(io.FileIO):
@@ -126,7 +133,7 @@ class _Window(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         wanted = max(0, min(len(buffer), self.size - self.position))
-        content = os.pread(self.file.fileno(), wanted, self.start + self.position)
+        content = read_at(self.file, self.start + self.position, wanted)
         buffer[: len(content)] = content
         self.position += len(content)
         return len(content)

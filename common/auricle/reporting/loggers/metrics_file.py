@@ -6,8 +6,8 @@ import mmap
 from collections.abc import Mapping
 from pathlib import Path
 
-from auricle.files.atomic import sync
 from auricle.reporting.loggers.base import Logger, finite_or_null
+from auricle.systems import sync
 
 log = logging.getLogger(__name__)
 

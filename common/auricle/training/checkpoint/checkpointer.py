@@ -7,6 +7,7 @@ import pickle
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -18,6 +19,7 @@ from auricle.errors import GuardError, InputError
 from auricle.files.atomic import remove_folder, staged_folder
 from auricle.files.nesting import check_yaml
 from auricle.run.folder import checkpoint_folders, checkpoint_place
+from auricle.systems import move
 from auricle.training.checkpoint.checksums import SHARDS, is_as_written, is_whole, write_checksums
 from auricle.training.checkpoint.states import host_copy, read_state, write_shards, write_state
 from auricle.training.checkpoint.trained_only import TrainedOnly
@@ -121,7 +123,7 @@ class Checkpointer(speechbrain.Checkpointer):
             with staged_folder(folder) as staging:
                 self._write_parts(staging)
                 meta |= {"unixtime": time.time(), "end-of-epoch": False}
-                (staging / speechbrain.METAFNAME).write_text(yaml.safe_dump(meta))
+                (staging / speechbrain.METAFNAME).write_bytes(yaml.safe_dump(meta).encode())
                 write_checksums(staging, self._shards)
         except (OSError, RuntimeError) as error:
             raise _write_failure(error, step, self.checkpoints_dir) from None
@@ -137,7 +139,7 @@ class Checkpointer(speechbrain.Checkpointer):
             else:
                 write_state(self._states[name] if name in self._states else part.state_dict(), path)
         if self._shards:
-            (self.checkpoints_dir / _SHARDS_UNDER_WAY).rename(folder / SHARDS)
+            move(self.checkpoints_dir / _SHARDS_UNDER_WAY, folder / SHARDS)
 
     def load(self, checkpoint: Checkpoint, only: Iterable[str] | None = None) -> None:
         for name in self.recoverables if only is None else only:
@@ -227,7 +229,8 @@ class Checkpointer(speechbrain.Checkpointer):
         kept += [each for each in distinct if self.keeps_for_good(each.meta["step"])]
         for checkpoint in set(everything) - set(kept):
             if is_as_written(checkpoint.path):
-                remove_folder(checkpoint.path)
+                with suppress(PermissionError):  # on Windows, while another job reads it; the next save tries again
+                    remove_folder(checkpoint.path)
             elif checkpoint.path not in self._spared:
                 self._spared.add(checkpoint.path)
                 log.warning("%s is not pruned: files in it were added or changed.", checkpoint.path)
@@ -235,7 +238,7 @@ class Checkpointer(speechbrain.Checkpointer):
     def _set_aside(self, path: Path, why: str) -> None:
         target = self.checkpoints_dir / "set_aside" / f"{path.name}+{time.time_ns()}"
         target.parent.mkdir(exist_ok=True)
-        path.rename(target)
+        move(path, target)
         log.warning("Checkpoint %s is set aside in %s: %s. The one before it is used.", path.name, target.parent, why)
 
     def _hook(self, name: str, part: object, saving: bool) -> Callable[..., None] | None:
@@ -261,7 +264,7 @@ def _write_failure(error: BaseException, step: int, folder: Path) -> BaseExcepti
 
 
 def _read(folder: Path) -> Checkpoint:
-    description = (folder / speechbrain.METAFNAME).read_text()
+    description = (folder / speechbrain.METAFNAME).read_text("utf-8")
     check_yaml(description, folder / speechbrain.METAFNAME)
     meta = yaml.safe_load(description)
     if meta["format_version"] > FORMAT_VERSION:

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import signal
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,7 +14,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from auricle.devices import choose_device
 from auricle.errors import InputError, RunEnded
-from auricle.processes import signal_when_parent_dies
+from auricle.systems import stop_with_parent
 
 T = TypeVar("T")
 
@@ -40,8 +39,10 @@ class Ranks:
         self.control_group: dist.ProcessGroup | None = None
         self._prompt: dist.ProcessGroup | None = None
         if launched and not dist.is_initialized():
+            if self.device.type != "cpu" and not dist.is_nccl_available():
+                raise InputError("Training on several GPUs needs NCCL, which only Linux has. Start without torchrun.")
             # A killed torchrun would leave its workers training, and holding the run folder.
-            signal_when_parent_dies(signal.SIGTERM)
+            stop_with_parent()
             store, _, _ = next(dist.rendezvous("env://", timeout=timeout))
             backend = "nccl" if self.device.type == "cuda" else "gloo"
             dist.init_process_group(
