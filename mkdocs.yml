@@ -29,6 +29,7 @@ nav:
   - Recipes:
       - recipes/wav2vec/README.md
       - recipes/bestrq/README.md
+      - recipes/hubert/README.md
       - recipes/ctc/README.md
       - recipes/classifier/README.md
       - recipes/audio_llm/README.md
@@ -53,6 +54,7 @@ nav:
       - docs/reference/commands.md
       - docs/reference/wav2vec.md
       - docs/reference/bestrq.md
+      - docs/reference/hubert.md
       - docs/reference/ctc.md
       - docs/reference/classifier.md
       - docs/reference/audio_llm.md

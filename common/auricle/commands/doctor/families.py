@@ -9,7 +9,8 @@ from auricle import devices
 from auricle.commands.doctor.check import Finding, Visit, verdict
 from auricle.commands.doctor.machine import precisions_of
 from auricle.commands.doctor.short_runs import TOLERANCES
-from auricle.encoders import SpeechEncoder, encoder_of
+from auricle.encoders import SpeechEncoder, encoder_of, untrained_model
+from auricle.encoders.whisper import new_whisper
 from auricle.nn.int8 import has_int8
 
 _SAMPLES = 16000
@@ -22,6 +23,7 @@ _SIZES: dict[str, Mapping[str, object]] = {
     "wavlm": _ON_WAVES,
     "data2vec-audio": _ON_WAVES,
     "wav2vec2-bert": _TRANSFORMER,
+    "auricle_convnet": {"hidden_size": 64, "num_hidden_layers": 2},  # it has only its own pass, in the CPU's fp32
     # transformers fills Whisper's window with silence, so the window is as long as the clips.
     "whisper": {"d_model": 64, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 128}
     | {"max_source_positions": _SAMPLES // 320},
@@ -43,15 +45,13 @@ def against_transformers(visit: Visit) -> Iterator[Finding]:
 
 
 def _small_encoder(family: str) -> SpeechEncoder:
-    import transformers
-
-    config = transformers.AutoConfig.for_model(family, **_SIZES[family])
     torch.manual_seed(0)
     if family == "whisper":
-        from auricle.encoders.whisper_model import WhisperEncoderModel
-
-        return encoder_of(WhisperEncoderModel(config).eval())
-    return encoder_of(transformers.AutoModel.from_config(config).eval())
+        encoder = new_whisper(_SIZES[family])
+    else:
+        encoder = encoder_of(untrained_model({"model_type": family, **_SIZES[family]}))
+    encoder.model.eval()
+    return encoder
 
 
 def _fast_pass(family: str, waves: Tensor, device: torch.device, precision: str) -> list[Tensor]:
