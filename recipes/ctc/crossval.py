@@ -57,6 +57,7 @@ class Study:
     def train(self, name: str, fold: Fold) -> Path:
         auricle.log.info("%s: %d clips to train on, and %d to test.", name, len(fold.train), len(fold.test))
         own: dict[str, object] = {**_FOR_TABLES, "output_folder": self.folder / name}
+        own["language_column"] = "language" if "language" in fold.train[0].labels else None
         for split, clips in fold._asdict().items():
             if clips:
                 self.outputs.write_csv(f"tables/{name}/{split}.csv", *table_of(clips))

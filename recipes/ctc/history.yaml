@@ -53,3 +53,7 @@ added_keys:
     join_seconds: 15.0
     steps_for_an_hour: 3000
     consistency_weight: 0.0
+    language_column: null
+    sampling_temperature: 1.0
+    tokens: characters
+    subwords: 64

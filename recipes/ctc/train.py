@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fine-tune a speech encoder for speech recognition, with CTC over characters.
+"""Fine-tune a speech encoder for speech recognition, with CTC over characters or subwords.
 
 python recipes/ctc/train.py hparams/finetune.yaml --data_folder=/my/labelled --init_from=MODEL
 """
@@ -10,12 +10,13 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.encoders import Conformer, Masks
+from auricle.encoders import Masks
 from auricle.inference import logits_in_windows
 from auricle.nn import dropout
 from auricle.training import set_lr_share
 from ctc.brain import RecognitionBrain
 from ctc.examples import Examples
+from ctc.languages import balanced
 from ctc.objective import ctc_losses, inconsistency
 from ctc.prepare import prepare
 from ctc.stages import rate_in_stages
@@ -57,8 +58,9 @@ class Recognise(RecognitionBrain):
     def compute_forward(self, batch: Any, stage: Stage) -> torch.Tensor:
         training = stage == Stage.TRAIN
         masks = Masks(batch.time_mask.data, batch.channel_mask.data) if training else None
-        if self.hparams.head_blocks:
-            return self.from_stored_frames(batch, masks)
+        if self.store is not None:
+            is_due = self.step > self.head_only_steps or self.phase is auricle.Phase.TRIAL
+            return self.store.logits(batch, masks, through_top=self.top_share > 0 and is_due)
         longest = self.hparams.max_duration
         if not training and longest and max(clip.duration for clip in batch.clip) > longest:
             return logits_in_windows(self.encoder, batch.sig.data, batch.samples.tolist(), longest).float()
@@ -67,13 +69,6 @@ class Recognise(RecognitionBrain):
             hidden = self.encoder(batch.sig.data, batch.samples, masks=masks)
         hidden = dropout(hidden, self.hparams.head_dropout if training else 0.0)
         return self.encoder.head(hidden, batch.samples).float()
-
-    def from_stored_frames(self, batch: Any, masks: Masks | None) -> torch.Tensor:
-        assert isinstance(self.encoder, Conformer)
-        frames = batch.sig.data
-        if self.top_share and (self.step > self.head_only_steps or self.phase is auricle.Phase.TRIAL):
-            frames = self.encoder.from_lowest(frames, batch.samples)
-        return self.encoder.head(frames, batch.samples, masks).float()
 
     def compute_objectives(self, logits: torch.Tensor, batch: Any, stage: Stage) -> auricle.Loss:
         frames = [each.frames for each in batch.lengths]
@@ -99,6 +94,8 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
     for split in ("train", "valid", "test") if alphabet.from_source else ("valid", "test"):
         if hparams["ranks"].is_main and split in datasets:
             report_unseen(alphabet, datasets[split].manifest.path)
+    if hparams["language_column"] and hparams["this_run"].trains and "train" in datasets:
+        datasets = balanced(datasets, hparams["sampling_temperature"], tells=hparams["ranks"].is_main)
     if "unlabelled" in datasets and "train" in datasets:
         share = hparams["labelled_share"]
         datasets["train"] = datasets["train"].joined_by(datasets["unlabelled"], share, first_step(hparams))

@@ -7,7 +7,7 @@ from auricle.data.folders import find_files, walk
 from auricle.data.list_batch import ListBatch
 from auricle.data.loader import Dataset, Draw, load_datasets
 from auricle.data.manifest import Manifest, data_root, given_tables, read_label, relative_name
-from auricle.data.mixing import mix
+from auricle.data.mixing import mix, mix_by
 from auricle.data.pictures import is_picture, read_picture
 from auricle.data.pieces import scan_in_pieces
 from auricle.data.scanning import scan
@@ -51,6 +51,7 @@ __all__ = [
     "load_datasets",
     "measure_audio",
     "mix",
+    "mix_by",
     "normalise",
     "open_arrays",
     "parse_number",

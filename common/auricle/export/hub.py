@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auricle.errors import InputError
+from auricle.export.speechbrain import ENCODER_FILE, YAML_FILE
 from auricle.files.atomic import read_json
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,9 @@ WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model-*.bin",
     "adapter_model.safetensors",
+    ENCODER_FILE,
 )
-DESCRIPTIONS = ("*.json", "*.txt", "README.md")
+DESCRIPTIONS = ("*.json", "*.txt", "README.md", YAML_FILE)
 _AUDIO_ENTRIES = ("conv_dim", "num_mel_bins", "feature_projection_input_dim")  # in the config of a model that hears
 _EXTRACTORS = ("preprocessor_config.json", "processor_config.json")
 _PATIENCE_SECONDS = 20
@@ -60,7 +62,7 @@ def _cached(name: str, needed: Sequence[str]) -> Path | None:
 
 def _lacks(folder: Path, needed: Sequence[str]) -> list[str]:
     """The files that those in the cache call for. The cache cannot tell a whole model from a few files of one."""
-    if needed != WEIGHTS:
+    if needed != WEIGHTS or (folder / ENCODER_FILE).is_file():
         return []
     shards = {file for index in folder.glob("*.index.json") for file in read_json(index)["weight_map"].values()}
     wanted = {file for file in shards if any(folder.glob(f"*{Path(file).suffix}"))}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from auricle.errors import InputError
+from auricle.export import speechbrain
 from auricle.export.hub import DESCRIPTIONS, HUB_NAME, WEIGHTS, fetch_from_hub
 from auricle.files.dependencies import kept_copy, note_dependency
 from auricle.files.nesting import parse_json
@@ -28,6 +29,8 @@ def fetch_model(source: str, with_weights: bool = True) -> Path:
     """
     folder = kept_copy(source) or _find(source, with_weights)
     note_dependency(source, [path for pattern in _patterns(folder, with_weights) for path in folder.glob(pattern)])
+    if _is_speechbrains(folder):
+        note_dependency(source, filter(None, [speechbrain.find_yaml(folder)]))
     return folder
 
 
@@ -45,7 +48,7 @@ def fetch_file(source: str, name: str) -> Path:
 def _find(source: str, with_weights: bool) -> Path:
     if os.path.isdir(source):
         for folder in (Path(source), Path(source, "export")):
-            if (folder / "config.json").is_file():
+            if (folder / "config.json").is_file() or _is_speechbrains(folder):
                 return folder
         if any(Path(source, name).is_file() for name in ("model.json", "export/model.json")):
             raise InputError(
@@ -65,9 +68,35 @@ def _patterns(folder: Path, with_weights: bool) -> list[str]:
     return [*DESCRIPTIONS, *weights[:1]]
 
 
+def _is_speechbrains(folder: Path) -> bool:
+    return (folder / speechbrain.ENCODER_FILE).is_file() and _patterns(folder, True)[-1] == speechbrain.ENCODER_FILE
+
+
 def read_model_file(source: str, name: str) -> dict[str, Any]:
     """One of a model's JSON files, or nothing if it has no such file."""
-    path = fetch_model(source) / name
+    folder = fetch_model(source)
+    if name in ("config.json", "preprocessor_config.json") and _is_speechbrains(folder):
+        return _describe_speechbrains(folder, name)
+    return _read_json(folder / name)
+
+
+def _describe_speechbrains(folder: Path, name: str) -> dict[str, Any]:
+    """Where it has no such file, or only a stub for the hub's web page, that of the model it was built from counts."""
+    entries = _read_json(folder / name)
+    if entries.keys().isdisjoint(("hidden_size", "feature_size")):
+        if base := speechbrain.base_model(folder):
+            found = kept_copy(base) or (Path(base) if os.path.isdir(base) else fetch_from_hub(base, ("config.json",)))
+            note_dependency(base, found.glob("*config.json"))
+            entries = _read_json(found / name)
+        if name == "config.json" and "hidden_size" not in entries:
+            raise InputError(
+                f"{folder} does not say which model its {speechbrain.ENCODER_FILE} was built from. Copy that model's "
+                "config.json and preprocessor_config.json into it."
+            )
+    return {key: value for key, value in entries.items() if key not in ("architectures", "speechbrain_interface")}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         return parse_json(read_text(path, _MOST_JSON_BYTES), path) if path.is_file() else {}
     except json.JSONDecodeError as error:
@@ -94,14 +123,18 @@ def load_model(
     import torch
 
     folder = fetch_model(source)
-    found = read_model_file(source, "config.json").get("model_type")
+    entries = read_model_file(source, "config.json")
+    found = entries.get("model_type")
     wanted = model_class.config_class.model_type
     if found != wanted:
         raise InputError(f"{source} is a '{found}' model, and a '{wanted}' model is needed here. Choose another.")
     try:
         with quiet_transformers():
+            if is_speechbrains := _is_speechbrains(folder):
+                whole = model_class.config_class.from_dict(entries, **config)
+                config = {"config": whole, "state_dict": speechbrain.encoder_weights(folder)}
             model, report = model_class.from_pretrained(
-                folder,
+                None if is_speechbrains else folder,
                 dtype=torch.float32,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,

@@ -1,15 +1,18 @@
 """The models that a run is built from. It keeps a copy of each, so that it needs nothing but itself and the data."""
 
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import MappingProxyType
 
 from auricle.files.ownership import Outputs
 from auricle.seeds import derive_seed
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".ckpt")
 
 
 class Dependencies:
@@ -42,9 +45,18 @@ class Dependencies:
             folder = kept_folder(source)
             with outputs.subfolder(folder) as staging:
                 for path in self.noted[source]:
-                    shutil.copyfile(path, staging / path.name)
+                    _keep_file(path, staging / path.name, is_from_hub=not os.path.exists(source))
             self.kept[source] = folder
         return self.kept
+
+
+def _keep_file(path: Path, target: Path, is_from_hub: bool) -> None:
+    """Nothing rewrites weights in the hub's cache, so a hard link is as safe as a copy, and takes no room."""
+    if is_from_hub and path.suffix in _WEIGHT_SUFFIXES:
+        with suppress(OSError):  # another disk, or one that has no links
+            os.link(path.resolve(), target)
+            return
+    shutil.copyfile(path, target)
 
 
 _in_use: ContextVar[Dependencies | None] = ContextVar("dependencies", default=None)

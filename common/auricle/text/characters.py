@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 from typing import Literal, NamedTuple
 
 from auricle.errors import InputError
+from auricle.text.subwords import Merge, learn_merges, splitter
 
 BLANK_TOKEN, UNKNOWN_TOKEN, SPACE_TOKEN = "<pad>", "<unk>", "|"  # as transformers names them
 # Armenian writes its question and stress marks inside words.
@@ -153,19 +154,31 @@ def as_tokens(text: str) -> str:
 
 
 class Vocabulary:
-    """The outputs of a CTC head. With no space among them, each character counts as a word."""
+    """The outputs of a CTC head. With no space among them, each character counts as a word.
 
-    def __init__(self, tokens: Sequence[str], blank: int = 0) -> None:
+    With `merges`, some are subwords: each merge names two tokens that are written as one.
+    """
+
+    def __init__(self, tokens: Sequence[str], blank: int = 0, merges: Iterable[Sequence[str]] = ()) -> None:
         self.tokens = list(tokens)
         self.blank = blank
         self.ids = {token: index for index, token in enumerate(tokens)}
         self.space = self.ids.get(SPACE_TOKEN)
         self.separator = "" if self.space is None else " "
+        self.merges: list[Merge] = [(first, second) for first, second in merges]
+        unknown = UNKNOWN_TOKEN if UNKNOWN_TOKEN in self.ids else None
+        self._splitter = splitter(self.ids, self.merges, unknown) if self.merges else None
 
     @classmethod
     def of(cls, characters: Iterable[str], word_spaces: bool = True) -> "Vocabulary":
         letters = sorted(map(as_tokens, set(characters) - {" "}))
         return cls([BLANK_TOKEN, UNKNOWN_TOKEN, *([SPACE_TOKEN] if word_spaces else []), *letters])
+
+    def with_subwords(self, texts: Iterable[str], count: int) -> "Vocabulary":
+        """These characters, and at most so many subwords, which byte-pair encoding finds in normalised texts."""
+        words = [as_tokens(word) for text in texts for word in text.split()]
+        merges = learn_merges(words, len(set("".join(words))), count)
+        return Vocabulary(list(dict.fromkeys([*self.tokens, *map("".join, merges)])), self.blank, merges)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -176,6 +189,8 @@ class Vocabulary:
     def encode(self, text: str) -> list[int]:
         """Unseen characters become the unknown token, or are dropped if there is none."""
         tokens = as_tokens(text) if BAR_TOKEN in self.ids else text.replace(" ", SPACE_TOKEN)
+        if self._splitter:
+            return [token.id for token in self._splitter.tokenize(tokens)]
         ids = (self.ids.get(token, self.ids.get(UNKNOWN_TOKEN)) for token in tokens)
         return [index for index in ids if index is not None]
 
@@ -187,7 +202,11 @@ class Vocabulary:
     def nearest_spelling(self, word: str) -> list[int | str]:
         """The same, with each character that it lacks left as text."""
         written = min(self._readings(word), key=lambda each: sum(bool(self.unseen(letter)) for letter in each))
-        return [self.ids.get(as_tokens(letter), letter) for letter in written if letter != " "]
+        spelling: list[int | str] = []
+        for is_lacking, run in groupby(written.replace(" ", ""), lambda letter: bool(self.unseen(letter))):
+            letters = "".join(run)
+            spelling += letters if is_lacking else self.encode(letters)
+        return spelling
 
     def _readings(self, text: str) -> Iterator[str]:
         return (rules(text) for rules in self._possible_rules)

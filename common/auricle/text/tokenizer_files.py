@@ -11,6 +11,7 @@ from auricle.text.characters import BAR_TOKEN, SPACE_TOKEN, UNKNOWN_TOKEN, Vocab
 log = logging.getLogger(__name__)
 
 _OTHER_SPACE = "\u2581"  # where | is a letter
+_MERGES_FILE = "subwords.json"  # transformers only decodes, and does not need it
 
 
 def languages_of(source: str) -> list[str]:
@@ -42,12 +43,14 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
         size = len(own) if target_lang else size
     with quiet_transformers():
         tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(fetch_model(source), **choice)
-    names = {"|": BAR_TOKEN, str(tokenizer.word_delimiter_token): SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
+    names = {str(tokenizer.word_delimiter_token): SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
     # The tokenizer's special tokens have the ids of its first language, so a language's own come last.
-    by_id = {index: str(names.get(token, token)) for token, index in (*tokenizer.get_vocab().items(), *own.items())}
+    entries = (*tokenizer.get_vocab().items(), *own.items())
+    by_id = {index: names.get(token) or str(token).replace("|", BAR_TOKEN) for token, index in entries}
     tokens = [by_id.get(index, f"<unused{index}>") for index in range(size)]
     blank = own.get(str(tokenizer.pad_token), tokenizer.pad_token_id)
-    return Vocabulary([token.lower() if tokenizer.do_lower_case else token for token in tokens], blank)
+    merges = read_model_file(source, _MERGES_FILE).get("merges", ())
+    return Vocabulary([token.lower() if tokenizer.do_lower_case else token for token in tokens], blank, merges)
 
 
 def _omnilingual_vocabulary(source: str, size: int, blank: int) -> Vocabulary:
@@ -64,9 +67,11 @@ def save_tokenizer(vocabulary: Vocabulary, folder: Path, target_lang: str | None
     """With `target_lang`, in MMS's form, which has a vocabulary for each language."""
     from transformers import Wav2Vec2CTCTokenizer
 
-    names = {BAR_TOKEN: "|", SPACE_TOKEN: _OTHER_SPACE} if BAR_TOKEN in vocabulary.ids else {}
-    ids = {names.get(token, token): index for token, index in vocabulary.ids.items()}
+    names = str.maketrans({BAR_TOKEN: "|", SPACE_TOKEN: _OTHER_SPACE} if BAR_TOKEN in vocabulary.ids else {})
+    ids = {token.translate(names): index for token, index in vocabulary.ids.items()}
     (folder / "vocab.json").write_text(json.dumps({target_lang: ids} if target_lang else ids))
+    if vocabulary.merges:
+        (folder / _MERGES_FILE).write_text(json.dumps({"merges": vocabulary.merges}))
     options = {"pad_token": vocabulary.tokens[vocabulary.blank], "bos_token": None, "eos_token": None}
     options |= {"word_delimiter_token": _OTHER_SPACE} if names else {}
     options |= {"target_lang": target_lang} if target_lang else {}

@@ -13,6 +13,7 @@ from auricle.training.parallel.ranks import Ranks
 from auricle.training.pretraining import PretrainingBrain
 from auricle.training.probe import Probe
 from auricle.training.step_counter import StepCounter
+from auricle.training.update_hook import UpdateHook
 
 __all__ = [
     "Accumulation",
@@ -28,6 +29,7 @@ __all__ = [
     "StallGuard",
     "StepCounter",
     "TrainedOnly",
+    "UpdateHook",
     "WeightAverage",
     "digest",
     "fit_head",

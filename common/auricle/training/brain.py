@@ -33,13 +33,14 @@ from auricle.reporting.summaries import describe_parameters
 from auricle.reporting.verdict import Lines, Verdict
 from auricle.run.signals import StopRequest
 from auricle.training.evaluation import collect, evaluate
-from auricle.training.loop import TrainingLoop
+from auricle.training.loop import LOOP_PARTS, TrainingLoop
 from auricle.training.method import Harness, Metrics, Phase
 from auricle.training.optim.averaging import WeightAverage
 from auricle.training.parallel.choice import Stacks, choose_parallel, will_shard
 from auricle.training.parallel.strategy import Parallel
 from auricle.training.parts import Parts
 from auricle.training.statistics import Loss
+from auricle.training.update_hook import UpdateHook
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ class StepBrain(speechbrain.Brain):
         self.average: WeightAverage | None = None
         if options.ema_decay:  # after `setup`, which may freeze weights
             self.average = WeightAverage(self.modules, options.ema_decay, options.ema_warm_up)
-            self.checkpointer.add_recoverable("average", self.average, optional_load=True)
+            self.add_update_hook("average", self.average)
 
     @classmethod
     def steps_for(cls, hparams: Mapping[str, Any], hours: float) -> int:
@@ -142,6 +143,13 @@ class StepBrain(speechbrain.Brain):
 
     def on_step_start(self, step: int) -> Metrics | None:
         """Called before each update, and before the trial. Set schedules here; what it returns is logged."""
+
+    def add_update_hook(self, name: str, hook: UpdateHook) -> None:
+        """For `setup`: have `hook` called after each update, and its state kept in checkpoints under that name."""
+        if name in self.checkpointer.recoverables or name in LOOP_PARTS:
+            raise InputError(f"Checkpoints already have a part called '{name}'. Give the update hook another name.")
+        self.harness.update_hooks[name] = hook
+        self.checkpointer.add_recoverable(name, hook, optional_load=True)
 
     def learning_rate_at(self, step: int) -> float:
         """The rate of that update. By default, the YAML's `lr_schedule` decides."""

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from speechbrain import Stage
@@ -35,8 +36,10 @@ from auricle.training.trial import check_best_metric, try_largest_micro_batch
 
 log = logging.getLogger(__name__)
 
+LOOP_PARTS = ("optimizer", "counter", "monitor", "scaler")  # the names of its own state in checkpoints
 _GOLDEN_RATIO = 0.618034  # any stretch of its multiples is spread evenly
 _FEWEST_TIMED = 10
+_UNTIMED = 2  # the first updates wait for the loader to start
 
 
 class TrainingLoop:
@@ -95,21 +98,35 @@ class TrainingLoop:
         finally:
             self.saver.wait_alone()
 
-    def time_updates(self, seconds: float) -> float:
-        """The mean seconds of an update, over a rehearsal of about that length. The weights are then spoilt.
+    def time_updates(self, seconds: float) -> tuple[float, float]:
+        """The mean seconds of an update in the first epoch, and in later ones. The weights are then spoilt.
 
-        Its updates are spread over the schedule, as late ones may train more of the model. The first ones meet new
-        shapes and empty caches, and do not count.
+        Updates are made for about so many seconds. The same ones then come again, and find their audio and their
+        shapes in the caches.
         """
         self.counter.set_epoch_length(len(self.epochs))
-        total = self.counter.max_steps
-        steps = (1 + int(total * (number * _GOLDEN_RATIO % 1)) for number in count())
-        updates = plan_updates(self.epochs, self.parts.accumulation.is_complete, steps, self.counter.cursor)
         try_largest_micro_batch(self.brain, self.epochs, self.feed.dataset, self.gradients)
         self.parallel.connect()
-        planned = map(self.unlabelled.joined, updates) if self.unlabelled else updates
+        first = self._timed(self._spread_updates(), seconds)
+        again = self._timed(islice(self._spread_updates(), len(first)), math.inf)
+        later = fmean(again[_UNTIMED:])
+        half = len(first) // 2
+        return later * max(1.0, sum(first[half:]) / sum(again[half:])), later
+
+    def updates_in_an_epoch(self) -> float:
+        sample = list(islice(self._spread_updates(), _FEWEST_TIMED))
+        labelled = sum(not each.is_unlabelled for update in sample for each in update.micro_batches)
+        return len(self.epochs) * len(sample) / labelled
+
+    def _spread_updates(self) -> Iterator[Update]:
+        """With steps from all over the schedule, as late ones may train more of the model."""
+        steps = (1 + int(self.counter.max_steps * (number * _GOLDEN_RATIO % 1)) for number in count())
+        updates = plan_updates(self.epochs, self.parts.accumulation.is_complete, steps, self.counter.cursor)
+        return map(self.unlabelled.joined, updates) if self.unlabelled else updates
+
+    def _timed(self, updates: Iterator[Update], most_seconds: float) -> list[float]:
         with (
-            self.feed.prefetching(planned, self.brain.num_workers) as loaded,
+            self.feed.prefetching(updates, self.brain.num_workers) as loaded,
             progress_bar("Timing", None, "step", self.ranks.is_main, transient=True) as self._bar,
         ):
             times = [time.monotonic()]
@@ -117,10 +134,9 @@ class TrainingLoop:
                 self._update(update)
                 self._bar.update()
                 times.append(time.monotonic())
-                if self.ranks.any(len(times) > _FEWEST_TIMED and times[-1] - times[0] > seconds)[0]:
+                if self.ranks.any(len(times) > _FEWEST_TIMED and times[-1] - times[0] > most_seconds)[0]:
                     break
-        counted = times[len(times) // 2 :]
-        return (counted[-1] - counted[0]) / (len(counted) - 1)
+        return [end - start for start, end in pairwise(times)]
 
     def _audio_cache(self, train_set: Dataset) -> AudioCache | None:
         """Each process that reads has its own, and they share the node's allowance."""
@@ -140,8 +156,9 @@ class TrainingLoop:
         elif self.options.warm_start:
             listing = warm_start(brain.modules, self.options.warm_start, self.checkpointer.left_out())
             self.ranks.on_main(lambda: brain.harness.outputs.write_text("warm_start.txt", listing))
-        if brain.average and (checkpoint is None or "average" not in checkpoint.paramfiles):
-            brain.average.restart()
+        for name, hook in brain.harness.update_hooks.items():
+            if checkpoint is None or name not in checkpoint.paramfiles:
+                hook.restart()
         self.counter.set_epoch_length(len(self.epochs))
         brain.step = self.counter.step
 
@@ -253,8 +270,8 @@ class TrainingLoop:
         outcome = self.gradients.apply(scheduled["lr"])
 
         if outcome.applied:
-            if brain.average:
-                brain.average.update()
+            for hook in brain.harness.update_hooks.values():
+                hook.after_update(update.step)
             totals.add("grad_norm", outcome.grad_norm)
             self.monitor.on_device.merge(totals.sums)
             self.monitor.skipped_in_a_row = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
 
@@ -14,11 +14,11 @@ from auricle.files.ownership import Outputs
 from auricle.options import Options
 from auricle.reporting.loggers.base import Logger
 from auricle.run.signals import StopRequest
-from auricle.training.optim.averaging import WeightAverage
 from auricle.training.parallel.ranks import Ranks
 from auricle.training.parallel.strategy import Parallel
 from auricle.training.parts import Parts
 from auricle.training.statistics import Loss
+from auricle.training.update_hook import UpdateHook
 
 Metrics = dict[str, float]
 
@@ -44,6 +44,7 @@ class Harness:
     when_ready: Callable[[], None] = lambda: None  # called once a start is known to be sound, before any update
     scored_split: str | None = None  # while results are taken
     keeps_rejections: bool = False  # whether this job owns the manifests
+    update_hooks: dict[str, UpdateHook] = field(default_factory=dict)  # by their names in checkpoints
 
 
 class Method(Protocol):
@@ -54,7 +55,6 @@ class Method(Protocol):
     modules: torch.nn.ModuleDict
     opt_class: Callable[..., torch.optim.Optimizer]
     optimizer: torch.optim.Optimizer
-    average: WeightAverage | None
     precision: str
     num_workers: int
     step: int

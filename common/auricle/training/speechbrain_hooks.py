@@ -8,7 +8,7 @@ _INSTEAD = {
     "on_fit_start": "use setup, or before_training",
     "on_evaluate_start": "use on_stage_start, and the checkpoint key to choose the weights",
     "on_fit_batch_start": "use on_step_start(step)",
-    "on_fit_batch_end": "use learning_rate_at(step) for a schedule, Loss.stats for logging, or on_step_start(step)",
+    "on_fit_batch_end": "use learning_rate_at(step) for a schedule, Loss.stats for logging, or add_update_hook",
     "init_optimizers": "set the optimizer key, and freeze weights in setup",
     "optimizers_step": "set the optimizer and max_grad_norm keys",
     "freeze_optimizers": "freeze weights in setup, or leave them out of the gradient in compute_forward",

@@ -10,7 +10,6 @@ import torch
 from speechbrain import Stage
 
 import auricle
-from auricle.encoders import Conformer
 from auricle.export import require_onnx
 from auricle.files import read_json
 from auricle.inference import ClipLengths, InferenceOptions, Recognition, Search, make_decoder
@@ -59,7 +58,7 @@ class RecognitionBrain(auricle.StepBrain):
         is_self_trained = hparams.unlabelled_folder and hparams.this_run.trains
         self.teacher = Teacher(self.encoder, hparams) if is_self_trained else None
         if self.teacher:
-            self.checkpointer.add_recoverable("teacher", self.teacher.average, optional_load=True)
+            self.add_update_hook("teacher", self.teacher)
         self.search = stored_search(hparams)
         self.decode: Callable[[np.ndarray], list[Word]] | None = None
         self.lengths = self._stored_lengths()
@@ -83,7 +82,6 @@ class RecognitionBrain(auricle.StepBrain):
         if self.search is None:
             self.ranks.on_main(lambda: check_language_model(self.hparams, can_tune="valid" in datasets))
         if self.hparams.head_blocks:
-            assert isinstance(self.encoder, Conformer)
             self.store = StoredFrames(self.encoder, self.hparams, self.precision)
             used = [each for split, each in datasets.items() if split != "train" or self.hparams.this_run.trains]
             self.store.store_all(self, used)
@@ -107,10 +105,6 @@ class RecognitionBrain(auricle.StepBrain):
         if self.store is not None and not hparams.alphabet.from_source:
             self.store.standardise_head(train_set)
 
-    def on_step_start(self, step: int) -> None:
-        if self.teacher:
-            self.teacher.follow(step)
-
     def compute_loss(self, batch: Any, stage: Stage) -> auricle.Loss:
         """Unlabelled clips are learnt from by the teacher's transcripts."""
         if not (self.teacher and hasattr(batch, "clean")):
@@ -123,7 +117,8 @@ class RecognitionBrain(auricle.StepBrain):
         for clip, text, frames in zip(batch.clip, batch.text, unpadded(logits, batch), strict=True):
             greedy = self.vocabulary.decode(frames.argmax(-1).tolist())
             with_model = self.best_text(frames) if self.decode else None
-            heard.append(Hypothesis(clip.id, clip.labels.get("speaker", ""), text, greedy, with_model))
+            speaker, language = (clip.labels.get(name, "") for name in ("speaker", "language"))
+            heard.append(Hypothesis(clip.id, speaker, text, greedy, with_model, language))
         return heard
 
     def listen(self, batch: Any) -> list[np.ndarray]:

@@ -76,9 +76,9 @@ def make_folds(clips: list[auricle.Clip], by: str, most: int) -> list[Fold]:
 
 def table_of(clips: Sequence[auricle.Clip]) -> tuple[list[str], list[list[object]]]:
     """The columns and rows of a table that a run reads."""
-    columns = ["ID", "wav", "start", "stop", "wrd", "speaker"]
+    columns = ["ID", "wav", "start", "stop", "wrd", "speaker", "language"]
     rows: list[list[object]] = [
-        [clip.id, clip.path, clip.start, clip.stop, clip.labels["wrd"], clip.labels.get("speaker", "")]
+        [clip.id, clip.path, clip.start, clip.stop, *(clip.labels.get(label, "") for label in columns[4:])]
         for clip in clips
     ]
     if all(clip.channel is None for clip in clips):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import auricle
@@ -9,6 +10,7 @@ from auricle.data import with_unlabelled
 from auricle.encoders import conformer_config, fetch_language, frame_counter
 from auricle.text import Spelling, TextRules, frames_needed, languages_of
 
+from .languages import with_languages
 from .orthography import Orthography
 from .vocabulary import AUTO
 
@@ -32,7 +34,8 @@ def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     orthography = Orthography(replace(rules, language=hparams["target_lang"]))
     # The letters are known only once all is read, so a transcript must fit its audio with and without its marks.
     readings = [replace(rules, letters=marks) for marks in (None, Spelling.MARKS)] if rules.letters == AUTO else [rules]
-    for clip in auricle.scan(hparams, need_text=True, scores_long_clips=True):
+    annotate = partial(with_languages, hparams["language_column"]) if hparams["language_column"] else None
+    for clip in auricle.scan(hparams, need_text=True, annotate=annotate, scores_long_clips=True):
         if not clip.reason:
             orthography.add(clip.labels["wrd"])
         if hparams["score_speakers"] and clip.speaker:

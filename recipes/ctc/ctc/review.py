@@ -50,7 +50,8 @@ def check_training(
             yield Checked(round(math.exp(shortfall / max(1, len(tokens))), 3), clip.id, text, heard)
 
     count = round(60 * minutes / train.manifest.durations.mean())
-    return sorted(brain.collect_records(train.sample(count), check, "checking transcripts")) if count else []
+    checked = brain.collect_records(train.sample(count), check, "checking transcripts") if count else []
+    return sorted({each.clip: each for each in checked}.values())  # a small language's clips may come several times
 
 
 def write_review(

@@ -8,7 +8,7 @@ import torch
 
 import auricle
 from auricle.data import derive_seed
-from auricle.encoders import Conformer
+from auricle.encoders import Conformer, Masks
 from auricle.inference import OutputStore, frames_in_windows
 from auricle.training import digest
 
@@ -18,7 +18,9 @@ _CLIPS_FOR_STATISTICS = 200
 class StoredFrames(OutputStore):
     """What the head reads, as the encoder gave it before any tuning. Runs with one `frames_folder` share them."""
 
-    def __init__(self, encoder: Conformer, hparams: Any, precision: str) -> None:
+    def __init__(self, encoder: auricle.SpeechEncoder, hparams: Any, precision: str) -> None:
+        if not isinstance(encoder, Conformer):
+            raise auricle.InputError("head_blocks needs a trained Wav2Vec2-BERT as init_from. For others, set it to 0.")
         self.window_seconds = min(hparams.max_duration or 30.0, 30.0)
         weights = {name: weight for name, weight in encoder.body.state_dict().items() if "masked_spec" not in name}
         method = [list(encoder.head_layers), precision, self.window_seconds, encoder.extractor.to_json_string()]
@@ -59,6 +61,11 @@ class StoredFrames(OutputStore):
             clip.read(self.encoder.sample_rate)  # which says what is wrong with it
             raise auricle.InputError(f"{clip.path} changed after its frames were stored. Run the same command again.")
         return frames
+
+    def logits(self, batch: Any, masks: Masks | None, through_top: bool) -> torch.Tensor:
+        """The head's, for a batch of stored frames. Top layers that are being tuned must compute theirs again."""
+        frames = self.encoder.from_lowest(batch.sig.data, batch.samples) if through_top else batch.sig.data
+        return self.encoder.head(frames, batch.samples, masks).float()
 
     def standardise_head(self, train_set: auricle.Dataset) -> None:
         found = (self.read_clip(clip) for clip in train_set.sample(_CLIPS_FOR_STATISTICS).manifest)

@@ -40,23 +40,26 @@ def guesses(log_probabilities: Tensor, frames: Sequence[int], blank: int) -> tup
     return targets, [exp(-loss / len(target)) if target else 0.0 for loss, target in zip(losses, targets, strict=True)]
 
 
-class Teacher:
+class Teacher(WeightAverage):
+    """Until self-training begins, it has the student's own weights."""
+
     def __init__(self, student: auricle.SpeechEncoder, hparams: Any) -> None:
+        super().__init__(student.model, hparams.teacher_decay, warm_up=False)
         self.first_step = first_step(vars(hparams))
         self.min_confidence = hparams.min_confidence
         self.vocabulary = hparams.alphabet.vocabulary
-        self.average = WeightAverage(student.model, hparams.teacher_decay, warm_up=False)
-        self.encoder = encoder_of(self.average.twin(student.model), student.normalises)
+        self.encoder = encoder_of(self.twin(student.model), student.normalises)
 
-    def follow(self, step: int) -> None:
-        """Before an update. One that was cut off comes again, so the average notes the step that it has had."""
-        if step < self.first_step or step <= self.average.updates:
-            return
-        if self.average.updates:
-            self.average.update()
+    def after_update(self, step: int) -> None:
+        if step < self.first_step:
+            self.restart()
         else:
-            self.average.restart()
-        self.average.updates = step
+            self.update()
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        super().load_state_dict(state)
+        if not self.updates:  # stored runs may hold their first weights here
+            self.restart()
 
     def loss(self, logits: Tensor, batch: Any) -> auricle.Loss:
         """The student's, on those of the teacher's transcripts that are confident enough."""

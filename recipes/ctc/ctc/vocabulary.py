@@ -1,4 +1,4 @@
-"""Which characters the model writes: those of the source's own head, or those of the training text."""
+"""Which tokens the model writes: those of the source's own head, or those of the training text."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -25,17 +25,24 @@ class Alphabet(NamedTuple):
 
 
 def choose_alphabet(
-    run: RunContext, init_from: str | None, keep_head: bool | str, rules: TextRules, target_lang: str | None = None
+    run: RunContext,
+    init_from: str | None,
+    keep_head: bool | str,
+    rules: TextRules,
+    target_lang: str | None = None,
+    tokens: str = "characters",
+    subwords: int = 0,
 ) -> Alphabet:
     """A run that has checkpoints keeps the alphabet it began with, whatever data it is given later."""
 
     def choose() -> dict[str, Any]:
-        vocabulary, own_rules, from_source = _choose(run, init_from, keep_head, rules, target_lang)
-        facts = {"tokens": vocabulary.tokens, "blank": vocabulary.blank}
+        count = subwords if tokens == "bpe" else 0
+        vocabulary, own_rules, from_source = _choose(run, init_from, keep_head, rules, target_lang, count)
+        facts = {"tokens": vocabulary.tokens, "blank": vocabulary.blank, "merges": vocabulary.merges}
         return facts | spelling_of(own_rules) | {"from_source": from_source}
 
     facts = run.began_with("vocabulary", choose)
-    vocabulary = Vocabulary(facts["tokens"], facts["blank"])
+    vocabulary = Vocabulary(facts["tokens"], facts["blank"], facts.get("merges", ()))
     spelling = {key: facts[key] for key in _SPELLING_KEYS if key in facts}
     return Alphabet(vocabulary, replace(rules, **spelling), facts["from_source"])
 
@@ -53,8 +60,15 @@ def with_letters(rules: TextRules, texts: Iterable[str]) -> TextRules:
 
 
 def _choose(
-    run: RunContext, init_from: str | None, keep_head: bool | str, rules: TextRules, target_lang: str | None
+    run: RunContext,
+    init_from: str | None,
+    keep_head: bool | str,
+    rules: TextRules,
+    target_lang: str | None,
+    subwords: int,
 ) -> Alphabet:
+    if subwords and not rules.word_spaces:
+        raise auricle.InputError("tokens=bpe finds subwords within words. With word_spaces=False, use characters.")
     theirs = read_vocabulary(init_from, target_lang) if init_from else None
     text = run.manifests / "train.csv"
     finds_letters = rules.letters == AUTO
@@ -63,13 +77,18 @@ def _choose(
     if theirs is None and needs_their_head:
         wanted = f"for target_lang={target_lang}" if target_lang else "with a vocab.json"
         raise auricle.InputError(f"init_from={init_from} has no CTC head {wanted}. Fine-tune it first.")
-    if theirs is not None and keep_head is not False:
+    if theirs is not None and subwords and not theirs.merges and run.trains:
+        if keep_head is True:
+            raise auricle.InputError(f"The head of {init_from} has no subwords. Leave out keep_head or tokens=bpe.")
+    elif theirs is not None and keep_head is not False:
         their_rules = _as_source_spells(rules, str(init_from), theirs, finds_letters)
         if needs_their_head or _fits(theirs, count_characters(text, their_rules)):
             auricle.log.info("Keeping the CTC head of %s, with its %d tokens.", init_from, len(theirs))
             return Alphabet(theirs, their_rules, from_source=True)
     rules = replace(rules, case="lower") if rules.case == "auto" else rules
     ours = Vocabulary.of(count_characters(text, rules), rules.word_spaces)
+    if subwords:
+        ours = ours.with_subwords((rules(line) for _, line in read_label(text, "wrd")), subwords)
     auricle.log.info("A new CTC head, with %d tokens: %s", len(ours), " ".join(ours.tokens[:100]))
     return Alphabet(ours, rules, from_source=False)
 

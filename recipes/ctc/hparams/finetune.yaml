@@ -59,7 +59,13 @@ join_share: 0.0  # [float >= 0, <= 1] the share of micro-batches whose clips are
 join_seconds: 15.0  # [float > 0] the most that they are joined to
 augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to each training clip
 
+# Several languages in one model
+language_column: null  # [text] the tables' column that names each clip's language; each is then scored apart too {data}
+sampling_temperature: 1.0  # [float >= 1, <= 100] a language is heard in proportion to its hours to the power of 1 over this; more evens them out
+
 # Text
+tokens: characters  # [characters | bpe] what a new head writes; bpe adds subwords, which it finds in the training text
+subwords: 64  # [int >= 1, <= 30000] with tokens=bpe, the most that are added to the characters
 unicode_form: NFC  # [NFC | NFKC | NFD | NFKD] the D forms make each accent a character of its own
 case: auto  # [auto | lower | upper | keep] auto follows a head that is kept, and else is lower
 keep_punctuation: False  # False keeps only apostrophes inside words
@@ -122,6 +128,8 @@ alphabet: !apply:ctc.vocabulary.choose_alphabet
   init_from: !ref <init_from>
   keep_head: !ref <keep_head>
   target_lang: !ref <target_lang>
+  tokens: !ref <tokens>
+  subwords: !ref <subwords>
   rules: !new:auricle.text.TextRules
     unicode_form: !ref <unicode_form>
     case: !ref <case>

@@ -7,7 +7,7 @@ import pytest
 import auricle
 from auricle.shipped import shipped_yamls
 from support import MACHINE, ROOT, SAMPLES, results, settings
-from support.processes import Started
+from support.processes import Injection, Started, die, largest_difference, last_weights, read_metrics
 
 
 def test_the_reference_is_up_to_date():
@@ -43,6 +43,34 @@ def test_the_manuals_recipe_is_short_and_learns(tmp_path):
     places = [f"--data_folder={SAMPLES}/valid", f"--output_folder={tmp_path}/run"]
     Started([tmp_path / "denoiser/train.py", "hparams/tiny.yaml", *places, *MACHINE]).finish()
     assert lines < 60 and results(tmp_path / "run")["test"]["gain_db"] > 2
+
+
+@pytest.mark.slow
+def test_the_manuals_teacher_lags_behind_a_student_that_learns_and_resumes_exactly(tmp_path):
+    page = (ROOT / "docs/writing-a-recipe.md").read_text()
+    for name, code in re.findall(r"`(data2vec/\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        auricle.files.write_text(tmp_path / name, code)
+
+    def start(run, **how):
+        options = [
+            f"--data_folder={SAMPLES}/valid",
+            f"--output_folder={run}",
+            "--max_steps=20",
+            "--update_seconds=4",
+            "--match_held_out=path",
+            "--checkpoint_every=10",
+        ]
+        return Started([tmp_path / "data2vec/train.py", "hparams/tiny.yaml", *options, *MACHINE], **how)
+
+    start(whole := tmp_path / "whole").finish()
+    start(cut := tmp_path / "cut", prepare=Injection("auricle.training.WeightAverage.update", [13], die)).killed()
+    start(cut).finish(says="Resuming from step 10")
+    assert largest_difference(whole, cut) == 0
+    weights = last_weights(whole)
+    name = "feature_projection.projection.weight"
+    assert weights["teacher.updates"] == 20 and not weights[f"teacher.{name}"].equal(weights[f"model.{name}"])
+    first, last = read_metrics(whole, "train")
+    assert last["loss"] < first["loss"] and auricle.load(whole).embed(next(SAMPLES.glob("valid/*.opus"))).shape[1] == 48
 
 
 def test_links_in_the_manual_lead_somewhere():

@@ -17,6 +17,8 @@ from auricle.data import Batching
 from auricle.data.batching import Epochs
 from auricle.data.plan import Cursor, busiest_load, plan_updates
 from auricle.export import fetch_model
+from auricle.files import Outputs
+from auricle.files.dependencies import Dependencies
 from auricle.processes import peak_resident_bytes
 from auricle.training import Accumulation
 from auricle.training.sizing import fit_to_ranks
@@ -118,6 +120,54 @@ def test_a_cache_without_the_feature_extractor_is_completed_and_a_whole_one_need
     hub.is_up = False
     monkeypatch.setattr("auricle.export.hub._asked_about", set())
     assert fetch_model("some/model") == hub.snapshot and "cannot be reached" not in caplog.text
+
+
+def test_a_download_says_its_size_before_it_starts_and_only_once(tmp_path, monkeypatch, caplog):
+    hub = Hub(tmp_path, monkeypatch)
+    hub.is_up = True
+    (hub.snapshot / "model.safetensors").unlink()
+    said = []
+
+    def cached(_, file):
+        return str(hub.snapshot / file) if (hub.snapshot / file).exists() else None
+
+    def download(name, file):
+        said.append(list(caplog.messages))
+        return hub.download(name, file)
+
+    sizes = {"model.safetensors": 2_322_063_736, "tf_model.h5": 10**9}
+    tree = [SimpleNamespace(path="images"), *(SimpleNamespace(path=path, size=size) for path, size in sizes.items())]
+    monkeypatch.setattr(huggingface_hub.HfApi, "list_repo_tree", lambda *_: tree)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with caplog.at_level("INFO", "auricle"):
+        fetch_model("some/model")
+        (hub.snapshot / "vocab.json").unlink()
+        fetch_model("some/model")
+    assert said[0] == caplog.messages == ["Downloading some/model, once: 2,322 MB."]
+
+
+@pytest.mark.parametrize(("source", "can_link"), [("some/model", True), ("some/model", False), ("folder", True)])
+def test_a_run_shares_the_hubs_weights_and_copies_what_a_person_may_change(tmp_path, monkeypatch, source, can_link):
+    def no_links(*_):
+        raise OSError("another disk")
+
+    hub = Hub(tmp_path, monkeypatch)
+    hub.is_up = True
+    (blob := tmp_path / "blob").write_text("weights")
+    (hub.snapshot / "model.safetensors").unlink()
+    (hub.snapshot / "model.safetensors").symlink_to(blob)
+    if not can_link:
+        monkeypatch.setattr("os.link", no_links)
+    name = str(hub.snapshot) if source == "folder" else source
+    (run := tmp_path / "run").mkdir()
+    with (dependencies := Dependencies(run)).in_use():
+        fetch_model(name)
+    kept = run / dependencies.keep(Outputs(run))[name]
+    assert (kept / "model.safetensors").samefile(blob) == (can_link and source != "folder")
+    assert not (kept / "config.json").samefile(hub.snapshot / "config.json")
+    blob.unlink()
+    assert (kept / "model.safetensors").read_text() == "weights"
 
 
 @pytest.mark.slow

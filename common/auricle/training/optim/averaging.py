@@ -7,8 +7,10 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from auricle.training.update_hook import UpdateHook
 
-class WeightAverage:
+
+class WeightAverage(UpdateHook):
     """With `warm_up`, the decay after n updates is at most (1 + n) / (10 + n), so a short run forgets its start."""
 
     def __init__(self, modules: nn.Module, decay: float, warm_up: bool = True) -> None:
@@ -30,6 +32,9 @@ class WeightAverage:
         shared: dict[int, object] = {id(each): each for each in (*module.parameters(), *module.buffers())}
         shared |= {id(self.weights[name]): nn.Parameter(mean, requires_grad=False) for name, mean in self.means.items()}
         return copy.deepcopy(module, shared).eval()
+
+    def after_update(self, step: int) -> None:
+        self.update()
 
     @torch.no_grad()
     def update(self) -> None:

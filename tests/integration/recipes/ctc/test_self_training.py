@@ -17,7 +17,7 @@ from ctc.drafts import Draft, most_worth_transcribing
 from ctc.teacher import Teacher, guesses
 from faults.training import signal_group
 from support import CTC, SAMPLES, rows, train, write_audio
-from support.processes import Injection, largest_difference, read_metrics
+from support.processes import Injection, largest_difference, last_weights, read_metrics
 
 SMALL = "--fixed_accumulation=2 --micro_batch_seconds=3 --conv_channels=16 --hidden_size=32 --max_eval_batches=1"
 TAUGHT = "--max_steps=8 --log_every=1 --min_confidence=0 --lr=1e-4 --teacher_decay=0.5 --unlabelled_seconds=1"
@@ -123,14 +123,16 @@ def test_updates_have_their_share_of_true_labels_and_hear_all_unlabelled_clips(s
     assert heard.min() >= max(1, heard.max() - 1)
 
 
-def test_the_teacher_is_the_moving_average_however_often_a_step_is_begun():
+def test_the_teacher_is_the_student_until_its_first_step_and_then_its_moving_average(run):
     student, teacher = torch.nn.Linear(1, 1, bias=False), Teacher.__new__(Teacher)
-    teacher.first_step, teacher.average = 3, WeightAverage(student, 0.75, warm_up=False)
-    twin = teacher.average.twin(student)
-    for step in (0, 1, 2, 3, 4, 4, 0, 5):
+    WeightAverage.__init__(teacher, student, 0.75, warm_up=False)
+    teacher.first_step = 3
+    twin = teacher.twin(student)
+    for step in (1, 2, 3, 4):
         student.weight.data.fill_(step)
-        teacher.follow(step)
-    assert twin(torch.ones(1)).item() == (3 * 0.75 + 4 * 0.25) * 0.75 + 5 * 0.25
+        teacher.after_update(step)
+    assert twin(torch.ones(1)).item() == (2 * 0.75 + 3 * 0.25) * 0.75 + 4 * 0.25
+    assert last_weights(run)["teacher.updates"] == 6
 
 
 def test_only_confident_transcripts_that_say_something_are_learnt():

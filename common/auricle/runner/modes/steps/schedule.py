@@ -31,15 +31,19 @@ def steps_that_fit(job: Job, brain: StepBrain, datasets: dict[str, Dataset], sec
     budget = 60 * options.max_minutes
     loop = TrainingLoop(brain, datasets["train"], datasets.get("valid"))
     log.info("Timing some updates, to fit the schedule into %g minutes.", options.max_minutes)
-    an_update = loop.time_updates(min(_REHEARSAL_SHARE * budget, _LONGEST_REHEARSAL))
+    at_first, an_update = loop.time_updates(min(_REHEARSAL_SHARE * budget, _LONGEST_REHEARSAL))
     a_validation, a_test = (_time_scoring(loop, datasets.get(split)) for split in ("valid", "test"))
     ending = 3 * a_validation + a_test + brain.seconds_to_finish(datasets)
+    first_epoch_costs = at_first - an_update  # more, for each of its updates
     if options.valid_every:
         an_update += a_validation / options.valid_every
     if options.checkpoint_every:
         an_update += _SECONDS_PER_SAVE / options.checkpoint_every
     spent = time.monotonic() - job.started_at + seconds_to_build
-    steps = min(job.ranks.gather(math.floor((_AIM * budget - spent - ending) / an_update)))
+    left = _AIM * budget - spent - ending
+    within_first_epoch = left / (an_update + first_epoch_costs)
+    beyond_it = (left - first_epoch_costs * loop.updates_in_an_epoch()) / an_update
+    steps = min(job.ranks.gather(math.floor(max(within_first_epoch, beyond_it))))
     if steps < 1:
         raise InputError(
             f"max_minutes={options.max_minutes:g} leaves no time to train: starting takes {describe_time(spent)}, and "

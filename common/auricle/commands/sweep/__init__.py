@@ -1,0 +1,1 @@
+"""`auricle sweep`: a grid of runs, and one table of their results."""
