@@ -62,7 +62,7 @@ def train(recipe: str | os.PathLike[str], yaml: str | os.PathLike[str], /, **opt
     `recipe` is a shipped recipe's name, or the folder of your own. An interrupt saves the run and raises
     `Interrupted`, and the same call then carries on.
     """
-    folder = _recipe_folder(os.fspath(recipe))
+    folder = recipe_folder(os.fspath(recipe))
     overrides = [(key, _as_typed(key, value)) for key, value in options.items()]
     with console(os.environ.get("RANK", "0") == "0"), devices.restoring_global_settings(), importing_from(folder):
         settings = load_settings(os.fspath(yaml), folder, overrides)
@@ -117,7 +117,7 @@ def _class_of_recipe(model_type: str) -> type[Model] | None:
         return runpy.run_path(str(folder / script))["MODEL"]
 
 
-def _recipe_folder(recipe: str) -> Path:
+def recipe_folder(recipe: str) -> Path:
     """A bare name is a shipped recipe, if there is one of that name."""
     path = Path(recipe).expanduser()
     if recipe in SHIPPED_YAMLS or not os.path.isfile(path / "train.py"):

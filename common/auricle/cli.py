@@ -4,6 +4,7 @@ auricle wav2vec hparams/pretrain.yaml --data_folder=/my/audio    a recipe's trai
 auricle ctc transcribe EXPORT talk.mp3                           another of its scripts, or experiments/NAME
 auricle copy wav2vec DIR [--name NAME]                           a copy to edit
 auricle compare RUN RUN ...                                      runs side by side, on one page
+auricle sweep RECIPE YAML --lr=a,b --seeds=3                     a grid of runs, and one table
 auricle pack FOLDER TARGET                                       many small files into tar shards
 auricle doctor [--only CHECK ...]                                does this machine train, and how fast?
 torchrun --nproc_per_node=8 -m auricle wav2vec hparams/...       on several GPUs
@@ -24,6 +25,7 @@ _COMMANDS = {
     "copy": "auricle.commands.copy:copy",
     "doctor": "auricle.commands.doctor.command:doctor",
     "pack": "auricle.commands.pack.command:pack",
+    "sweep": "auricle.commands.sweep.command:sweep",
 }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from auricle.api import _recipe_folder, train
+from auricle.api import recipe_folder, train
 from auricle.commands.sweep.grid import Grid, Setting
 from auricle.commands.sweep.table import Row, Table
 from auricle.config.command_line import load_settings, split_arguments
@@ -56,7 +56,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, Grid]:
 
 class Sweep:
     def __init__(self, options: argparse.Namespace, grid: Grid) -> None:
-        self.recipe = _recipe_folder(options.recipe)
+        self.recipe = recipe_folder(options.recipe)
         self.yaml = options.yaml
         self.grid = grid
         for setting in grid.settings:  # a wrong value must show now, and not after hours
