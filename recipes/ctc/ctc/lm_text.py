@@ -10,7 +10,7 @@ import auricle
 from auricle.data import read_label
 from auricle.files import Outputs, read_lines
 from auricle.reporting import progress_bar
-from auricle.text import HeldOutText, Vocabulary, as_tokens, write_ngram_model
+from auricle.text import HeldOutText, as_tokens, write_ngram_model
 
 from .vocabulary import Alphabet
 
@@ -67,18 +67,11 @@ def estimate_models(hparams: Any, outputs: Outputs) -> tuple[list[Path], list[di
     models: dict[str, tuple[Iterator[Any], int]] = {}
     if rules.word_spaces:
         models["words.arpa"] = map(str.split, sentences), hparams.lm_word_order
-    models["characters.arpa"] = _in_tokens(sentences, hparams.alphabet.vocabulary), hparams.lm_character_order
+    models["characters.arpa"] = map(as_tokens, sentences), hparams.lm_character_order
     with outputs.subfolder("language_models") as folder:
         for name, (tokens, order) in models.items():
             write_ngram_model(tokens, order, folder / name, prune)
     return [outputs.folder / "language_models" / name for name in models], counts
-
-
-def _in_tokens(sentences: list[str], vocabulary: Vocabulary) -> Iterator[Iterable[str]]:
-    """As the head writes them: in characters, or in subwords."""
-    if not vocabulary.merges:
-        return map(as_tokens, sentences)
-    return ([vocabulary.tokens[token] for token in vocabulary.encode(sentence)] for sentence in sentences)
 
 
 def _without_held_out(lines: Iterable[str], held_out: HeldOutText, known_words: set[str]) -> tuple[list[str], int]:

@@ -18,6 +18,7 @@ from torch import nn
 
 import auricle
 from auricle.text import Vocabulary, error_rates
+from auricle.training import fit_head
 from ctc.spread import Candidate, spread
 
 SECONDS = 600
@@ -57,17 +58,15 @@ def train(examples: list[Example], vocabulary: Vocabulary, seed: int) -> nn.Modu
     layers = [nn.Conv1d(examples[0].frames.shape[1], 128, 1), nn.GELU(), nn.Dropout(0.25)]
     layers += [nn.Conv1d(128, 128, 5, padding=2), nn.GELU(), nn.Dropout(0.25), nn.Conv1d(128, len(vocabulary), 1)]
     head = nn.Sequential(*layers)
-    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=STEPS)
-    for _ in range(STEPS):
+
+    def next_loss() -> torch.Tensor:
         batch = [examples[at] for at in torch.randperm(len(examples))[:BATCH]]
         targets = torch.tensor([token for each in batch for token in vocabulary.encode(each.text)])
         frames, letters = torch.tensor([(len(each.frames), len(each.text)) for each in batch]).T
-        optimizer.zero_grad()
         scores = listen(head, batch).permute(2, 0, 1)
-        nn.functional.ctc_loss(scores, targets, frames, letters, zero_infinity=True).backward()
-        optimizer.step()
-        schedule.step()
+        return nn.functional.ctc_loss(scores, targets, frames, letters, zero_infinity=True)
+
+    fit_head(head, next_loss, STEPS, lr=4e-3)
     return head.eval().requires_grad_(False)
 
 
