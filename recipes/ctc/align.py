@@ -7,12 +7,11 @@ Given a folder, it aligns each recording with the text of the same name.
 """
 
 import argparse
-import os
 from contextlib import nullcontext
 from pathlib import Path
 
 import auricle
-from auricle.files import Outputs, assuming_encoding
+from auricle.files import Outputs, assuming_encoding, shareable_path
 from auricle.inference import (
     Batch,
     Transcriber,
@@ -49,7 +48,7 @@ def parse_options() -> argparse.Namespace:
 
 def write_segments(segments: list[tuple[str, Segment]], table: Path, outputs: Outputs) -> None:
     """Each comes with its recording."""
-    rows = [((os.path.relpath(path, table.parent), *each.clip, each.score), each.doubt) for path, each in segments]
+    rows = [((shareable_path(path, table.parent), *each.clip, each.score), each.doubt) for path, each in segments]
     kept = [each for _, each in segments if not each.doubt]
     doubtful = [(*row, doubt) for row, doubt in rows if doubt]
     columns = ("wav", "start_time", "end_time", "text", "score")

@@ -57,3 +57,4 @@ added_keys:
     sampling_temperature: 1.0
     tokens: characters
     subwords: 64
+    frames_precision: same

@@ -12,16 +12,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 
 from auricle.data.clip import Clip
 from auricle.data.sources.members import file_of
-from auricle.errors import AudioError, InputError
+from auricle.errors import AudioError, InputError, Interrupted
 from auricle.progress import progress_bar
 from auricle.reporting.summaries import describe_size
 from auricle.seeds import derive_seed
@@ -38,6 +38,21 @@ SECONDS_AT_RISK = 3.0  # of work, in a kill
 _SPARE_BYTES = 2**30  # of the disk, for checkpoints
 _CACHED_VALUES = 2**17  # a block of so many stays in the processor's cache between reading and multiplying
 _MOST_THREADS = 8  # each holds a clip's activations
+
+
+T = TypeVar("T")
+
+
+class _Ranks(Protocol):
+    """What a store needs of `auricle.training.Ranks`."""
+
+    rank: int
+    count: int
+    device: torch.device
+
+    def on_main(self, work: Callable[[], T], /) -> T: ...
+
+    def gather(self, value: T, /) -> list[T]: ...
 
 
 class Span(NamedTuple):
@@ -180,6 +195,30 @@ class OutputStore:
                 bar.update(min(round(clip.duration), total - bar.n))
         if waiting:
             self.append(waiting)
+
+    def fill_on_ranks(
+        self,
+        ranks: _Ranks,
+        clips: Iterable[Clip],
+        compute: Callable[[Clip], np.ndarray],
+        rows_per_second: float,
+        working: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        """`fill`, with the new clips shared out, once it is known that they fit. Every rank must call it.
+
+        A rank that has any computes them within `working()`. If `compute` is interrupted on one rank, all are.
+        """
+        missing = ranks.on_main(lambda: list(self.missing(clips).values()))
+        ranks.on_main(lambda: self.check_room(sum(int(clip.duration * rows_per_second) for clip in missing)))
+        stopped = None
+        if own := missing[ranks.rank :: ranks.count]:
+            try:
+                with working():
+                    self.fill(own, compute, threads=torch.get_num_threads() if ranks.device.type == "cpu" else 1)
+            except Interrupted as stop:
+                stopped = str(stop)
+        if message := next(filter(None, ranks.gather(stopped)), None):
+            raise Interrupted(message)
 
     def missing(self, clips: Iterable[Clip], variant: str = "") -> dict[tuple[int, Span], Clip]:
         """Those that `fill` would compute."""

@@ -45,7 +45,7 @@ def keep_source(run: RunFolder, source: Path, before: Record) -> Record:
 
 def _digests(folder: Path) -> dict[str, str]:
     paths = [*source_files(folder), *folder.glob(HISTORY)]
-    return {str(path.relative_to(folder)): sha256(path) for path in paths}
+    return {path.relative_to(folder).as_posix(): sha256(path) for path in paths}
 
 
 def _describe(file: str, old: Path, new: Path) -> str:

@@ -69,9 +69,9 @@ def save_tokenizer(vocabulary: Vocabulary, folder: Path, target_lang: str | None
 
     names = str.maketrans({BAR_TOKEN: "|", SPACE_TOKEN: _OTHER_SPACE} if BAR_TOKEN in vocabulary.ids else {})
     ids = {token.translate(names): index for token, index in vocabulary.ids.items()}
-    (folder / "vocab.json").write_text(json.dumps({target_lang: ids} if target_lang else ids))
+    (folder / "vocab.json").write_text(json.dumps({target_lang: ids} if target_lang else ids), "utf-8")
     if vocabulary.merges:
-        (folder / _MERGES_FILE).write_text(json.dumps({"merges": vocabulary.merges}))
+        (folder / _MERGES_FILE).write_text(json.dumps({"merges": vocabulary.merges}), "utf-8")
     options = {"pad_token": vocabulary.tokens[vocabulary.blank], "bos_token": None, "eos_token": None}
     options |= {"word_delimiter_token": _OTHER_SPACE} if names else {}
     options |= {"target_lang": target_lang} if target_lang else {}

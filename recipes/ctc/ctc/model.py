@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import auricle
-from auricle.encoders import encoder_of, load_encoder, new_conformer, wav2vec_config
+from auricle.encoders import encoder_of, load_encoder, new_conformer, new_convnet, wav2vec_config
 from auricle.text import languages_of
 
 from .vocabulary import Alphabet
@@ -37,6 +37,9 @@ def build_model(
         from transformers import Wav2Vec2BertForCTC
 
         new = new_conformer(Wav2Vec2BertForCTC, conformer_sizes or {}, vocab_size=len(vocabulary), **config)
+        encoder = encoder_of(new)
+    elif init_from is None and architecture == "convnet":
+        new = new_convnet(sizes["hidden_size"], sizes["num_hidden_layers"], vocab_size=len(vocabulary), **config)
         encoder = encoder_of(new)
     elif init_from is None:
         from transformers import Wav2Vec2ForCTC

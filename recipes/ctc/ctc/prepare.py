@@ -7,7 +7,7 @@ from typing import Any
 
 import auricle
 from auricle.data import with_unlabelled
-from auricle.encoders import conformer_config, fetch_language, frame_counter
+from auricle.encoders import conformer_config, fetch_language, frame_counter, new_convnet
 from auricle.text import Spelling, TextRules, frames_needed, languages_of
 
 from .languages import with_languages
@@ -19,12 +19,17 @@ def prepare(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     return with_unlabelled(hparams, _labelled(hparams))
 
 
+def _new_config(hparams: Mapping[str, Any]) -> Any:
+    """Of a model with random weights, as far as it decides the number of frames. None is wav2vec 2.0's."""
+    if hparams["architecture"] == "conformer":
+        return conformer_config({"stride": hparams["frame_stack"]})
+    return new_convnet(1, 1).config if hparams["architecture"] == "convnet" else None
+
+
 def _labelled(hparams: Mapping[str, Any]) -> Iterator[auricle.Clip]:
     spelling = ("keep_punctuation", "word_spaces", "letters", "tag_brackets", "brackets_in_words")
     rules = TextRules(hparams["unicode_form"], "lower", **{key: hparams[key] for key in spelling})
-    is_new_conformer = hparams["init_from"] is None and hparams["architecture"] == "conformer"
-    new_config = conformer_config({"stride": hparams["frame_stack"]}) if is_new_conformer else None
-    count_frames = frame_counter(hparams["init_from"], new_config)
+    count_frames = frame_counter(hparams["init_from"], None if hparams["init_from"] else _new_config(hparams))
     if (
         hparams["init_from"]
         and (languages := languages_of(hparams["init_from"]))

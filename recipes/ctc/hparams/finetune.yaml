@@ -16,6 +16,7 @@ target_lang: null  # [text] a code such as mdw, for the model card and Turkish's
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
 top_share: auto  # [auto | float >= 0, < 1] with head_blocks, this last share of the updates also tunes the layers above the first of head_layers; auto is 0.4 on a GPU, else 0
 frames_folder: null  # [text] with head_blocks, where the encoder's frames are stored; runs may share it; null is in the run folder {free}
+frames_precision: auto  # [auto | same | int8] what computes those frames; same is the run's precision; auto is int8 on an x86 CPU, which is faster
 lora_rank: 16  # [int >= 1, <= 1024] the rank of LoRA's adapters, on attention and feed-forward layers
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
@@ -108,7 +109,7 @@ activation_dropout: 0.1  # [float >= 0, < 1] inside the feed-forward blocks
 head_dropout: 0.0  # [float >= 0, < 1] before the head, and after each convolution in it
 
 # A new model, when init_from is null
-architecture: wav2vec2  # [wav2vec2 | conformer] a conformer takes mel spectra, and learns far faster from few labels
+architecture: wav2vec2  # [wav2vec2 | conformer | convnet] the last two take mel spectra, and learn far faster from few labels
 hidden_size: 768  # [int >= 1] width of the Transformer
 num_layers: 12  # [int >= 1] its depth
 num_heads: 12  # [int >= 1] attention heads; must divide hidden_size
