@@ -6,6 +6,8 @@ import random
 import numpy as np
 import torch
 
+_seeds_mps = False
+
 
 def derive_seed(*parts: int | str) -> int:
     """A 64-bit number that depends on the parts alone, on any machine."""
@@ -17,6 +19,12 @@ def derive_rng(*parts: int | str) -> np.random.Generator:
     return np.random.default_rng(derive_seed(*parts))
 
 
+def also_seed_mps() -> None:
+    """For a process that computes on an Apple GPU. Seeding it starts it, which a loader process must not."""
+    global _seeds_mps
+    _seeds_mps = True
+
+
 def seed_globals(*parts: int | str) -> None:
     """Seed the generators that other people's code draws from: dropout, augmentation, initialisation."""
     seed = derive_seed(*parts)
@@ -24,4 +32,6 @@ def seed_globals(*parts: int | str) -> None:
     np.random.seed(seed % 2**32)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
+    if _seeds_mps:
+        torch.mps.manual_seed(seed)
     torch.default_generator.manual_seed(seed)

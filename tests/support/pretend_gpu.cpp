@@ -4,10 +4,10 @@
 
 namespace {
 
-const c10::Device gpu(c10::kCUDA, 0);
-const c10::Stream stream(c10::Stream::DEFAULT, gpu);
-
-struct Guard : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
+template <c10::DeviceType kind>
+struct Guard : c10::impl::NoOpDeviceGuardImpl<kind> {
+  const c10::Device gpu{kind, 0};
+  const c10::Stream stream{c10::Stream::DEFAULT, gpu};
   c10::Device getDevice() const override { return gpu; }
   c10::Device exchangeDevice(c10::Device) const override { return gpu; }
   c10::Stream getStream(c10::Device) const noexcept override { return stream; }
@@ -26,8 +26,10 @@ struct Hooks : at::CUDAHooksInterface {
 
 }  // namespace
 
+extern "C" void install_mps() { c10::impl::DeviceGuardImplRegistrar(c10::kMPS, new Guard<c10::kMPS>); }
+
 extern "C" void install() {
-  c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard);
+  c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard<c10::kCUDA>);
   // torch has no way to exchange its hooks. They hold no data, so ours fit in their place.
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) Hooks;
 }

@@ -2,7 +2,7 @@
 
 Its tensors are `cuda` to torch itself, so autocast, autograd and every `is_cuda` branch take the GPU's path. It refuses
 mixed devices, and lists in `waits` what would have held the host up. `install` changes torch for good, so call it only
-in a process of its own.
+in a process of its own. It can also be an Apple GPU, whose tensors are `mps` and cannot be float64.
 """
 
 import ctypes
@@ -44,6 +44,8 @@ class OnGpu(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, host):
+        if DEVICE.type == "mps" and host.dtype in (torch.float64, torch.complex128):
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype as the MPS framework doesn't support float64")
         with torch.inference_mode(host.is_inference()):  # a view of a weight is no inference tensor
             tensor = torch.Tensor._make_wrapper_subclass(
                 cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype, device=DEVICE
@@ -102,7 +104,7 @@ def _run(operator, arguments, keywords):
         if tensors[0].dtype == torch.float64:
             _note(float64_products, name)
 
-    stays = torch.device(keywords.get("device") or DEVICE).type == "cuda"
+    stays = torch.device(keywords.get("device") or DEVICE).type == DEVICE.type
     host_arguments, host_keywords = _mapped(_host, arguments), {key: _mapped(_host, keywords[key]) for key in keywords}
     if "device" in keywords and stays:
         host_keywords["device"] = torch.device("cpu")
@@ -214,11 +216,17 @@ def build_driver(folder):
     return library
 
 
-def install(driver):
+def install(driver, kind="cuda"):
     """From now on, this process has one GPU. `driver` comes from `build_driver`."""
-    ctypes.CDLL(str(driver)).install()
+    global DEVICE
+    DEVICE = torch.device(kind, 0)
+    if kind == "cuda":
+        ctypes.CDLL(str(driver)).install()
+        _answer_for_the_driver()
+    else:
+        ctypes.CDLL(str(driver)).install_mps()
+        _answer_for_metal()
     _allocate_on_the_host()
-    _answer_for_the_driver()
     _move_modules_in_place()
     torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor(device=...) would hide its copy from Python
     torch.autograd.set_multithreading_enabled(False)
@@ -240,8 +248,8 @@ def _allocate_on_the_host():
 
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings(action="ignore"):  # that kernels are replaced
-        library.impl("empty.memory_format", empty, "CUDA")
-        library.impl("empty_strided", empty_strided, "CUDA")
+        library.impl("empty.memory_format", empty, DEVICE.type.upper())
+        library.impl("empty_strided", empty_strided, DEVICE.type.upper())
     _kept.append(library)
 
 
@@ -258,6 +266,17 @@ def _move_modules_in_place():
             future.set_swap_module_params_on_conversion(before)
 
     torch.nn.Module._apply = swapping
+
+
+def _answer_for_metal():
+    torch.backends.mps.is_available = lambda: True
+    answers = {
+        **dict.fromkeys(["empty_cache", "synchronize", "manual_seed"]),
+        "driver_allocated_memory": 2**20,
+        "recommended_max_memory": 2**34,
+    }
+    for name, answer in answers.items():
+        setattr(torch.mps, name, lambda *_, answer=answer: answer)
 
 
 def _answer_for_the_driver():

@@ -19,13 +19,13 @@ _MARK = "\npretend GPU: "
 
 
 class OnPretendGpu(Started):
-    def __init__(self, command, prepare=None):
+    def __init__(self, command, prepare=None, kind="cuda"):
         if not torch.backends.cuda.is_built() or torch.cuda.device_count():
             raise SkipTest("the pretend GPU needs a CUDA build of torch, and no real GPU in sight")
         if not shutil.which("c++"):
             raise SkipTest("the pretend GPU needs a C++ compiler")
         driver = pretend_gpu.build_driver(_TESTS / "__pycache__")
-        super().__init__(command, prepare=partial(_prepare, driver, prepare))
+        super().__init__(command, prepare=partial(_prepare, driver, kind, prepare))
 
     def noted(self, kind):
         """For "micro-batch" and "update", the waits in each. For "exit", the facts about the whole process."""
@@ -48,12 +48,12 @@ def run_named_test(tests):
     tests[name].__wrapped__(**json.loads(parameters))
 
 
-def _prepare(driver, prepare):
+def _prepare(driver, kind, prepare):
     from auricle.training.loop import TrainingLoop
     from auricle.training.parallel.gradients import Gradients
 
     sys.path.append(str(_TESTS))  # the script's folder has taken its place
-    pretend_gpu.install(driver)
+    pretend_gpu.install(driver, kind)
     Gradients.accumulate = _noting_waits("micro-batch", Gradients.accumulate)
     TrainingLoop._update = _noting_waits("update", TrainingLoop._update)
     runpy.run_path = _noting_exit(runpy.run_path)

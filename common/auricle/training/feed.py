@@ -57,7 +57,8 @@ class Feed:
             if failing:
                 failed_paths += self._report(loaded)
             if loaded.batch is not None:
-                loaded.batch = loaded.batch.to(self.ranks.device, non_blocking=True)
+                # An Apple GPU has no pinned memory, and would read the batch after it was freed.
+                loaded.batch = loaded.batch.to(self.ranks.device, non_blocking=self.ranks.device.type == "cuda")
             yield index, loaded, number == len(indices)
         clips = sum(len(micro_batch.rows) for micro_batch in update.micro_batches)
         if update.trains or len(set(failed_paths)) > 1:  # one recording can be a whole validation split

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
+from auricle.float64 import to_float64
 from auricle.training.parallel.ranks import Ranks
 
 Number = Tensor | float
@@ -59,4 +59,4 @@ class Totals:
 
 
 def _detached(value: Number) -> Number:
-    return value.detach().to(torch.float64) if isinstance(value, Tensor) else float(value)
+    return to_float64(value.detach()) if isinstance(value, Tensor) else float(value)

@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
+from auricle.commands.doctor.cases import CASES
 from auricle.commands.doctor.checks import CHECKS, choose_checks
 from auricle.commands.doctor.ranks import rank_and_count
 from auricle.commands.doctor.report import Report
 from auricle.commands.doctor.runner import MINUTES, Runner
+from auricle.devices import record_mps_check
 from auricle.errors import InputError, RunEnded
 from auricle.inference.scripts import add_shared_options
 
@@ -28,8 +30,22 @@ def doctor(arguments: list[str]) -> None:
     report = Report(options.output, options.overwrite, rank)
     Runner(report, options.device, options.num_threads, options.minutes).run(checks)
     summary = report.end()
+    if options.device == "mps":
+        _judge_mps(report)
     if rank > 0:
         return  # torchrun would answer a failure here by ending the main rank's checks
     if report.counts["failed"]:
         raise RunEnded(summary)
     print(summary)
+
+
+def _judge_mps(report: Report) -> None:
+    """`auto` takes an Apple GPU once the encoders and every installed recipe have given the CPU's results on it."""
+    needed = {*CASES, "encoders"}
+    rows = [row for row in report.rows if row["check"] in needed]
+    if any(row["status"] == "failed" for row in rows):
+        record_mps_check(False)
+        print("device=auto does not take this Apple GPU.")
+    elif {row["check"] for row in rows} == needed:
+        record_mps_check(True)
+        print("device=auto now takes this Apple GPU, until torch or macOS is updated.")

@@ -24,6 +24,9 @@ def describe(visit: Visit) -> Iterator[Finding]:
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         gpu = torch.device("cuda", index)
         found.append(f"{gpu} {name_of(gpu)}, {describe_size(devices.memory_of(gpu, 1))}")
+    if torch.backends.mps.is_available():
+        advice = "" if devices.has_mps_passed() else ", which auto takes once `auricle doctor --device=mps` has passed"
+        found.append(f"mps, {describe_size(devices.memory_of(torch.device('mps'), 1))}{advice}")
     yield Finding("devices", "passed", "; ".join(found), {"devices": found})
 
     device = devices.choose_device(visit.device)
@@ -48,7 +51,7 @@ def precisions_of(device: torch.device) -> list[str]:
 def name_of(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return processor_name()
+    return "Apple GPU" if device.type == "mps" else processor_name()
 
 
 def _versions() -> dict[str, str]:

@@ -4,8 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-import torch
-
+from auricle.devices import wait_for
 from auricle.errors import RunEnded
 from auricle.training.checkpoint.checkpointer import Checkpointer
 from auricle.training.parallel.ranks import Ranks
@@ -57,8 +56,7 @@ class Saver:
         copies = self.in_background or self._writers is not None
         frozen = self.checkpointer.frozen(copies) if self.ranks.is_main or self._writers else self.checkpointer
         self.ranks.on_main(frozen.freeze_own_formats)
-        if self.ranks.device.type == "cuda":
-            torch.cuda.synchronize(self.ranks.device)
+        wait_for(self.ranks.device)
         return frozen
 
     def wait(self) -> None:

@@ -41,7 +41,7 @@ def host_copy(state: object) -> object:
     def to_host(place: Place, tensor: Tensor) -> Tensor:
         memory = place if is_sharded(tensor) else (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
         if memory not in copies:  # tied weights are saved once
-            copies[memory] = tensor.detach().to("cpu", copy=True, non_blocking=True)
+            copies[memory] = tensor.detach().to("cpu", copy=True, non_blocking=tensor.is_cuda)
         return copies[memory]
 
     return _converted(state, to_host)

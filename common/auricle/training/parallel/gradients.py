@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from auricle.float64 import float64_device, to_float64
 from auricle.training.parallel.strategy import Parallel
 from auricle.training.statistics import Loss
 
@@ -73,7 +74,7 @@ class Gradients:
 
     def start(self) -> None:
         """Begin an update."""
-        self._sums = torch.zeros(2, dtype=torch.float64, device=self.ranks.device)
+        self._sums = torch.zeros(2, dtype=torch.float64, device=float64_device(self.ranks.device))
         self._buffers = [(buffer, buffer.clone()) for buffer in self.modules.buffers()]
 
     def accumulate(self, compute_loss: Callable[[], Loss] | None, last: bool) -> Loss | None:
@@ -86,8 +87,8 @@ class Gradients:
 
         self.parallel.backward(total, self.scaler.scale, last)
         for loss in losses:
-            self._sums[0] += loss.total.detach()
-            self._sums[1] += loss.count
+            self._sums[0] += to_float64(loss.total.detach())
+            self._sums[1] += to_float64(loss.count) if isinstance(loss.count, Tensor) else loss.count
         return losses[0] if losses else None
 
     def apply(self, learning_rate: float) -> Outcome:
@@ -95,7 +96,7 @@ class Gradients:
         grads = self.parallel.gradients([each for group in self.optimizer.param_groups for each in group["params"]])
         if grads:
             self.scaler.unscale_(self.optimizer)
-        norm = self.parallel.norm(grads).to(self._sums)
+        norm = to_float64(self.parallel.norm(grads)).to(self._sums.device)
         total, count, summed_norm = torch.cat([self.ranks.sum(self._sums), norm[None]]).tolist()  # the one wait
         if grads:
             self.scaler.update()
