@@ -2,9 +2,10 @@
 
 import hashlib
 import random
+from typing import TYPE_CHECKING
 
-import numpy as np
-import torch
+if TYPE_CHECKING:  # `auricle --help` imports this module, and must not wait for NumPy or torch
+    import numpy as np
 
 _seeds_mps = False
 
@@ -14,8 +15,10 @@ def derive_seed(*parts: int | str) -> int:
     return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest(), "little")
 
 
-def derive_rng(*parts: int | str) -> np.random.Generator:
+def derive_rng(*parts: int | str) -> "np.random.Generator":
     """A NumPy generator whose draws depend on the parts alone, such as the seed, the epoch and a clip's ID."""
+    import numpy as np
+
     return np.random.default_rng(derive_seed(*parts))
 
 
@@ -27,6 +30,9 @@ def also_seed_mps() -> None:
 
 def seed_globals(*parts: int | str) -> None:
     """Seed the generators that other people's code draws from: dropout, augmentation, initialisation."""
+    import numpy as np
+    import torch
+
     seed = derive_seed(*parts)
     random.seed(seed)
     np.random.seed(seed % 2**32)

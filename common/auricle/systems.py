@@ -22,8 +22,6 @@ from functools import partial
 from multiprocessing.context import BaseContext
 from pathlib import Path
 
-import psutil
-
 IS_LINUX = sys.platform == "linux"
 IS_MAC = sys.platform == "darwin"
 IS_WINDOWS = sys.platform == "win32"
@@ -73,12 +71,16 @@ def has_nvidia_driver() -> bool:
 
 
 def memory_bytes() -> int:
+    import psutil
+
     return psutil.virtual_memory().total
 
 
 def peak_resident_bytes() -> int:
     """The most memory that this process has held."""
     if sys.platform == "win32":
+        import psutil
+
         return psutil.Process().memory_info().peak_wset
     import resource
 
@@ -155,6 +157,8 @@ def lead_process_group() -> None:
 
 
 def kill_process_group(leader: int) -> None:
+    import psutil
+
     with suppress(ProcessLookupError, PermissionError, psutil.Error):
         if sys.platform == "win32":
             for process in psutil.Process(leader).children(recursive=True):

@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from auricle.errors import InputError
 from auricle.files.nesting import parse_json
 from auricle.systems import move, remove_file, remove_tree, sync
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 def sync_all(folder: Path) -> None:
@@ -104,8 +105,10 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_array(file: BinaryIO, rows: int, blocks: Iterable[np.ndarray]) -> None:
+def write_array(file: BinaryIO, rows: int, blocks: Iterable["np.ndarray"]) -> None:
     """A `.npy` of `rows` rows, block by block, so that length costs no memory."""
+    import numpy as np  # not at the top, as `auricle --help` imports this module
+
     for number, block in enumerate(blocks):
         if number == 0:
             header = {"descr": block.dtype.str, "fortran_order": False, "shape": (rows, *block.shape[1:])}
