@@ -1,97 +1,113 @@
-"""CTC beam search by torchaudio's decoder, in which any word can come out, whatever the language model."""
+"""CTC prefix beam search, in which any word can come out, whatever the language model.
+
+It is plain Python, as no compiled decoder installs on every system. The shared page's `decoder.js` does the same.
+"""
 
 import math
-import tempfile
-import threading
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Hashable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
 
-from auricle.errors import import_extra
-from auricle.inference.language_model import FILLER, UNKNOWN_WORD, LanguageModel
+from auricle.inference.language_model import LanguageModel
 from auricle.inference.search import Search
-from auricle.text.characters import Vocabulary
+from auricle.inference.text_scores import text_scores
+from auricle.text.characters import SPACE_TOKEN, Vocabulary
 
 IMPOSSIBLE = -100.0  # as a log probability; an infinite one would leave the search with no path at all
-_SURELY_BLANK = math.log(0.999)
-_TOKENS_PER_FRAME = 10
-_BEAM_WIDTH = 20.0
+SURELY_BLANK = math.log(0.999)
+TOKENS_PER_FRAME = 10
+BEAM_WIDTH = 20.0  # how far a hypothesis may fall behind the best, as a log probability
+
+
+class _Text:
+    """A sequence of tokens. All alignments of it share this object, and so find each other."""
+
+    __slots__ = ("gain", "longer", "state")
+
+    def __init__(self, gain: float, state: Hashable) -> None:
+        self.gain = gain  # from the language model, for its last token
+        self.state = state
+        self.longer: dict[int, _Text] = {}
+
+
+# A score, a text, the last frame's token, and the earlier frames' as nested pairs. Named tuples take longer to make.
+_Hypothesis = tuple[float, _Text, int, Any]
+_SCORE = itemgetter(0)
 
 
 class BeamSearch:
-    """From [frames, tokens] log probabilities to the best token of each frame."""
+    """From [frames, tokens] log probabilities to the best token of each frame. Threads may share one."""
 
     def __init__(self, vocabulary: Vocabulary, search: Search, model: LanguageModel | None = None) -> None:
-        import_extra("flashlight.lib.text.decoder", "lm")
-        from torchaudio.models.decoder import ctc_decoder
-
-        self.vocabulary = vocabulary
-        self.has_lexicon = model is not None and not model.of_characters
-        self._lock = threading.Lock()
         settings: Any = search.completed()
+        self.blank = vocabulary.blank
+        self.beam_size = settings.beam_size
         self.blank_penalty = settings.blank_penalty if model else 0.0
-        weight = settings.lm_weight * math.log(10)  # the decoder multiplies log10 scores
-        with tempfile.TemporaryDirectory() as scratch:
-            options: dict[str, Any] = {"lexicon": None}
-            if model and self.has_lexicon:
-                unknown = weight * (settings.unknown_score - model.unknown_word_score())
-                options = _write_lexicon(model, Path(scratch)) | {"word_score": settings.word_bonus}
-                options |= {"unk_score": unknown, "unk_word": UNKNOWN_WORD}
-            elif model and vocabulary.space is not None:
-                options["sil_score"] = settings.word_bonus
-            # Tokens go by their numbers, as the decoder's files cannot hold every character.
-            self.decoder = ctc_decoder(
-                tokens=[str(number) for number in range(len(vocabulary))],
-                blank_token=str(vocabulary.blank),
-                sil_token=str(vocabulary.blank if vocabulary.space is None else vocabulary.space),
-                lm=model.scorer if model else None,
-                lm_weight=weight,
-                beam_size=settings.beam_size,
-                beam_size_token=min(_TOKENS_PER_FRAME, len(vocabulary)),
-                beam_threshold=_BEAM_WIDTH,
-                log_add=True,
-                **options,
-            )
+        self.most_gain = [0.0] * len(vocabulary)
+        if model:
+            self.most_gain = [max(0.0, settings.word_bonus) * each.count(SPACE_TOKEN) for each in model.letters]
+        self.scores = text_scores(model, settings.lm_weight, settings.word_bonus, settings.unknown_score)
 
     def __call__(self, log_probabilities: np.ndarray) -> np.ndarray:
-        blank = self.vocabulary.blank
-        space = self.vocabulary.space
-        is_blank = log_probabilities[:, blank] > _SURELY_BLANK
+        is_blank = log_probabilities[:, self.blank] > SURELY_BLANK
         heard = np.flatnonzero(~(is_blank & np.append(False, is_blank[:-1])))  # one frame stands for a silence
-        emissions = log_probabilities[heard]
-        emissions[:, blank] -= self.blank_penalty
-        if self.has_lexicon:  # a word is scored at the space after it, and the last has none
-            ending = np.where(np.arange(len(self.vocabulary)) == space, 0, IMPOSSIBLE)
-            emissions = np.vstack([emissions, ending])
-        path = np.full(len(log_probabilities), blank)
-        if len(heard):
-            with self._lock:  # the decoder keeps one search's state
-                self.decoder.decode_begin()
-                self.decoder.decode_step(torch.tensor(emissions, dtype=torch.float32))
-                self.decoder.decode_end()
-                best, *_ = self.decoder.decoder.get_all_final_hypothesis()  # torchaudio's own result has no word ends
-            path[heard] = best.tokens[1 : 1 + len(heard)]
+        emissions = np.fmax(log_probabilities[heard], IMPOSSIBLE)
+        emissions[:, self.blank] -= self.blank_penalty
+        tokens = np.argsort(-emissions, axis=1, kind="stable")[:, :TOKENS_PER_FRAME]
+        sounds = np.take_along_axis(emissions, tokens, axis=1)
+
+        beam: list[_Hypothesis] = [(0.0, _Text(0.0, self.scores.start()), self.blank, None)]
+        for frame in zip(tokens.tolist(), sounds.tolist(), strict=True):
+            beam = self._advance(beam, list(zip(*frame, strict=True)))
+
+        path = np.full(len(log_probabilities), self.blank)
+        _, _, token, earlier = self._best(beam)
+        for at in reversed(heard.tolist()):
+            path[at] = token
+            token, earlier = earlier
         return path
 
+    def _advance(self, beam: list[_Hypothesis], choices: list[tuple[int, float]]) -> list[_Hypothesis]:
+        """The beam after one more frame. It is sorted best first, as are the frame's `choices`."""
+        grown: dict[tuple[_Text, int], _Hypothesis] = {}
+        floor = -math.inf  # what scores less has no place in the next beam
+        for token, sound in choices:
+            at_best = sound + self.most_gain[token]
+            if beam[0][0] + at_best < floor:
+                continue
+            is_written = token != self.blank
+            for before, text, last, earlier in beam:
+                if before + at_best < floor:
+                    break
+                score = before + sound
+                if is_written and token != last:
+                    text = text.longer.get(token) or self._extend(text, token)
+                    score += text.gain
+                if score >= floor:
+                    hypothesis = (score, text, token, (last, earlier))
+                    rival = grown.setdefault((text, token), hypothesis)
+                    if rival is not hypothesis:
+                        grown[text, token] = _merged(rival, hypothesis)
+            best = sorted(grown.values(), key=_SCORE, reverse=True)[: self.beam_size]
+            floor = max(best[0][0] - BEAM_WIDTH, best[-1][0] if len(best) == self.beam_size else floor)
+        return [hypothesis for hypothesis in best if hypothesis[0] >= floor]
 
-def _write_lexicon(model: LanguageModel, folder: Path) -> dict[str, Any]:
-    space = model.vocabulary.space
-    lines = (f"{word} {' '.join(map(str, tokens))} {space}\n" for word, tokens in _spellings(model))
-    (folder / "lexicon").write_text("".join(lines), "utf-8")
-    (folder / "words").write_text("".join(f"{name}\n" for name in model.names), "utf-8")
-    return {"lexicon": str(folder / "lexicon"), "lm_dict": str(folder / "words")}
+    def _extend(self, text: _Text, token: int) -> _Text:
+        longer = text.longer[token] = _Text(*self.scores.add(text.state, token))
+        return longer
+
+    def _best(self, beam: list[_Hypothesis]) -> _Hypothesis:
+        """Of whole sentences, whether or not their last frame is blank."""
+        ended: dict[_Text, _Hypothesis] = {}
+        for score, text, token, trail in beam:
+            hypothesis = (score + self.scores.finish(text.state), text, token, trail)
+            ended[text] = _merged(ended[text], hypothesis) if text in ended else hypothesis
+        return max(ended.values(), key=_SCORE)
 
 
-def _spellings(model: LanguageModel) -> Iterator[tuple[str, list[int]]]:
-    """The decoder may end any beginning of a spelling as an unknown word, and go on without a space.
-
-    So an unseen word comes out in pieces, if each letter begins some spelling. Doubled, it may last several frames.
-    """
-    yield from model.spellings.items()
-    vocabulary = model.vocabulary
-    for token in range(len(vocabulary)):
-        if token not in (vocabulary.blank, vocabulary.space):
-            yield FILLER, [token, token]
+def _merged(first: _Hypothesis, second: _Hypothesis) -> _Hypothesis:
+    """Two alignments of one text: their probabilities add up, and the likelier gives the times."""
+    score, text, token, trail = first if first[0] >= second[0] else second
+    return score + math.log1p(math.exp(-abs(first[0] - second[0]))), text, token, trail

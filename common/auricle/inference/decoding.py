@@ -28,7 +28,7 @@ def make_decoder(vocabulary: Vocabulary, search: Search) -> Decode:
     hot_words = HotWords(search.hot_words, vocabulary, search.hot_word_bonus) if search.hot_words else None
     model = LanguageModel(search.lm, vocabulary) if search.lm else None
     beam_search = BeamSearch(vocabulary, search, model) if model or search.beam_size else None
-    if model and len(model.unspelt) > _UNSPELT_WORTH_A_WARNING * (len(model.unspelt) + len(model.spellings)):
+    if model and len(model.unspelt) > _UNSPELT_WORTH_A_WARNING * (len(model.unspelt) + len(model.names)):
         examples = " ".join(model.unspelt[:10])
         log.warning(
             "The recogniser cannot write %d entries of %s, such as: %s", len(model.unspelt), search.lm, examples

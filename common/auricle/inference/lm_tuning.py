@@ -23,10 +23,12 @@ class _Range(NamedTuple):
 
 
 _TUNING_BEAMS = 16  # the best weights hardly depend on the beams, and the time does
+_MOST_FAILURES = 2
 _WEIGHT = _Range(0.5, 0.2, 0.05, 3.0)
 _BONUS = _Range(1.0, 1.0, -5.0, 8.0)
 _FOR_WORDS = {"unknown_score": _Range(-5.0, 1.0, -12.0, -1.0), "lm_weight": _WEIGHT, "word_bonus": _BONUS}
 _FOR_CHARACTERS = {"blank_penalty": _Range(1.0, 0.5, -2.0, 5.0), "lm_weight": _WEIGHT, "word_bonus": _BONUS}
+_TOGETHER = {"lm_weight", "blank_penalty"}  # a heavier model drops more letters, unless the penalty rises too
 
 
 class Tuned(NamedTuple):
@@ -58,6 +60,9 @@ class Tuning:
         if self.vocabulary.space is None:
             ranges.pop("word_bonus", None)
         starts: dict = {name: each.start for name, each in ranges.items()}
+        moves = [{name: each} for name, each in ranges.items()]
+        if ranges.keys() >= _TOGETHER:
+            moves.insert(0, {name: ranges[name] for name in _TOGETHER})
 
         @cache
         def attempt(search: Search) -> Tuned:
@@ -68,9 +73,9 @@ class Tuning:
         with progress_bar(f"Tuning {model.path.name}", None, " tries", transient=True) as bar:
             best = attempt(replace(given, lm=str(model.path), **starts).completed())
             for scale in (1, 0.5):
-                for name, allowed in ranges.items():
+                for move in moves:
                     for direction in (scale, -scale):
-                        best = _walk(best, name, direction * allowed.step, allowed, attempt)
+                        best = _walk(best, move, direction, attempt)
         return self._score(best.search, BeamSearch(self.vocabulary, best.search, model))
 
     def _score(self, search: Search, best_path: Callable[[np.ndarray], np.ndarray]) -> Tuned:
@@ -79,10 +84,19 @@ class Tuning:
         return Tuned(search, scores.rate("wer"), scores.rate("cer"))
 
 
-def _walk(best: Tuned, name: str, step: float, allowed: _Range, attempt: Callable[[Search], Tuned]) -> Tuned:
-    while allowed.lowest <= (value := round(getattr(best.search, name) + step, 3)) <= allowed.highest:
-        tried = attempt(replace(best.search, **{name: value}))
-        if tried.errors >= best.errors:
+def _walk(best: Tuned, move: dict[str, _Range], scale: float, attempt: Callable[[Search], Tuned]) -> Tuned:
+    """On a few minutes of speech, one step may fail by chance. So it takes two to end the walk."""
+    search = best.search
+    failures = 0
+    while failures < _MOST_FAILURES:
+        values: dict = {name: round(getattr(search, name) + scale * each.step, 3) for name, each in move.items()}
+        if not all(each.lowest <= values[name] <= each.highest for name, each in move.items()):
             break
-        best = tried
+        search = replace(search, **values)
+        tried = attempt(search)
+        if tried.errors < best.errors:
+            best = tried
+            failures = 0
+        else:
+            failures += 1
     return best

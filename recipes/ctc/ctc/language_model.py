@@ -35,7 +35,6 @@ def check_language_model(hparams: Any, can_tune: bool) -> None:
         raise auricle.InputError("lm_text is the text for lm=auto. Add --lm=auto, or leave it out.")
     if hparams.lm in (None, "off"):
         return
-    auricle.import_extra("flashlight.lib.text.decoder.kenlm", "lm")
     if hparams.lm != "auto":
         _check_coverage(LanguageModel(hparams.lm, hparams.alphabet.vocabulary), hparams)
     elif not can_tune:

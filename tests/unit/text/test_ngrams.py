@@ -5,10 +5,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from flashlight.lib.text.decoder.kenlm import KenLM
-from flashlight.lib.text.dictionary import Dictionary
 
 from auricle.text import HeldOutText, ngrams, write_ngram_model
+from auricle.text.ngram_tables import END, UNKNOWN, read_ngrams
 
 
 def corpus(sentences, words, seed=0):
@@ -79,10 +78,12 @@ def test_probabilities_sum_to_one_in_every_context(tmp_path, text, prune):
 
 @pytest.mark.parametrize("prune", [False, True])
 def test_kenlms_reader_gives_our_scores(tmp_path, prune):
+    kenlm = pytest.importorskip("flashlight.lib.text.decoder.kenlm")
+    dictionary = pytest.importorskip("flashlight.lib.text.dictionary")
     write_ngram_model(corpus(400, 40), 4, tmp_path / "m.arpa", prune)
     model, names = read_arpa(tmp_path / "m.arpa"), [f"w{number}" for number in range(50)]
     assert (sum(len(gram) == 4 for gram in model) < 400) == prune
-    theirs = KenLM(str(tmp_path / "m.arpa"), Dictionary(names))
+    theirs = kenlm.KenLM(str(tmp_path / "m.arpa"), dictionary.Dictionary(names))
     for sentence in corpus(50, 50, seed=1):
         state, history = theirs.start(False), ("<s>",)
         for word in sentence:
@@ -90,6 +91,30 @@ def test_kenlms_reader_gives_our_scores(tmp_path, prune):
             history = (*history, word if (word,) in model else "<unk>")[-4:]
             assert score == pytest.approx(backed_off(model, history), abs=1e-4)
         assert theirs.finish(state)[1] == pytest.approx(backed_off(model, (*history, "</s>")[-4:]), abs=1e-4)
+
+
+@pytest.mark.parametrize("order", [1, 2, 5, 8])
+@pytest.mark.parametrize("lacks_endings", [False, True])
+def test_the_tables_back_off_as_the_format_defines(tmp_path, order, lacks_endings):
+    path = tmp_path / "m.arpa"
+    write_ngram_model(corpus(400, 12), order, path)
+    model = read_arpa(path)
+    if lacks_endings:  # as SRILM prunes: an n-gram keeps its beginning, but may lose its ending
+        model = {gram: scores for gram, scores in model.items() if gram[:2] not in (("w1", "w2"), ("w2", "w1"))}
+        by_order = [[gram for gram in model if len(gram) == length] for length in range(1, order + 1)]
+        lines = ["\\data\\", *(f"ngram {length}={len(grams)}" for length, grams in enumerate(by_order, 1))]
+        for length, grams in enumerate(by_order, 1):
+            lines += [f"\\{length}-grams:", *(f"{model[g][0]} {' '.join(g)} {model[g][1]}" for g in reversed(grams))]
+        path.write_text("\n".join([*lines, "\\end\\"]))
+    tables = read_ngrams(path)
+    numbers = {entry: number for number, entry in enumerate(tables.entries)}
+    for sentence in corpus(100, 14, seed=1):
+        state, history = tables.start(), ("<s>",)
+        for word in sentence:
+            score, state = tables.score(state, numbers.get(word, UNKNOWN))
+            history = (*history, word if word in numbers else "<unk>")[-order:]
+            assert score == pytest.approx(backed_off(model, history), abs=1e-4)
+        assert tables.score(state, END)[0] == pytest.approx(backed_off(model, (*history, "</s>")[-order:]), abs=1e-4)
 
 
 def test_held_out_sentences_are_found_alone_in_paragraphs_and_across_lines():

@@ -36,7 +36,6 @@ def test_buckwalter_keeps_its_capitals():
 
 @pytest.mark.parametrize("write", [bytes, gzip.compress])
 def test_an_arpa_file_without_a_sentence_end_is_read(tmp_path, write):
-    pytest.importorskip("flashlight.lib.text")
     unigrams = "-3\t<unk>\t0\n0\t<s>\t-0.3\n-1\tab\t-0.3\n-1\tba\t-0.3\n"
     arpa = f"\\data\\\nngram 1=4\nngram 2=1\n\n\\1-grams:\n{unigrams}\n\\2-grams:\n-0.4\tab ba\n\n\\end\\\n"
     (tmp_path / "lm.arpa").write_bytes(write(arpa.encode()))

@@ -1,7 +1,7 @@
 import gzip
 import itertools
 import math
-import os
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -118,18 +118,61 @@ def test_an_arpa_file_works_however_it_was_saved(tmp_path, saved):
 @pytest.mark.parametrize("kind", ["probing", "trie"])
 def test_kenlms_binary_files_work(kind):
     """KenLM made them from a model with cat at -1 and cot at -5."""
+    pytest.importorskip("flashlight.lib.text.decoder.kenlm")
     assert text(doubting("cot", 1, "a", 2), lm=str(Path(__file__).with_name(f"cat_{kind}.bin"))) == "cat"
 
 
-def test_loading_a_model_prints_nothing_and_leaves_the_console_working(tmp_path, capfd):
-    LanguageModel(arpa(tmp_path / "m.arpa", cat=-1), LETTERS)
-    os.write(2, b"after")
-    assert capfd.readouterr().err == "after"
+def test_arpa_files_need_no_compiled_decoder_and_binary_ones_name_their_extra(lm, monkeypatch):
+    monkeypatch.setitem(sys.modules, "flashlight.lib.text.decoder.kenlm", None)
+    assert text(doubting("the|cot|sat", 5, "a", 1), lm=lm) == "the cat sat"
+    with pytest.raises(InputError, match="'lm' extra"):
+        text(scores("cat"), lm=str(Path(__file__).with_name("cat_trie.bin")))
+
+
+def test_flashlights_decoder_finds_the_same_texts(tmp_path):
+    kenlm = pytest.importorskip("flashlight.lib.text.decoder.kenlm")
+    from flashlight.lib.text.dictionary import Dictionary
+    from torchaudio.models.decoder import ctc_decoder
+
+    sentences = ["the|cat|sat", "a|cat|has|a|hat", "the|colt|eats", "bob|lost|the|ball"]
+    write_ngram_model(sentences, 4, tmp_path / "m.arpa")
+    path = str(tmp_path / "m.arpa")
+    scorer = kenlm.KenLM(path, Dictionary(LETTERS.tokens))
+    theirs = ctc_decoder(
+        None, LETTERS.tokens, scorer, lm_weight=math.log(10), beam_size=100, log_add=True, blank_token="<pad>"
+    )
+    rng = np.random.default_rng(0)
+    mended = 0
+    for sentence in sentences * 2:
+        logits = scores("_".join(sentence) + "___", sure=5)
+        logits[:-1] += rng.normal(0, 1.6, logits[:-1].shape)
+        logits[-1, LETTERS.blank] = 30  # it does not add up a text's two endings
+        ((best,),) = theirs(torch.from_numpy(logits).log_softmax(-1)[None])
+        expected = "".join(theirs.idxs_to_tokens(best.tokens)).replace("|", " ").split()
+        assert text(logits, lm=path, lm_weight=1.0, word_bonus=0.0, beam_size=100).split() == expected
+        mended += text(logits).split() != expected
+    assert mended > 4
+
+
+@pytest.mark.parametrize("units", ["words", "characters", "tokens"])
+def test_subword_tokens_take_any_kind_of_model(tmp_path, units):
+    vocabulary = Vocabulary([*LETTERS.tokens, "the", "ca", "co", "at"])
+    sentence = {"words": ["the", "cat", "sat"], "characters": "the|cat|sat"}
+    sentence["tokens"] = ["the", "|", "ca", "t", "|", "s", "at"]
+    write_ngram_model([sentence[units]] * 3, 3, tmp_path / "m.arpa")
+    frames = ["the", "|", "co", "t", "|", "s", "at"]
+    heard = [
+        text(doubting(frames, 2, "ca", gap, vocabulary), vocabulary, lm=str(tmp_path / "m.arpa")) for gap in (1, 25)
+    ]
+    assert heard == ["the cat sat", "the cot sat"]
 
 
 def test_files_that_do_not_fit_are_refused(tmp_path):
     (tmp_path / "notes.txt").write_text("the cat sat\n")
     (tmp_path / "cut.arpa").write_text(Path(arpa(tmp_path / "m.arpa", cat=-1)).read_text()[:-25])
+    (tmp_path / "odd.arpa").write_text((tmp_path / "m.arpa").read_text().replace("<s> </s>", "<s> dog"))
+    with pytest.raises(InputError, match="<s> dog' is not a 2-gram"):
+        text(scores("cat"), lm=str(tmp_path / "odd.arpa"))
     for name, message in (("notes.txt", "not an n-gram model"), ("cut.arpa", "not an n-gram"), ("gone", "no file")):
         with pytest.raises(InputError, match=message):
             text(scores("cat"), lm=str(tmp_path / name))
