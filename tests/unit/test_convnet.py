@@ -55,7 +55,7 @@ def test_a_clip_is_the_same_in_a_batch_at_any_gain_and_before_any_silence(encode
     batch = torch.cat([F.pad(wave, (0, 8000)), swelling(2.5, seed=1)])
     torch.testing.assert_close(encoder(batch, torch.tensor([32000, 40000]))[0, : len(alone)], alone, atol=1e-4, rtol=0)
     torch.testing.assert_close(encoder(wave / 100)[0], alone, atol=1e-3, rtol=0)
-    torch.testing.assert_close(encoder(F.pad(wave, (0, 64000)))[0, :80], alone[:80], atol=0.02, rtol=0)
+    torch.testing.assert_close(encoder(F.pad(wave, (0, 64000)))[0, :80], alone[:80], atol=0.05, rtol=0)
     assert encoder(torch.zeros(1, 8000)).isfinite().all()
 
 

@@ -36,6 +36,8 @@ class StudentBrain(PretrainingBrain):
         hparams = self.hparams
         self.encoder = self.speech_encoder(self.modules["model"], hparams.normalise)
         self.method = "A teacher's student" if hparams.teacher else "HuBERT"
+        # Fetched now, so that the run's copy of the teacher has the language model too.
+        self.search = Search().for_model(hparams.teacher) if hparams.vocabulary else Search()
         if not hparams.teacher and hparams.targets == "frames":
             raise auricle.InputError(
                 "targets=frames needs a model to learn from. Give --teacher, or --targets=clusters."
@@ -85,8 +87,8 @@ class StudentBrain(PretrainingBrain):
             f'{self.step} updates, with no transcripts. Use it with `auricle.load(FOLDER).transcribe("talk.mp3")`, or '
             "fine-tune it with the ctc recipe, which also scores it."
         )
-        if (search := Search().for_model(hparams.teacher)).lm:
-            search.save(folder)
+        if self.search.lm:
+            self.search.save(folder)
             card += " Its language model is the teacher's, and holds words and phrases of that one's training text."
         self.encoder.save(folder, card)
         save_tokenizer(hparams.vocabulary, folder)

@@ -97,7 +97,7 @@ def test_the_export_feeds_the_other_recipes(run, tmp_path):
     sizes = ["--label_column=voice", "--window_seconds=1", "--batch_size=2", "--micro_batch_size=2"]
     start(CLASSIFIER, tmp_path / "sounds", *options, *sizes, yaml="hparams/wav2vec.yaml").finish()
     start(AUDIO_LLM, tmp_path / "llm", *small_options("audio_llm", tmp_path), *options, "--encoder=wav2vec").finish()
-    assert isinstance(auricle.load(tmp_path / "llm").ask(CLIP), str)
+    assert len(auricle.load(tmp_path / "llm").ask(CLIP).parts) == 1
 
 
 @pytest.mark.slow
