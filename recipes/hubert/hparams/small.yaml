@@ -13,9 +13,11 @@ target_width: 256
 mask_prob: 0.15
 unmasked_weight: 1.0
 
-max_steps: 4000
-valid_every: 2000
+max_steps: 6000
+update_seconds: 48.0
+micro_batch_seconds: 48.0
+valid_every: 3000
 checkpoint_every: 1000
 
-hidden_size: 192
+hidden_size: 160
 num_layers: 8

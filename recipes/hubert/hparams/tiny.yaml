@@ -16,7 +16,7 @@ update_seconds: 24.0
 micro_batch_seconds: 24.0
 fixed_accumulation: 1
 length_buckets: 12
-lr: 4e-3
+lr: 1e-2
 warmup_share: 0.04
 hold_share: 0.3
 weight_decay: 0.05

@@ -71,8 +71,9 @@ class TrainedTeacher:
         self.head_layers = list(read_by_head or [encoder.depth]) if vocabulary else []
         self.layers = _choose_layers(hparams, encoder.depth, read_by_head)
         self.width = encoder.width * len(self.layers)
+        self._wanted = sorted({*self.layers, *self.head_layers})
         # One layer more than is read, or a final norm would be applied to an inner layer.
-        encoder.keep_layers(min(encoder.depth, max(self.layers + self.head_layers) + 1), resets_norm=False)
+        encoder.keep_layers(min(encoder.depth, self._wanted[-1] + 1), resets_norm=False)
         encoder.model.eval().requires_grad_(False)
         self.is_int8 = hparams.teacher_int8 and self.device.type == "cpu" and has_int8()
         self.precision = "fp32" if self.is_int8 else brain.precision
@@ -80,7 +81,7 @@ class TrainedTeacher:
         self._is_ready = False
 
     def identity(self) -> int:
-        """Teachers that share it give the same rows."""
+        """Teachers that share it give the same rows. Ask before it has heard anything, as int8 drops weights."""
         encoder = self.encoder
         weights = {name: weight for name, weight in encoder.model.state_dict().items() if "masked_spec" not in name}
         method = [self.layers, self.precision, self.is_int8, encoder.extractor.to_json_string()]
@@ -89,7 +90,7 @@ class TrainedTeacher:
     @torch.no_grad()
     def __call__(self, waves: Tensor) -> Tensor:
         encoder = self._ready()
-        wanted = sorted({*self.layers, *self.head_layers})
+        wanted = self._wanted
         with self._autocast():
             frames = dict(zip(wanted, encoder.layers(encoder.prepare_batch(waves), None, wanted), strict=True))
             parts = [frames[layer] for layer in self.layers]
@@ -107,7 +108,7 @@ class TrainedTeacher:
         if not self._is_ready:
             self.encoder.model.to(self.device)
             if self.is_int8:
-                self.encoder.use_int8()
+                self.encoder.use_int8(self._wanted[-1])
             self._is_ready = True
         return self.encoder
 
