@@ -15,6 +15,8 @@ from auricle.errors import AudioError, GuardError, InputError, Interrupted, impo
 # Both libraries read these as they are imported, and by default report their use to their makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# torch reads this likewise. What an Apple GPU lacks then runs on the CPU.
+os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 _NAMESPACES = "data encoders export files inference nn reporting run speakers text training".split()
 #: Each is imported at its first use, as torch takes seconds, and `auricle --help` needs none of it.

@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -60,6 +62,28 @@ class Span(NamedTuple):
 
     start: int
     stop: int
+
+
+@dataclass
+class Filling:
+    """What some calls of `OutputStore.fill` took."""
+
+    seconds: float = 0.0
+    size: int = 0  # in bytes
+
+
+_counted: ContextVar[Filling | None] = ContextVar("filling", default=None)
+
+
+@contextmanager
+def counting_fills() -> Iterator[Filling]:
+    """The cost of all that is stored in this block."""
+    filling = Filling()
+    token = _counted.set(filling)
+    try:
+        yield filling
+    finally:
+        _counted.reset(token)
 
 
 class OutputStore:
@@ -182,12 +206,14 @@ class OutputStore:
 
         missing = self.missing(clips, variant)
         waiting: dict[tuple[int, Span], np.ndarray] = {}
-        saved_at = time.monotonic()
+        started = saved_at = time.monotonic()
+        filling = _counted.get() or Filling()
         total = round(sum(clip.duration for clip in missing.values()))
         with progress_bar("Storing", total, " s of audio", bool(missing)) as bar, _threads(threads) as pool:
             for (place, clip), outputs in zip(missing.items(), pool.map(work, missing.items()), strict=True):
                 if outputs is not None:
                     waiting[place] = outputs
+                    filling.size += self.size_of(len(outputs))
                 if waiting and time.monotonic() > saved_at + SECONDS_AT_RISK:
                     self.append(waiting)
                     waiting = {}
@@ -195,6 +221,7 @@ class OutputStore:
                 bar.update(min(round(clip.duration), total - bar.n))
         if waiting:
             self.append(waiting)
+        filling.seconds += time.monotonic() - started
 
     def fill_on_ranks(
         self,

@@ -1,7 +1,6 @@
 """How a command ends: as one message and an exit status. It imports torch only to explain someone else's error."""
 
 import errno
-import io
 import logging
 import os
 import sys
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from auricle.console import console
 from auricle.errors import GuardError, InputError, Interrupted, RunEnded
+from auricle.systems import is_past_path_limit, prepare_console
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ def run_script(script: Callable[[], None]) -> None:
 @contextmanager
 def as_command(is_main: bool | None = None) -> Iterator[None]:
     rank = os.environ.get("RANK", "0")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a transcript's characters
+    prepare_console()
     with console(rank == "0" if is_main is None else is_main):
         try:
             yield
@@ -79,6 +78,11 @@ def explained(error: BaseException, counts_examples: bool = False) -> RunEnded |
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return GuardError(
             f"The disk is full ({error}). Checkpoints are whole. Free some space and run the same command."
+        )
+    if is_past_path_limit(error):
+        return InputError(
+            f"{error.filename}: the path may be past Windows' limit of 260 characters. Use a folder nearer the top "
+            "of the drive, or turn on long paths in Windows' settings."
         )
     if error.errno == errno.ENAMETOOLONG:
         name = str(error.filename2 or error.filename)

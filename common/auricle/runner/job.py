@@ -36,6 +36,9 @@ _UNFITTED_SECONDS = 60.0  # stands in for micro_batch_seconds=auto until a train
 _UNPLANNED_STEPS = 1000  # the same for max_steps=auto
 
 
+Datasets = dict[str, Dataset]
+
+
 class Recipe(NamedTuple):
     brain: type[StepBrain] | ChooseBrain
     prepare: Prepare
@@ -58,6 +61,7 @@ class Job:
         self.reports_to: RunFolder | None = None  # set once this job has the right to write its status
         self.reports_stops_to: RunFolder | None = None  # before that, a cluster must still learn of a stop
         self.before_ending: Callable[[], None] = lambda: None
+        self.choose_data: Callable[[StepBrain, Datasets], Datasets] = lambda _, datasets: datasets
         self.has_started = False
         self.started_at = time.monotonic()
         root_log.addHandler(self.log_file)
@@ -167,6 +171,7 @@ class Job:
         hparams = self.build(manifests, results)
         datasets = self.recipe.dataio_prepare(hparams)
         brain = self.make_brain(hparams, results)
+        datasets = self.choose_data(brain, datasets)
         brain.before_reading(datasets)
         return brain, datasets
 

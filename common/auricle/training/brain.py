@@ -76,6 +76,9 @@ class StepBrain(speechbrain.Brain):
     #: Today's name for each key that older runs know by another.
     renamed_keys: Mapping[str, str] = MappingProxyType({})
 
+    #: Set it in `setup` if `before_reading` fills an `OutputStore` with every clip. `mode=check` then takes a sample.
+    stores_outputs = False
+
     phase = _FromHarness[Phase]()
     outputs = _FromHarness[Outputs]()
 

@@ -42,18 +42,20 @@ class DryRun(NamedTuple):
     checkpoint_bytes: int
 
 
-def dry_run(loop: TrainingLoop, held_out: Dataset | None) -> DryRun:
-    """Makes one real update, so the weights are spoilt for training."""
+def dry_run(loop: TrainingLoop, held_out: Dataset | None, share: float = 1.0) -> DryRun:
+    """Makes one real update, so the weights are spoilt for training. The loop has that `share` of the training data."""
     brain = loop.brain
     options = loop.options
     epochs = loop.epochs
     counts = _micro_batches_per_update(loop)
-    steps = min(options.max_steps, round((options.max_epochs or 1e18) * len(epochs) / statistics.mean(counts)))
+    updates_per_epoch = len(epochs) / share / statistics.mean(counts)
+    steps = min(options.max_steps, round((options.max_epochs or 1e18) * updates_per_epoch))
     try_largest_micro_batch(brain, epochs, loop.feed.dataset, loop.gradients)
 
-    brain.step, brain.harness.phase = max(1, steps), Phase.TRAIN  # late, when nothing is frozen any more
+    brain.step = max(1, steps)  # late, when nothing is frozen any more
+    brain.harness.phase = Phase.TRAIN
     brain.on_step_start(brain.step)
-    passes = steps * statistics.mean(counts) / len(epochs)
+    passes = steps / updates_per_epoch
     cache = loop.feed.dataset.cache
     readers = brain.ranks.count * max(1, brain.num_workers)  # each must meet a clip once
     cached_share = cache.share * (1 - readers / max(readers, passes)) if cache else 0.0
@@ -129,8 +131,14 @@ def _time_and_validate(loop: TrainingLoop, held_out: Dataset) -> float:
     with brain.rehearsing(batches=1):
         metrics = brain.evaluate(held_out, Stage.VALID)
     check_best_metric(brain, held_out, metrics)
-    first = held_out_batches(loop.parts, held_out).micro_batch(0, 0)
-    return _timed(brain, partial(score_alike, brain, held_out[Task(first, (), training=False)].batch))[1]
+    batches = held_out_batches(loop.parts, held_out)
+    seconds = []
+    for place in range(min(len(batches), loop.options.check_micro_batches)):
+        task = Task(batches.micro_batch(0, place), (), training=False)
+        loaded, loading = _timed(brain, partial(held_out.__getitem__, task))
+        scoring = _timed(brain, partial(score_alike, brain, loaded.batch))[1]
+        seconds.append(scoring if brain.num_workers else loading + scoring)
+    return statistics.mean(seconds)
 
 
 def _checkpoint_bytes(loop: TrainingLoop) -> int:

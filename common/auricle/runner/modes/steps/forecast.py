@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from auricle import devices
 from auricle.data.cleaning.clean import NO_SPEECH, REPEAT
@@ -16,6 +17,9 @@ from auricle.training.evaluation import held_out_batches
 from auricle.training.loop import TrainingLoop
 
 _ASKED_FOR = (NO_SPEECH, REPEAT, "held out", "labelled")  # reasons to leave audio out
+_REHEARSAL_SHARE = 0.05  # of the run
+_SHORTEST_REHEARSAL, _LONGEST_REHEARSAL = 3.0, 12.0  # seconds
+_FEWEST_UPDATES = 12
 _MANY_EPOCHS = 1000  # wav2vec 2.0 Base made under 700 over LibriSpeech
 
 
@@ -33,22 +37,34 @@ class Forecast:
     device: str
     peak_memory_bytes: int
     seconds_per_update: float
+    starting_seconds: float  # scanning, building, and storing a frozen model's outputs
     evaluation_seconds: float
     disk_bytes: int
     seconds: float
     warnings: list[str] = field(default_factory=list)
 
 
-def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: int, ending: float = 0.0) -> Forecast:
-    """`ending` is the seconds that the recipe needs after its last update, besides scoring the clips."""
+class Besides(NamedTuple):
+    """What a run costs besides its updates, its checkpoints and the scoring of clips."""
+
+    seconds_before: float
+    seconds_after: float
+    disk_bytes: int
+
+
+def forecast(
+    loop: TrainingLoop, rehearsed: Mapping[str, Dataset], datasets: Mapping[str, Dataset], besides: Besides
+) -> Forecast:
+    """The loop runs on what is `rehearsed`: all of the `datasets`, or a sample."""
     folder = Path(loop.options.output_folder)
     workers = loop.brain.num_workers
     data = read_summary(folder / "manifests")
     assert data is not None
-    tried = dry_run(loop, datasets.get("valid") or datasets.get("test"))
+    share = len(rehearsed["train"].manifest) / len(datasets["train"].manifest)
+    tried = dry_run(loop, rehearsed.get("valid") or rehearsed.get("test"), share)
     a_round = max(tried.computing, tried.loading / workers) if workers else tried.computing + tried.loading
-    an_update = tried.rounds * a_round + tried.unlabelled + tried.optimizing
-    evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating + ending
+    an_update = _timed_better(loop, tried.rounds * a_round + tried.unlabelled + tried.optimizing, tried.steps)
+    evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating + besides.seconds_after
     present = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     facts = Forecast(
         examples=data["kept"]["train"]["clips"],
@@ -61,12 +77,13 @@ def forecast(loop: TrainingLoop, datasets: Mapping[str, Dataset], copied_bytes: 
         device=loop.ranks.device.type,
         peak_memory_bytes=tried.peak_bytes,
         seconds_per_update=an_update,
+        starting_seconds=besides.seconds_before,
         evaluation_seconds=evaluation,
         disk_bytes=present
-        + copied_bytes
+        + besides.disk_bytes
         + _checkpoints(loop, tried.steps) * tried.checkpoint_bytes
         + tried.weight_bytes,
-        seconds=tried.steps * an_update + evaluation,
+        seconds=besides.seconds_before + tried.steps * an_update + evaluation,
     )
     facts.warnings += [*_about_the_data(facts, data), *_about_the_machine(facts, tried, a_round, loop)]
     return facts
@@ -79,11 +96,20 @@ def describe(facts: Forecast) -> str:
         "epochs": f"{facts.epochs:,.1f}",
         "peak memory": f"{describe_size(facts.peak_memory_bytes)} per rank",
         "time": f"about {describe_time(facts.seconds)} on {facts.ranks} x {facts.device}: "
+        f"{describe_time(facts.starting_seconds)} to start, "
         f"{describe_time(facts.seconds_per_update)} an update, {describe_time(facts.evaluation_seconds)} of evaluation",
         "disk": f"about {describe_size(facts.disk_bytes)}",
     }
     lines = ["What this run would take, from its start:", *(f"  {name:<16}{text}" for name, text in rows.items())]
-    return "\n".join([*lines, "Not counted: communication, saving, caches, probes, samples and ODE solves."])
+    return "\n".join([*lines, "Not counted: communication, saving, samples and ODE solves."])
+
+
+def _timed_better(loop: TrainingLoop, an_update: float, steps: int) -> float:
+    """A few micro-batches mostly meet new shapes and cold caches. Where updates are short, many real ones are timed."""
+    seconds = min(_REHEARSAL_SHARE * steps * an_update, _LONGEST_REHEARSAL)
+    if not loop.ranks.on_main(lambda: seconds > max(_SHORTEST_REHEARSAL, _FEWEST_UPDATES * an_update)):
+        return an_update
+    return loop.time_updates(seconds)
 
 
 def _held_out_rounds(loop: TrainingLoop, datasets: Mapping[str, Dataset], steps: int) -> float:
