@@ -4,6 +4,7 @@
   there:  python -m pip list --format=freeze > there.txt
   here:   python tools/offline_bundle.py bundle --python 3.12 --have_file there.txt --extras onnx llm diffusion
   there:  python -m pip install --no-index --find-links bundle/wheels 'auricle[onnx,llm,diffusion]'
+     or:  sh bundle/measure.sh    to run the doctor and the benchmarks
 
 torch and torchaudio are never gathered: they must suit that machine's driver, and each other.
 """
@@ -153,6 +154,15 @@ def build_auricle(scratch: Path) -> Path:
     return next(scratch.glob("auricle-*.whl"))
 
 
+def write_bundle(outputs: Outputs, wheels: Iterable[Path]) -> None:
+    with outputs.subfolder("wheels") as staging:
+        for wheel in wheels:
+            shutil.copy(wheel, staging)
+    with outputs.subfolder("benchmarks") as staging:
+        shutil.copytree(ROOT / "benchmarks", staging, ignore=shutil.ignore_patterns("__py*"), dirs_exist_ok=True)
+    outputs.write_text("measure.sh", (ROOT / "tools/measure.sh").read_text("utf-8"))
+
+
 def _pip(command: str, *arguments: str) -> str | None:
     """Returns pip's last line if it failed."""
     done = subprocess.run(
@@ -200,12 +210,11 @@ def main() -> None:
                 f"The wheels come to {total:.1f} MiB, and --max_mib is {options.max_mib:g}. Name more of what that "
                 "machine has in --have, or take fewer --extras."
             )
-        with Outputs(options.folder, options.overwrite).subfolder("wheels") as staging:
-            for wheel in sizes:
-                shutil.copy(wheel, staging)
+        write_bundle(Outputs(options.folder, options.overwrite), sizes)
     package = f"'auricle[{','.join(options.extras)}]'" if options.extras else "auricle"
     print(f"{total:7.1f} MiB in {len(sizes)} wheels. On that machine, run:")
     print(f"  python -m pip install --no-index --find-links {options.folder / 'wheels'} {package}")
+    print(f"Or, to check and time that machine:\n  sh {options.folder / 'measure.sh'}")
 
 
 if __name__ == "__main__":

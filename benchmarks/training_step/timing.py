@@ -160,7 +160,9 @@ def _step_of(work: Workload, contender: str) -> tuple[Step, torch.device]:
     name, _, allocator = contender.partition("+")
     device = _set_up(work, with_allocator=bool(allocator) or name == "auricle")
     with tempfile.TemporaryDirectory() as folder:
-        return make_step(name, work, folder, device), device
+        step = make_step(name, work, folder, device)
+    torch.backends.cuda.enable_cudnn_sdp(name != "auricle")  # the peers keep torch's choice, which suits one shape
+    return step, device
 
 
 def _set_up(work: Workload, with_allocator: bool) -> torch.device:

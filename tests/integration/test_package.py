@@ -111,3 +111,19 @@ def test_the_typed_views_declare_only_real_keys_and_the_library_reads_no_other_w
 
 def test_the_list_of_shipped_yamls_is_whole():
     assert {path for paths in shipped_yamls().values() for path in paths} == set(ROOT.glob("recipes/*/hparams/*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "says"),
+    [
+        ("--help", 0, "The recipes"),
+        ("ctc --help", 0, "--max_steps"),
+        ("ctc hparams/best.yaml --learning_rate=1", 2, "Did you mean lr?"),
+        ("ctc hparams/best.yaml --lr=fast", 2, "lr must be a number"),
+    ],
+)
+def test_help_and_typing_errors_need_no_torch(arguments, status, says):
+    command = [sys.executable, "-X", "importtime", "-m", "auricle", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status and says in done.stdout + done.stderr
+    assert "auricle.cli" in done.stderr and not re.search(r"\| +torch$", done.stderr, re.MULTILINE)

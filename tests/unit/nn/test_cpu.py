@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck
 
 from auricle.nn import cpu
-from auricle.nn.functional import convolve, dropout
+from auricle.nn.functional import Distances, attention, convolve, dropout
 from auricle.nn.int8 import Int8Product
 
 
@@ -77,3 +77,33 @@ def test_narrow_groups_are_convolved_rightly_in_bf16(width, taps):
     with torch.autocast("cpu", torch.bfloat16):
         found = convolve(x, weight, None, padding=taps // 2, groups=4)
     assert found.dtype == torch.bfloat16 and (found - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize(("taps", "padding"), [(9, 4), (7, 0), (31, 0)])
+@pytest.mark.parametrize(("in_bf16", "tolerance"), [(False, 1e-5), (True, 2e-2)])
+def test_a_depthwise_convolution_has_the_gradients_of_conv1d(taps, padding, in_bf16, tolerance):
+    exact = doubles((3, 50, 96), (96, 1, taps), (96,))
+    ours = [each.detach().float().requires_grad_() for each in exact]
+    expected = F.conv1d(exact[0].mT, *exact[1:], padding=padding, groups=96).mT
+    with torch.autocast("cpu", enabled=in_bf16):
+        found = convolve(*ours, padding=padding, groups=96)
+    direction = torch.randn_like(expected)
+    found.backward(direction.to(found.dtype))
+    expected.backward(direction)
+    for one, other in [(found, expected), *((a.grad, b.grad) for a, b in zip(ours, exact, strict=True))]:
+        assert (one - other).norm() < tolerance * other.norm()
+
+
+@pytest.mark.parametrize("frames", [3, 40])
+def test_the_way_of_other_devices_to_relative_positions_follows_the_definition(frames, monkeypatch):
+    monkeypatch.setattr(cpu, "applies_to", lambda tensor: False)
+    query, key, value, vectors = parts = doubles(*[(2, 2, frames, 4)] * 3, (9, 4))
+    places = torch.arange(frames)
+    table = vectors[(places - places[:, None]).clamp(-6, 2) + 6]
+    scores = query @ key.mT + torch.einsum("chqw,qkw->chqk", query, table)
+    expected = (scores / 2).softmax(-1) @ value
+    found = attention(query, key, value, None, 0.0, distances=Distances(vectors, 6))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), parts) for each in (found, expected)))
+    with torch.no_grad():
+        torch.testing.assert_close(attention(query, key, value, None, 0.0, distances=Distances(vectors, 6)), expected)

@@ -10,10 +10,12 @@ import torch
 
 from auricle import devices
 from auricle.commands.doctor.cases import CASES
-from auricle.commands.doctor.check import Finding, Visit
+from auricle.commands.doctor.check import Finding, Visit, verdict
 from auricle.commands.doctor.machine import precisions_of
 from auricle.commands.doctor.short_runs import Curve, ShortRuns, Stop, StopHalfway, compare
 from auricle.run.folder import RunFolder
+
+_MOST_GRAPHS = 16  # of all compiled parts together; more means that something is compiled again and again
 
 
 def train_and_resume(recipe: str, visit: Visit) -> Iterator[Finding]:
@@ -45,8 +47,10 @@ def compile_and_train(recipe: str, visit: Visit) -> Iterator[Finding]:
     plain = runs.train(runs.new_folder(), Stop, options)
     config.fallback_random = True  # or the compiled code would draw other numbers
     compiled = runs.train(runs.new_folder(), Stop, {**options, "compile": True})
-    if counters["stats"]["unique_graphs"]:
+    if graphs := counters["stats"]["unique_graphs"]:
         yield compare(f"{recipe}, {precision}", compiled, plain, "the uncompiled run", precision)
+        text = f"clips of several lengths, the trial and validation took {graphs} graphs"
+        yield Finding("graphs", verdict(graphs <= _MOST_GRAPHS), text, {"graphs": graphs})
     else:
         yield Finding(recipe, "failed", "Nothing was compiled. Is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")
 

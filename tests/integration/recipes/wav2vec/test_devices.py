@@ -47,6 +47,15 @@ def test_compiling_has_no_graph_break_and_stops(tmp_path, monkeypatch):
         brain.compute_loss(make_batch(brain, clips, seconds), Stage.TRAIN).total.backward()
         counts.append(len(graphs))
     assert 0 < counts[5] == counts[-1]
+
+    def count_with(clips, is_padded, is_training):
+        brain.modules.train(is_training)
+        with torch.set_grad_enabled(is_training):
+            brain.encoder(torch.randn(clips, 9000), torch.full((clips,), 8000) if is_padded else None)
+        return len(graphs)
+
+    for_training = [count_with(clips, is_padded, True) for clips in (1, 2) for is_padded in (False, True)][-1]
+    assert [count_with(clips, True, False) for clips in (1, 2)] == [for_training] * 2
     assert list(brain.model.state_dict()) == list(make_brain(tmp_path, "--num_layers=4").model.state_dict())
 
 
