@@ -14,7 +14,7 @@ from auricle.inference.beam_search import BeamSearch
 from auricle.inference.hot_words import HotWords
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.search import Search
-from auricle.text.characters import Vocabulary, Word, as_tokens
+from auricle.text.characters import Vocabulary, Word
 
 log = logging.getLogger(__name__)
 
@@ -92,8 +92,9 @@ def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Voca
 
 def _confidence(text: str, log_probabilities: torch.Tensor, vocabulary: Vocabulary) -> float:
     """The probability that these frames spell the word, over all its alignments."""
-    pieces = re.findall(r"<\w+>|.", text) if "<" in text else text
-    target = [vocabulary.ids[token] for token in map(as_tokens, pieces) if token in vocabulary.ids]
+    target = []
+    for piece in re.split(r"(<\w+>)", text):  # a token such as <unk> is written out
+        target += [vocabulary.ids[piece]] if piece in vocabulary.ids and piece[0] == "<" else vocabulary.encode(piece)
     if not target or not len(log_probabilities):
         return 0.0
     lengths = torch.tensor(len(log_probabilities)), torch.tensor(len(target))

@@ -47,6 +47,7 @@ class RecognitionBrain(auricle.StepBrain):
         self.model = self.modules["model"]
         self.vocabulary = hparams.alphabet.vocabulary
         self.encoder = self.speech_encoder(self.model, hparams.normalise)
+        self.stores_outputs = bool(hparams.head_blocks)
         self.top_share = 0.0
         if hparams.head_blocks:  # a run may move from a GPU to a CPU
             plan = hparams.this_run.began_with("stages", lambda: {"top_share": stages.top_share(vars(hparams))})

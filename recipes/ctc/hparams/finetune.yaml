@@ -119,7 +119,7 @@ conv_norm: group  # [group | layer] wav2vec2: group is the Base style; layer is 
 pre_norm: False  # wav2vec2: layer norm before each Transformer block, not after it
 position_kernel: 128  # [int >= 1] wav2vec2: frames that the positional convolution spans
 position_groups: 16  # [int >= 1] wav2vec2: its groups; must divide hidden_size
-frame_stack: 4  # [2 | 4] conformer: spectra of 10 ms per frame; 4 allows 25 characters a second
+frame_stack: 2  # [2 | 4] conformer: spectra of 10 ms per frame; 4 is faster, and allows only 25 characters a second
 conv_kernel: 31  # [int >= 1] conformer: frames that each layer's convolution looks back on; odd
 position_reach: 32  # [int >= 1] conformer: attention tells distances apart up to so many frames
 

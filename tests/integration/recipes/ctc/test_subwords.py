@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 import auricle
 from auricle.inference import Search, make_decoder
 from auricle.inference.alignment import align_words
+from auricle.inference.decoding import decode_stream
 from auricle.inference.word_times import KnownText
 from auricle.text import Vocabulary, read_vocabulary, save_tokenizer
 from support import CTC, IN_PROCESS, SAMPLES
@@ -48,7 +49,9 @@ def test_an_export_reads_back_and_transformers_decodes_it(vocabulary, tmp_path):
 
 def test_words_get_the_frames_of_their_subwords(vocabulary):
     logits = spoken(vocabulary, ["cab", "ab", "|", "aab"])
-    assert make_decoder(vocabulary, Search())(logits) == [("cabab", 0, 3), ("aab", 6, 7)]
+    decode = make_decoder(vocabulary, Search())
+    assert decode(logits) == [("cabab", 0, 3), ("aab", 6, 7)]
+    assert min(confidence for _, confidence in decode_stream([logits], decode, vocabulary)) > 0.99
     aligned = align_words([logits], KnownText("Cabab, aab.", vocabulary).spellings, vocabulary)
     assert [(word.start, word.stop) for word in aligned] == [(0, 3), (6, 7)]
     assert min(word.log_probability for word in aligned) > -0.01
