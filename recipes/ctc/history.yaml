@@ -58,3 +58,4 @@ added_keys:
     tokens: characters
     subwords: 64
     frames_precision: same
+    head_components: 0

@@ -103,7 +103,7 @@ class RecognitionBrain(auricle.StepBrain):
             auricle.log.warning(
                 "The speech detector misses many training clips, so this model will hear recordings in plain windows."
             )
-        if self.store is not None and not hparams.alphabet.from_source:
+        if self.store is not None and not (hparams.alphabet.from_source or hparams.this_run.has_begun):
             self.store.standardise_head(train_set)
 
     def compute_loss(self, batch: Any, stage: Stage) -> auricle.Loss:

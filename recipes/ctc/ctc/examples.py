@@ -124,7 +124,7 @@ class Examples:
         width = encoder.width
         if self.store is not None:
             samples = encoder.shortest + (frames - 1) * encoder.hop
-            width = self.store.width
+            width = encoder.model.lm_head.narrow.in_features
         time_masking, channel_masking = self.student_masks if "clean" in example else self.masks
         time_mask = np.pad(time_masking(frames, rng), (0, self._count_frames(signal) - frames))
         return {key: value for key, value in example.items() if key != "draw"} | {

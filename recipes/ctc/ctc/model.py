@@ -28,6 +28,7 @@ def build_model(
     conformer_sizes: dict[str, Any] | None = None,
     head_blocks: int = 0,
     head_layers: Sequence[int] = (),
+    head_components: int = 0,
 ) -> Any:
     """The sizes and `training` are entries of transformers' configs. The sizes only matter with no `init_from`."""
     vocabulary = alphabet.vocabulary
@@ -56,7 +57,7 @@ def build_model(
         if not head_blocks:
             encoder.new_head(len(vocabulary), count, head_width)
         elif init_from:
-            encoder.new_block_head(len(vocabulary), head_blocks, head_width, head_layers)
+            encoder.new_block_head(len(vocabulary), head_blocks, head_width, head_layers, head_components)
         else:
             raise auricle.InputError("head_blocks needs a trained Wav2Vec2-BERT as init_from. For others, set it to 0.")
         usual_bias = _BLANK_BIAS if init_from else 0.0

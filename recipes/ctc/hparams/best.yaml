@@ -7,7 +7,8 @@ init_from: facebook/w2v-bert-2.0
 encoder_layers: 15  # of 24
 head_blocks: 4
 head_layers: [9, 15]
-head_blank_bias: 0.0
+head_components: 512
+head_blank_bias: 3.0
 lm: auto
 
 max_steps: auto
@@ -31,6 +32,7 @@ checkpoint_every: 500
 audio_cache_gb: 0.0  # training reads no audio
 
 consistency_weight: 0.3
+speeds: [0.85, 1.0, 1.15]  # by leaving out or repeating stored frames
 join_share: 0.5
 time_mask_prob: 0.4
 time_mask_length: 4

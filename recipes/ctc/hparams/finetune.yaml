@@ -7,6 +7,7 @@ keep_head: auto  # [auto | bool] keep the source's CTC head; auto does if it can
 head_convolutions: auto  # [auto | int >= 0, <= 64] convolutions in a new head; only Whisper can have any, and auto gives it some
 head_blocks: 0  # [int >= 0, <= 64] a head of so many convolutional blocks, which learns from stored frames; only for Wav2Vec2-BERT
 head_layers: []  # [list of int >= 1] the encoder's layers that such a head reads; they end with the last that is kept
+head_components: 0  # [int >= 0, <= 8192] it first reduces them to so many principal components; 0 does not
 head_width: 256  # [int >= 1, <= 8192] the channels of those convolutions or blocks
 head_blank_bias: auto  # [auto | float >= 0, <= 20] a new head's first leaning to the blank; auto is 5 on a trained model, else 0
 encoder_layers: null  # [int >= 1] keep only the first layers: faster, and the last may serve the source's own task
@@ -147,6 +148,7 @@ model: !apply:ctc.model.build_model
   head_width: !ref <head_width>
   head_blocks: !ref <head_blocks>
   head_layers: !ref <head_layers>
+  head_components: !ref <head_components>
   head_blank_bias: !ref <head_blank_bias>
   layers: !ref <encoder_layers>
   target_lang: !ref <target_lang>
