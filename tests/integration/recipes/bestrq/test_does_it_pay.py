@@ -22,7 +22,8 @@ def test_the_table_holds_the_runs_results_and_a_second_call_trains_nothing(tmp_p
         write_table(tmp_path / f"{name}.csv", [("wav", "text"), *clips[2 * number : 2 * number + 2]])
     monkeypatch.setattr(experiment, "call", call)
     monkeypatch.chdir(tmp_path)
-    typed = f"{SAMPLES}/valid --labels few.csv --valid valid.csv --test test.csv --methods bestrq25 --updates 2 --finetune_updates 2"
+    typed = f"{SAMPLES}/valid --labels few.csv --valid valid.csv --test test.csv"
+    typed += " --methods bestrq25 --updates 2 --finetune_updates 2"
     monkeypatch.setattr(sys, "argv", ["", *typed.split()])
     experiment.main()
     table = capsys.readouterr().out
