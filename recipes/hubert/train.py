@@ -26,8 +26,8 @@ class Pretrain(StudentBrain):
         return self.encoder(waves, masks=Masks(is_masked, is_masked.new_zeros(len(waves), self.encoder.width)))
 
     def compute_objectives(self, frames: torch.Tensor, batch: Any, stage: Stage) -> auricle.Loss:
-        features, teachers_logits = self.teachers_rows(batch)
-        losses, figures = self.modules["head"].score(frames, self.targets(features))
+        targets, teachers_logits = self.targets_of(batch)
+        losses, figures = self.modules["head"].score(frames, targets)
         if self.hparams.vocabulary:
             logits = self.encoder.head(frames)
             figures["output_loss"] = divergences(logits, teachers_logits)

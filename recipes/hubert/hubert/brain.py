@@ -1,7 +1,6 @@
 """What the recipe has besides its method: the teacher, its stored rows, fitted targets and the export."""
 
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from auricle.training import PretrainingBrain
 
 from .examples import Examples, nearest_rows
 from .stored_rows import SAMPLE_RATE, StoredRows, rows_from
-from .targets import Clusters, Components
+from .targets import Clusters, Components, Targets
 from .teacher import Cepstra, Teacher, TrainedTeacher
 
 _TARGETS_FILE = "targets.safetensors"
@@ -36,6 +35,7 @@ class StudentBrain(PretrainingBrain):
         hparams = self.hparams
         self.encoder = self.speech_encoder(self.modules["model"], hparams.normalise)
         self.method = "A teacher's student" if hparams.teacher else "HuBERT"
+        self.stores_outputs = bool(hparams.teacher) and hparams.store_frames is not False
         # Fetched now, so that the run's copy of the teacher has the language model too.
         self.search = Search().for_model(hparams.teacher) if hparams.vocabulary else Search()
         if not hparams.teacher and hparams.targets == "frames":
@@ -50,31 +50,33 @@ class StudentBrain(PretrainingBrain):
         device = self.ranks.device
         teacher: Teacher = TrainedTeacher(self) if hparams.teacher else Cepstra(device)
         self._check_fit_of(teacher)
-        self.features = teacher.width
         if isinstance(teacher, TrainedTeacher):
             used = [each for split, each in datasets.items() if split != "train" or hparams.this_run.trains]
             self.store = self._filled_store(teacher, used)
-        for dataset in datasets.values():
-            assert isinstance(dataset.example, Examples)
-            dataset.example.store = self.store
-        self.teacher = teacher if self.store is None else None  # or else its memory is free for training
-        self.targets: Components | Clusters = Components(teacher.width, hparams.target_width)
+        self.targets: Targets = Components(teacher.width, hparams.target_width)
         if hparams.targets == "clusters":
             self.targets = Clusters(teacher.width, hparams.clusters)
         self.targets.load_state_dict(self.ranks.on_main(lambda: self._fitted_targets(teacher, datasets)))
-        self.targets.to(device)
+        if self.store is None:  # or else the teacher's memory is free for training
+            self.teacher = teacher
+            self.targets.to(device)
+        else:
+            for dataset in datasets.values():
+                assert isinstance(dataset.example, Examples)
+                dataset.example.store = self.store
+                dataset.example.targets = self.targets
         super().before_reading(datasets)
 
-    def teachers_rows(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """Its features, and a recogniser's logits, for each of the student's frames."""
+    def targets_of(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """For each of the student's frames: its target, and a recogniser's logits."""
         if self.teacher is None:
-            rows = batch.rows.data
+            rows = batch.targets.data
         else:
-            rows = self.teacher(batch.sig.data)
+            rows = self.targets(self.teacher(batch.sig.data))
             frames = np.arange(batch.is_real.data.shape[1])
             nearest = nearest_rows(frames, self.encoder.hop / self.teacher.hop, rows.shape[1])
             rows = rows[:, to_device(torch.from_numpy(nearest), rows.device)]
-        return rows[..., : self.features], rows[..., self.features :]
+        return rows[..., : self.targets.width], rows[..., self.targets.width :]
 
     def export(self, folder: Path) -> None:
         """A recogniser's student also gets its tokens, spelling and language model, and so transcribes as it is."""
@@ -118,14 +120,8 @@ class StudentBrain(PretrainingBrain):
         root = Path(hparams.frames_folder or hparams.this_run.folder / "frames")
         store = StoredRows(teacher, root, hparams.max_store_gb)
 
-        def clips() -> Iterator[auricle.Clip]:
-            return (clip for dataset in datasets for clip in dataset.manifest)
-
         def choose() -> dict[str, bool]:
-            rows = int(sum(each.manifest.durations.sum() for each in datasets) * SAMPLE_RATE / teacher.hop)
-            may_fit = store.has_room(max(0, rows - len(store)))  # without a look at each of millions of files
-            fits = may_fit and store.has_room(store.count_rows(store.missing(clips()).values()))
-            return {"is_stored": fits or hparams.store_frames is True}
+            return {"is_stored": hparams.store_frames is True or store.has_room_for(datasets)}
 
         if not hparams.this_run.began_with("teacher", lambda: self.ranks.on_main(choose))["is_stored"]:
             auricle.log.warning(
@@ -134,7 +130,7 @@ class StudentBrain(PretrainingBrain):
                 root,
             )
             return None
-        store.store_all(self, teacher, clips())
+        store.store_all(self, teacher, datasets)
         return store
 
     def _fitted_targets(self, teacher: Teacher, datasets: dict[str, auricle.Dataset]) -> dict[str, torch.Tensor]:

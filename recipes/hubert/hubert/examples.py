@@ -1,4 +1,4 @@
-"""From a clip to what the student hears, its mask, and the teacher's stored rows for the same moments."""
+"""From a clip to what the student hears, its mask, and the stored targets of the same moments."""
 
 from typing import Any
 
@@ -9,12 +9,15 @@ import auricle
 from auricle.encoders import encoder_of
 
 from .stored_rows import SAMPLE_RATE, StoredRows
+from .targets import Targets
 
 MIN_FRAMES = 2  # one to mask, and one to guess it from
 
 
 class Examples:
-    """An example has `rows` once there is a `store`. Until then, the teacher must hear its `sig`."""
+    """An example has `targets` once there is a `store`. Without one, the teacher must hear its `sig`."""
+
+    targets: Targets
 
     def __init__(self, hparams: dict[str, Any]) -> None:
         self.encoder = encoder_of(hparams["model"], hparams["normalise"])
@@ -41,8 +44,8 @@ class Examples:
             "is_masked": self.masking(len(frames), draw.rng),
         }
         if self.store is not None:
-            rows = self.store.rows_for(clip)
-            example["rows"] = rows[nearest_rows(first_frame + frames, speed * hop / self.store.hop, len(rows))]
+            rows = self.store.targets_for(clip, self.targets)
+            example["targets"] = rows[nearest_rows(first_frame + frames, speed * hop / self.store.hop, len(rows))]
         return example
 
 

@@ -1,6 +1,6 @@
 """Each clip goes through the teacher once, and every run with the same `frames_folder` learns from the stored rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,32 +20,29 @@ def rows_from(teacher: Teacher, clip: auricle.Clip, device: torch.device) -> np.
 
 
 class StoredRows(OutputStore):
+    """The teacher's rows as it gave them, so that runs with other targets can share them."""
+
     def __init__(self, teacher: TrainedTeacher, root: Path, most_gb: float | None) -> None:
         super().__init__(root / f"{teacher.identity():016x}", teacher.width + teacher.tokens, most_gb)
         self.hop = teacher.hop
+        self.rows_per_second = SAMPLE_RATE / teacher.hop
 
-    def count_rows(self, clips: Iterable[auricle.Clip]) -> int:
-        return sum(int(clip.duration * SAMPLE_RATE / self.hop) for clip in clips)
+    def has_room_for(self, datasets: list[auricle.Dataset]) -> bool:
+        all_rows = int(self.rows_per_second * sum(each.manifest.durations.sum() for each in datasets))
+        if not self.has_room(max(0, all_rows - len(self))):  # known without a look at each of millions of files
+            return False
+        missing = self.missing(clip for dataset in datasets for clip in dataset.manifest)
+        return self.has_room(int(self.rows_per_second * sum(clip.duration for clip in missing.values())))
 
-    def store_all(self, brain: auricle.StepBrain, teacher: Teacher, clips: Iterable[auricle.Clip]) -> None:
+    def store_all(self, brain: auricle.StepBrain, teacher: Teacher, datasets: list[auricle.Dataset]) -> None:
         """Every rank must call it. Each clip is heard alone, so a stop on the way changes no result."""
-        ranks = brain.ranks
-        missing = ranks.on_main(lambda: list(self.missing(clips).values()))
-        ranks.on_main(lambda: self.check_room(self.count_rows(missing)))
 
         def compute(clip: auricle.Clip) -> np.ndarray:
             brain.stop.check()
-            return rows_from(teacher, clip, ranks.device)
+            return rows_from(teacher, clip, brain.ranks.device)
 
-        stopped = None
-        if own := missing[ranks.rank :: ranks.count]:
-            try:
-                with teacher.inferring():
-                    self.fill(own, compute, threads=torch.get_num_threads() if ranks.device.type == "cpu" else 1)
-            except auricle.Interrupted as stop:  # a rank that is done must hear of it too
-                stopped = str(stop)
-        if message := next(filter(None, ranks.gather(stopped)), None):
-            raise auricle.Interrupted(message)
+        clips = (clip for dataset in datasets for clip in dataset.manifest)
+        self.fill_on_ranks(brain.ranks, clips, compute, self.rows_per_second, teacher.inferring)
 
     def rows_for(self, clip: auricle.Clip) -> np.ndarray:
         rows = self.read_clip(clip)
@@ -53,3 +50,13 @@ class StoredRows(OutputStore):
             clip.read(SAMPLE_RATE)  # which says what is wrong with it
             raise auricle.InputError(f"{clip.path} changed after its frames were stored. Run the same command again.")
         return rows
+
+    def targets_for(self, clip: auricle.Clip, reduce: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
+        """What `reduce` makes of its rows. That is smaller than the audio, so the loader's cache keeps it too."""
+
+        def compute() -> np.ndarray:
+            return reduce(torch.from_numpy(self.rows_for(clip))).numpy()
+
+        if clip.cache is None:
+            return compute()
+        return clip.cache.fetch(clip.path, ("targets", clip.channel, clip.start, clip.stop), compute)

@@ -8,13 +8,33 @@ from torch import Tensor, nn
 import auricle
 
 
-class Components(nn.Module):
-    """The teacher's own frames: standardised, and reduced to their first principal components."""
+class Targets(nn.Module):
+    """It turns the first `features` of each of a teacher's rows into `width` values. A recogniser's logits stay."""
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
+        self.features = features
+        self.width = width
+
+    def fit(self, frames: Tensor) -> None:
+        """On a sample of the teacher's [frames, features]."""
+        raise NotImplementedError
+
+    def reduce(self, frames: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with torch.autocast(rows.device.type, enabled=False):  # rounding would move frames between clusters
+            return torch.cat([self.reduce(rows[..., : self.features]), rows[..., self.features :]], dim=-1)
+
+
+class Components(Targets):
+    """The teacher's own frames: standardised, and reduced to their first principal components."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__(features, min(width, features))
         self.means = nn.Buffer(torch.zeros(features))
-        self.axes = nn.Buffer(torch.zeros(features, min(width, features)))
+        self.axes = nn.Buffer(torch.zeros(features, self.width))
 
     def fit(self, frames: Tensor) -> None:
         """Each component is divided by the root of its deviation: the first still count most, but do not decide all."""
@@ -22,19 +42,18 @@ class Components(nn.Module):
         gains = (frames.var(0, correction=0) + 1e-8).rsqrt()
         standardised = (frames - self.means) * gains
         variances, axes = torch.linalg.eigh(standardised.T @ standardised / len(frames))
-        width = self.axes.shape[1]
-        variances = variances.flip(0)[:width].clamp(min=1e-4)
-        self.axes.copy_(gains[:, None] * axes.flip(1)[:, :width] / variances**0.25)
+        variances = variances.flip(0)[: self.width].clamp(min=1e-4)
+        self.axes.copy_(gains[:, None] * axes.flip(1)[:, : self.width] / variances**0.25)
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def reduce(self, frames: Tensor) -> Tensor:
         return (frames - self.means) @ self.axes
 
 
-class Clusters(nn.Module):
+class Clusters(Targets):
     """The number of the nearest k-means centre."""
 
     def __init__(self, features: int, count: int) -> None:
-        super().__init__()
+        super().__init__(features, 1)
         self.centres = nn.Buffer(torch.zeros(count, features))
 
     def fit(self, frames: Tensor) -> None:
@@ -48,9 +67,8 @@ class Clusters(nn.Module):
         means = MiniBatchKMeans(count, batch_size=10_000, max_no_improvement=30, n_init=3, random_state=0)
         self.centres.copy_(torch.from_numpy(np.asarray(means.fit(frames.numpy()).cluster_centers_)))
 
-    def forward(self, frames: Tensor) -> Tensor:
-        with torch.autocast(frames.device.type, enabled=False):  # rounding would move frames between clusters
-            return (2 * frames @ self.centres.T - self.centres.square().sum(1)).argmax(-1)
+    def reduce(self, frames: Tensor) -> Tensor:
+        return (2 * frames @ self.centres.T - self.centres.square().sum(1)).argmax(-1, keepdim=True).float()
 
 
 class FrameHead(nn.Linear):
@@ -74,8 +92,9 @@ class ClusterHead(nn.Linear):
     def score(self, frames: Tensor, targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         cosines = F.normalize(self(frames), dim=-1) @ F.normalize(self.vectors, dim=-1).T
         logits = cosines.float() / self.temperature
-        losses = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(targets)
-        return losses, {"accuracy": (logits.argmax(-1) == targets).float()}
+        clusters = targets[..., 0].long()
+        losses = F.cross_entropy(logits.flatten(0, 1), clusters.flatten(), reduction="none").view_as(clusters)
+        return losses, {"accuracy": logits.argmax(-1) == clusters}
 
 
 def divergences(logits: Tensor, teachers: Tensor) -> Tensor:

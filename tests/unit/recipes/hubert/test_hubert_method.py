@@ -41,7 +41,7 @@ def test_clusters_find_what_was_planted_and_refuse_too_few_frames():
     clusters = Clusters(8, 5)
     clusters.fit(frames)
     with torch.autocast("cpu", torch.bfloat16):
-        assert adjusted_rand_score(planted, clusters(frames)) == 1
+        assert adjusted_rand_score(planted, clusters(frames)[:, 0]) == 1
     with pytest.raises(auricle.InputError, match="4 frames are too few for clusters=5"):
         clusters.fit(frames[:4])
 
@@ -57,7 +57,7 @@ def test_the_three_losses_are_those_of_scikit_learn_and_scipy():
     clusters = torch.arange(30)[None] % 4
     head = ClusterHead(8, 6, 4, temperature=0.1)
     chances = softmax(cosine_similarity(head(frames)[0], head.vectors).astype(float) / 0.1, axis=1)
-    losses, figures = head.score(frames, clusters)
+    losses, figures = head.score(frames, clusters[..., None].float())
     assert losses.mean() == pytest.approx(log_loss(clusters[0], chances), rel=1e-4)
     assert figures["accuracy"][0].tolist() == (chances.argmax(1) == clusters[0].numpy()).tolist()
 
@@ -82,11 +82,12 @@ def test_stored_rows_stay_with_their_audio_through_crops_and_changes_of_speed(tm
     times = (np.arange(32000 // teachers_hop)[:, None] + 0.5) * teachers_hop / 32000
     settings = {"normalise": "auto", "masking": SpanMask(0.5, 2), "speed_change": 0.3, "min_duration": 0.1}
     examples = Examples(settings | {"model": new_convnet(8, 1)})
-    examples.store = SimpleNamespace(hop=teachers_hop, rows_for=lambda clip: times)
+    examples.store = SimpleNamespace(hop=teachers_hop, targets_for=lambda clip, reduce: times)
+    examples.targets = None
     clip = auricle.Clip(str(tmp_path / "ramp.wav"))
     drawn = [examples(clip, auricle.Draw(np.random.default_rng(seed), 1.8, True)) for seed in range(12)]
     for example in drawn:
         real = example["is_real"]
         heard = example["sig"][160::320][: len(real)]
-        np.testing.assert_allclose(example["rows"][real, 0], heard[real], atol=(teachers_hop / 2 + 5) / 32000)
+        np.testing.assert_allclose(example["targets"][real, 0], heard[real], atol=(teachers_hop / 2 + 5) / 32000)
     assert any(not each["is_real"].all() for each in drawn) and any(each["sig"][0] > 0.05 for each in drawn)
