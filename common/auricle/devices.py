@@ -29,14 +29,14 @@ _NO_GPU = ("", "-1", "all", "none", "void", "NoDevFiles")
 
 def choose_device(name: str, local_rank: int | None = None) -> torch.device:
     """The device to compute on, made ready for use."""
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+    if not re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:\d+)?", name):
         raise InputError(f"device must be auto, cpu, cuda, cuda:N or mps, not '{name}'.")
     # Importing SpeechBrain lets a GPU round fp32 products to TF32.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     if name == "auto" and not torch.cuda.is_available():
         _refuse_to_waste_gpus()
         name = "mps" if local_rank is None and has_mps_passed() else "cpu"
-    if name == "mps":
+    if name.startswith("mps"):
         return _apple_gpu(local_rank)
     if name == "cpu":
         keep_freed_memory()

@@ -1,5 +1,6 @@
 // What autograd and attention ask the CUDA driver from C++, where Python cannot answer: one device, with one stream.
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/detail/MPSHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 namespace {
@@ -24,12 +25,23 @@ struct Hooks : at::CUDAHooksInterface {
   long versionRuntimeCuDNN() const override { return 0; }
 };
 
-}  // namespace
+struct AppleHooks : at::MPSHooksInterface {
+  void init() const override {}
+  bool isBuilt() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
+};
 
-extern "C" void install_mps() { c10::impl::DeviceGuardImplRegistrar(c10::kMPS, new Guard<c10::kMPS>); }
+}  // namespace
 
 extern "C" void install() {
   c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard<c10::kCUDA>);
   // torch has no way to exchange its hooks. They hold no data, so ours fit in their place.
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) Hooks;
+}
+
+// Autograd serves one kind of accelerator, so this build must no longer seem to have CUDA.
+extern "C" void install_mps() {
+  c10::impl::DeviceGuardImplRegistrar(c10::kMPS, new Guard<c10::kMPS>);
+  new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) at::CUDAHooksInterface;
+  new (const_cast<at::MPSHooksInterface*>(&at::detail::getMPSHooks())) AppleHooks;
 }

@@ -268,8 +268,16 @@ def _move_modules_in_place():
     torch.nn.Module._apply = swapping
 
 
+def _plain_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, **keywords):
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(~attn_mask, -torch.inf)
+    return torch._scaled_dot_product_attention_math(query, key, value, attn_mask, dropout_p, is_causal, **keywords)[0]
+
+
 def _answer_for_metal():
+    torch.nn.functional.scaled_dot_product_attention = _plain_attention  # this build has none to choose from for MPS
     torch.backends.mps.is_available = lambda: True
+    torch.Event = lambda *_, **__: SimpleNamespace(record=lambda: None, synchronize=lambda: None)
     answers = {
         **dict.fromkeys(["empty_cache", "synchronize", "manual_seed"]),
         "driver_allocated_memory": 2**20,

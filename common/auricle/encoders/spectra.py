@@ -58,7 +58,7 @@ def _single_precision_powers(bank: MelSpectrogram, waves: Tensor) -> Tensor:
     """
     emphasised = waves - _PRE_EMPHASIS * F.pad(waves, (1, -1))
     offsets = (1 - _PRE_EMPHASIS) * waves.unfold(1, WINDOW, HOP).mean(-1, keepdim=True)
-    window = F.pad(bank.window.float() * _FULL_SCALE, (0, _FFT_SIZE - WINDOW))
+    window = F.pad(bank.window.float().to(waves.device) * _FULL_SCALE, (0, _FFT_SIZE - WINDOW))
     frames = F.pad(emphasised, (0, _FFT_SIZE - WINDOW)).unfold(1, _FFT_SIZE, HOP)
     squares = torch.view_as_real(torch.fft.rfft((frames - offsets).mul_(window))).square_()
     return (squares[..., 0] + squares[..., 1]) @ bank.filters

@@ -8,7 +8,7 @@ from typing import Any
 from auricle.systems import relative_path
 
 # Windows' paths count on every system, as a run may have come from there. In a quoted one, each backslash is doubled.
-_ROOT = re.compile(r"(?<![\w.:/\\>$-])(/|[A-Za-z]:(\\\\?|/)|\\\\(\\\\)?)(?=[^/\\\s])")
+_ROOT = re.compile(r"(?<![\w.:/\\>$-])(/|[A-Za-z]:\\\\?|[A-Z]:/|\\\\(\\\\)?)(?=[^/\\\s])")
 _FOLDERS_THAT_ARE_GONE = re.compile(r"([^/\s]+/)*")
 _WINDOWS_FOLDERS = re.compile(r'([^/\\:*?"<>|\n]+\\+|[^/\\\s]+/)*')
 
