@@ -16,6 +16,7 @@ target_lang: null  # [text] a code such as mdw, for the model card and Turkish's
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
 top_share: auto  # [auto | float >= 0, < 1] with head_blocks, this last share of the updates also tunes the layers above the first of head_layers; auto is 0.4 on a GPU, else 0
 frames_folder: null  # [text] with head_blocks, where the encoder's frames are stored; runs may share it; null is in the run folder {free}
+frames_precision: auto  # [auto | same | int8] what computes those frames; same is the run's precision; auto is int8 on an x86 CPU, which is faster
 lora_rank: 16  # [int >= 1, <= 1024] the rank of LoRA's adapters, on attention and feed-forward layers
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
@@ -59,7 +60,13 @@ join_share: 0.0  # [float >= 0, <= 1] the share of micro-batches whose clips are
 join_seconds: 15.0  # [float > 0] the most that they are joined to
 augment: null  # [object] a speechbrain.augment.augmenter.Augmenter, applied to each training clip
 
+# Several languages in one model
+language_column: null  # [text] the tables' column that names each clip's language; each is then scored apart too {data}
+sampling_temperature: 1.0  # [float >= 1, <= 100] a language is heard in proportion to its hours to the power of 1 over this; more evens them out
+
 # Text
+tokens: characters  # [characters | bpe] what a new head writes; bpe adds subwords, which it finds in the training text
+subwords: 64  # [int >= 1, <= 30000] with tokens=bpe, the most that are added to the characters
 unicode_form: NFC  # [NFC | NFKC | NFD | NFKD] the D forms make each accent a character of its own
 case: auto  # [auto | lower | upper | keep] auto follows a head that is kept, and else is lower
 keep_punctuation: False  # False keeps only apostrophes inside words
@@ -102,7 +109,7 @@ activation_dropout: 0.1  # [float >= 0, < 1] inside the feed-forward blocks
 head_dropout: 0.0  # [float >= 0, < 1] before the head, and after each convolution in it
 
 # A new model, when init_from is null
-architecture: wav2vec2  # [wav2vec2 | conformer] a conformer takes mel spectra, and learns far faster from few labels
+architecture: wav2vec2  # [wav2vec2 | conformer | convnet] the last two take mel spectra, and learn far faster from few labels
 hidden_size: 768  # [int >= 1] width of the Transformer
 num_layers: 12  # [int >= 1] its depth
 num_heads: 12  # [int >= 1] attention heads; must divide hidden_size
@@ -122,6 +129,8 @@ alphabet: !apply:ctc.vocabulary.choose_alphabet
   init_from: !ref <init_from>
   keep_head: !ref <keep_head>
   target_lang: !ref <target_lang>
+  tokens: !ref <tokens>
+  subwords: !ref <subwords>
   rules: !new:auricle.text.TextRules
     unicode_form: !ref <unicode_form>
     case: !ref <case>
