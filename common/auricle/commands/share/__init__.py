@@ -1,0 +1,1 @@
+"""`auricle share`: a recogniser as one page. `page/` has its sources."""
