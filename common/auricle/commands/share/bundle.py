@@ -14,6 +14,7 @@ import jinja2
 import numpy as np
 
 from auricle.commands.share import runtime
+from auricle.encoders import load_encoder
 from auricle.errors import InputError
 from auricle.export.onnx.conversion import with_fp16_weights
 from auricle.inference.language_model import LanguageModel
@@ -37,8 +38,9 @@ def page_text(model: Transcriber, search: Search, runtime_files: Mapping[str, by
     decoding, tables = decoder_data(model.vocabulary, search)
     assets = {**runtime_files, **tables}
     assets["detector"] = Path(str(distribution("silero-vad").locate_file(_DETECTOR))).read_bytes()
+    network = recogniser_onnx(load_encoder(model.source, True))  # `model` may have its weights packed for this CPU
     # Rounding the Fourier transform would put a floor of noise under the spectra.
-    assets["network"] = with_fp16_weights(recogniser_onnx(model.encoder), keep="fourier").SerializeToString()
+    assets["network"] = with_fp16_weights(network, keep="fourier").SerializeToString()
     settings = decoding | _hearing(model)
     # Saved work belongs to one recogniser, as another would cut and write the same recording differently.
     settings["model"] = hashlib.sha256(b"".join([repr(settings).encode(), assets["network"]])).hexdigest()[:16]
