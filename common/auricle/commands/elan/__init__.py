@@ -1,0 +1,1 @@
+"""`auricle elan`: a recogniser in ELAN's Recognizers tab."""
