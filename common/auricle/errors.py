@@ -33,6 +33,12 @@ class GuardError(RunEnded):
     exit_status = 3
 
 
+class NoModel(GuardError):
+    """The run is over and has its results, but its model was not good enough to export."""
+
+    status = "finished"
+
+
 class Interrupted(RunEnded):
     """The run stopped early, and the same command will carry on."""
 

@@ -15,3 +15,4 @@ added_keys:
     raven_sliver: 0.0
   3:
     frame_heads: false
+    export_int8: false

@@ -23,3 +23,8 @@ added_keys:
     cost_share: 0.4
     start_examples: 256
     inner_width: 1.0
+  3:
+    runtime: null
+    max_arena: 0
+    int8_scope: block
+    calibration_examples: 100

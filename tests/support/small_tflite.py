@@ -2,11 +2,13 @@
 
 import io
 import json
+import re
 import struct
 import zipfile
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert._pywrap_tensorflow_lite_calibration_wrapper import CalibrationWrapper
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 
@@ -69,6 +71,29 @@ def small_tflite(path, second_input=False, obstacle=False):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
     return path
+
+
+def quantise_tflite(source, target, examples):
+    """As a converter does it for a microcontroller: int8 at the inputs and outputs too."""
+    content = source.read_bytes()  # the calibrator only borrows it
+    calibrator = CalibrationWrapper(content, [], [])
+    calibrator.Prepare()
+    for example in examples:
+        calibrator.FeedTensor(list(example))
+    int8, int32 = np.dtype(np.int8).num, np.dtype(np.int32).num
+    target.write_bytes(calibrator.QuantizeModel(int8, int8, False, int8, int32, False, True))
+    return target
+
+
+def micro_arena(content, capfd):
+    """The bytes that tflite-micro itself plans for the activations."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=2**22)
+    interpreter.invoke()
+    capfd.readouterr()
+    interpreter.print_allocations()
+    return int(re.search(r"Arena allocation head (\d+)", capfd.readouterr().err)[1])
 
 
 def attach_labels(path):

@@ -3,7 +3,7 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -64,6 +64,9 @@ class Network(ABC):
         """With the layers' weights stored in fp16. It still computes in fp32."""
 
     @abstractmethod
+    def _in_int8(self, batches: Iterable[np.ndarray]) -> Self: ...
+
+    @abstractmethod
     def _invoke(self, outputs: Sequence[str], batch: np.ndarray) -> list[np.ndarray]: ...
 
     @abstractmethod
@@ -87,6 +90,12 @@ class Network(ABC):
             filled = np.pad(part, ((0, size - len(part)), (0, 0)))
             parts.append([values[: len(part)] for values in self._invoke(outputs, self._shaped(filled))])
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+    def in_int8(self, windows: np.ndarray) -> Self:
+        """With its layers in int8, for the ranges that they have on [windows, samples]. A front end stays in floats."""
+        size = self.fixed_batch_size or 1
+        rows = np.resize(np.arange(len(windows)), len(windows) + -len(windows) % size)  # the last batch is filled up
+        return self._in_int8(self._shaped(windows[part]) for part in rows.reshape(-1, size))
 
     def embedder(self, tensor: str | None, samples: int) -> Self:
         """From windows of `samples` to `embedding` alone. With no `tensor`, the usual one is taken."""

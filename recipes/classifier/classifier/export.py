@@ -19,6 +19,7 @@ from auricle.files import Outputs, write_json, write_text
 from .calls.head import FRAME_HEADS
 from .frozen.embedder import DESIGN
 from .frozen.known import licence_notice
+from .int8 import save_in_int8
 from .network.fourier import FactoredMel
 from .network.frontend import set_peak
 from .network.model import Classifier, HeadsOnFrozen
@@ -26,7 +27,6 @@ from .scoring.thresholds import load_thresholds
 from .start import HEADS
 
 FORMAT_VERSION = 1
-EXPORT_KEYS = ("export_outputs", "export_batch_size", "export_fp16", "export_tflite", "tflite_converter")
 _TOLERANCE, _FP16_TOLERANCE = 1e-3, 2e-2  # the second is a share of the largest output
 Checked = tuple[Network, np.ndarray, dict[str, np.ndarray]]  # with some sounds, and what it must give for them
 
@@ -98,7 +98,8 @@ def export_classifier(model: Classifier, hparams: Any, step: int, run: Outputs, 
     facts = {"format_version": FORMAT_VERSION, "step": step, "sample_rate": rate, "samples": samples}
     facts |= {"outputs": list(outputs), "classes": classes, "thresholds": load_thresholds(run, step)}
     write_json(folder / "model.json", facts)
-    write_text(folder / "README.md", _card(model, facts, networks))
+    about_int8 = save_in_int8(networks, hparams, rate, samples, folder) if hparams.export_int8 else []
+    write_text(folder / "README.md", _card(model, facts, networks, about_int8))
     if classes:
         shutil.copyfile(Path(__file__).with_name("detect.py"), folder / "detect.py")
     if (run.folder / FRAME_HEADS).is_file():
@@ -151,7 +152,7 @@ def eval_peak(model: Classifier, hparams: Any) -> float:
     return model.design.get("eval_peak") or hparams.eval_peak
 
 
-def _card(model: Classifier, facts: dict[str, Any], networks: dict[str, Network]) -> str:
+def _card(model: Classifier, facts: dict[str, Any], networks: dict[str, Network], about_int8: list[str]) -> str:
     lines = ["# A sound classifier, trained with Auricle", ""]
     lines.append(f"Backbone: {model.design['backbone']}. Updates: {facts['step']}.")
     for suffix, network in networks.items():
@@ -161,6 +162,7 @@ def _card(model: Classifier, facts: dict[str, Any], networks: dict[str, Network]
         f"It gives {', '.join(f'`{name}`' for name in facts['outputs'])}. The sigmoid of a logit is the confidence in "
         "the class that `model.json` lists at its place."
     )
+    lines += about_int8
     if facts["classes"]:
         lines.append("`python detect.py night.wav` runs it with only NumPy, soundfile and the model's runtime.")
     if notice := licence_notice(model.design.get("origin")):

@@ -86,6 +86,7 @@ band_mask_share: 0.1  # [float >= 0, <= 1] the same for bands
 export_outputs: []  # [list of text] some of the heads' names, embedding and frontend; empty means all {free}
 export_batch_size: null  # [int >= 1, <= 1024] a fixed number of windows; null leaves it free {free}
 export_fp16: False  # also write model.fp16.onnx, and .tflite, whose weights take half the space {free}
+export_int8: False  # also write model.int8.onnx, and .tflite, calibrated on training windows and checked on validation {free}
 export_tflite: False  # also write model.tflite and labels.txt {free}
 tflite_converter: null  # [text] the onnx2tf command, which has an environment of its own; null looks on PATH {free}
 

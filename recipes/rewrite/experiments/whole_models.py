@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Rewrite whole models, and test each beside plain int8 quantisation, on data that no training or choice has seen.
 
-`large` and `quant` are MLPerf Tiny's CIFAR-10 ResNets. `esc10` is a classifier that was trained without fold 5. The
-files are scored here by their own runtimes, without the recipe's code. Other options go to the recipe.
+`large`, `quant` and `arena` are of MLPerf Tiny's CIFAR-10 ResNets. `esc10` is a classifier that was trained without
+fold 5. The files are scored here by their own runtimes, without the recipe's code.
+Other options go to the recipe.
 """
 
 import argparse
@@ -22,17 +23,20 @@ from PIL import Image
 
 import auricle
 from auricle.files import Outputs
-from experiments.plain_int8 import quantise_onnx, quantise_tflite
+from rewrite.graphs.formats import open_model
 
 TRAIN = Path(__file__).resolve().parents[1] / "train.py"
 _CIFAR = "--pixel_range=[0,255] --valid_share=0.13 --test_share=0.33 --min_agreement=0.8 --turns=1 --turn_share=0.1"
 OPTIONS = {
-    "large": f"{_CIFAR} --target_factor=3 --max_steps=1100",
-    "quant": f"{_CIFAR} --target_factor=1.5 --max_steps=1100",
+    "large": f"{_CIFAR} --int8=True --minimise=latency --runtime=litert --max_arena=0 --target_factor=11.5 "
+    "--cost_shares=[0.37,0.2,0.1] --max_steps=1500",
+    "quant": f"{_CIFAR} --runtime=tflite-micro --latency_runs=9 --target_factor=1.5 --max_steps=1100",
+    "arena": f"{_CIFAR} --minimise=arena --turns=0 --max_steps=800",
     "esc10": "--valid_share=0.15 --minimise=latency --min_agreement=0.9 --target_factor=2 --cost_shares=[0.37,0.2,0.1] "
     "--turns=1 --trial_examples=24 --start_examples=64 --latency_runs=15 --max_steps=100",
 }
-TFLITE = {"large": "pretrainedResnet_large_float.tflite", "quant": "pretrainedResnet_quant.tflite"}
+_IN_INT8 = "pretrainedResnet_quant.tflite"
+TFLITE = {"large": "pretrainedResnet_large_float.tflite", "quant": _IN_INT8, "arena": _IN_INT8}
 _CALIBRATION_EXAMPLES = 100
 _TIMED_RUNS = 300
 Predict = Callable[[np.ndarray], np.ndarray]
@@ -101,18 +105,18 @@ def predictor(path: Path) -> Predict:
 
 
 def in_int8(source: Path, target: Path, examples: list[np.ndarray]) -> Path:
-    if source.suffix == ".onnx":
-        return quantise_onnx(source, target, [{"waveform": each} for each in examples])
-    return quantise_tflite(source, target, [[each] for each in examples])
+    graph = open_model(str(source))
+    target.write_bytes(graph.in_int8([{graph.inputs[0]: each} for each in examples], graph.weight_bits).to_bytes())
+    return target
 
 
 def compare(name: str, task: Task, run: Path) -> None:
-    models = {"original": task.model, "rewritten": run / f"export/model{task.model.suffix}"}
-    if name != "quant":  # which is its own baseline
+    models = {"original": task.model}
+    if task.model.name != _IN_INT8:
         training = files_of(run, "train")
         examples = [task.read(file)[0] for file in training[:: max(1, len(training) // _CALIBRATION_EXAMPLES)]]
-        for kind, path in list(models.items()):
-            models[f"{kind}, int8"] = in_int8(path, run.with_name(f"{name}-{kind}-int8{path.suffix}"), examples)
+        models["plain int8"] = in_int8(task.model, run.with_name(f"{name}-int8{task.model.suffix}"), examples)
+    models["rewritten"] = run / f"export/model{task.model.suffix}"
     predictors = {kind: predictor(path) for kind, path in models.items()}
     inputs, truth = zip(*map(task.read, files_of(run, "test")), strict=True)
     choices = {kind: np.array([predict(each).argmax() for each in inputs]) for kind, predict in predictors.items()}
@@ -148,7 +152,8 @@ def main() -> None:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         command = [sys.executable, str(TRAIN), "hparams/tiny.yaml", "--blocks=auto", f"--model={task.model}"]
         command += [*task.options, *OPTIONS[name].split(), f"--output_folder={run}", *more]
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        if subprocess.run(command, stdout=sys.stderr).returncode not in (0, auricle.GuardError.exit_status):
+            sys.exit(f"The run of {name} failed.")
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         minutes = (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / 60
         print(f"{name} took {minutes:.1f} CPU minutes in this start.", file=sys.stderr)

@@ -12,8 +12,16 @@ output_tensor: null  # [text] where it ends; blocks.py lists the choices
 input_shape: []  # [list of int >= 1] of one example, such as [3, 224, 224], if the model leaves it free
 copied_files: [model.json, config.json, preprocessor_config.json, labels.txt]  # [list of text] from beside the model to its rewrites {free}
 
+# Where it will run
+runtime: null  # [null | litert | tflite-micro | onnxruntime] a replacement is kept only if it is faster in that, on this machine; null only reports the time
+max_arena: auto  # [auto | int >= 0] bytes that activations may take; auto is the original's for TFLite, and no limit for ONNX; 0 is no limit
+int8: auto  # [auto | bool] True makes a float model int8; auto keeps each block as it was
+int8_scope: whole  # [whole | block] what int8=True quantises: the whole model after training, or only the replacements, as they train
+calibration_examples: 100  # [int >= 1] of the training data, that a whole model's int8 ranges are measured on
+weight_bits: auto  # [auto | int >= 2, <= 8] of int8 weights; auto is 8 for TFLite, and 7 for ONNX, which can overflow on x86 with 8
+
 # The search, with blocks=auto
-minimise: operations  # [operations | size | latency] size is the file's, and latency is measured on this machine
+minimise: operations  # [operations | size | latency | arena] size is the file's, latency is measured in the runtime, and arena is the activations' memory
 target_factor: null  # [float > 1] go no further than this many times cheaper; null goes as far as the budget allows
 cost_shares: null  # [list of float > 0, < 1] of a layer's operations, that low_rank is tried at; null is five from 0.65 to 0.13
 trial_share: 0.2  # [float > 0, < 1] of the steps, in which replacements other than low_rank learn before they are ranked
@@ -35,7 +43,7 @@ sample_rate: null  # [int >= 100] for audio; null takes it from the model.json b
 window_overlap: 0.5  # [float >= 0, <= 0.95] the share that training windows of audio overlap by {data}
 
 # The replacement
-replacement: auto  # [auto | depthwise_separable | two_layer | low_rank | convolution | fully_connected | custom] auto is low_rank in a search, and else the first
+replacement: auto  # [auto | depthwise_separable | two_layer | low_rank | convolution | fully_connected | custom] auto is the first for one block; a search takes low_rank, or for the arena convolution
 custom_replacement: null  # [object] such as !name:my_blocks.Small, which is called with the two shapes
 kernel_size: 3  # [int >= 1] of a replacement's convolution
 depth_multiplier: 1  # [int >= 1] depthwise filters for each channel
@@ -51,8 +59,6 @@ sparsity_group: 4  # [int >= 2] in every so many weights along the input channel
 first_sparsity: 0.25  # [float >= 0, < 1] sparse: the share of zeros at the start,
 last_sparsity: 0.5  # [float >= 0, < 1] and at the end
 clusters: 16  # [int >= 2, <= 256] clustered: the values that a kernel's weights share
-int8: auto  # [auto | bool] train and export it quantised; auto does if the block was
-weight_bits: auto  # [auto | int >= 2, <= 8] of int8 weights; auto is 8 for TFLite, and 7 for ONNX, which can overflow on x86 with 8
 
 # Augmentation of the block's inputs, or in a search the model's
 augmentation: mixup  # [none | gaussian | mixup | mixout | mix_gaussian_large | mix_gaussian_small]
@@ -86,6 +92,7 @@ plan: !new:rewrite.plan.Plan
   output_tensor: !ref <output_tensor>
   run: !ref <this_run>
   blocks: !ref <blocks>
+  minimise: !ref <minimise>
   replacement: !ref <replacement>
   replacements:
     fully_connected: !name:rewrite.replacements.modules.fully_connected
@@ -112,6 +119,7 @@ plan: !new:rewrite.plan.Plan
 student: !apply:rewrite.plan.build_student
   plan: !ref <plan>
   int8: !ref <int8>
+  int8_scope: !ref <int8_scope>
   weight_bits: !ref <weight_bits>
   minimise: !ref <minimise>
   cost_shares: !ref <cost_shares>

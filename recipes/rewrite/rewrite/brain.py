@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from speechbrain import Stage
 
 import auricle
@@ -14,8 +15,10 @@ from auricle.reporting import Verdict, progress_bar
 
 from .data.inputs import BATCH_SIZE, Batch, Inputs
 from .data.labels import find_labels
+from .deployment import CALIBRATION, Deployment
 from .graphs.graph import Graph
-from .report import compare, costs
+from .report import compare, costs, describe_needs, new_operators
+from .verdict import with_speed
 
 _USUAL_BUDGET = 0.98
 
@@ -38,6 +41,9 @@ class Rewriting(auricle.StepBrain):
     def setup(self) -> None:
         self.plan = self.hparams.plan
         self.tested = dict[str, float]()
+        self.last_report: dict[str, Any] = {}
+        self.needs = ""  # of the model in that report
+        self.deployment = Deployment(self.hparams)
         self.inputs = Inputs(self.plan.source, vars(self.hparams))
         given = self.hparams.min_agreement
         self.budget: Any = self._usual_budget() if given == "auto" else given
@@ -67,6 +73,16 @@ class Rewriting(auricle.StepBrain):
             )
         beside = self.plan.source.path.parent
         note_dependency(self.hparams.model, [beside / Path(name).name for name in self.hparams.copied_files])
+        if self.deployment.converts:
+            self.ranks.on_main(lambda: self._save_calibration(train_set))
+
+    def _save_calibration(self, train_set: auricle.Dataset) -> None:
+        clips = list(clips_of(train_set.sample(self.hparams.calibration_examples)))
+        batches = [batch for _, batch in self.batches(clips, "Reading")]
+        if not batches:
+            raise auricle.InputError("None of the examples to calibrate int8 on can be read. Mend the training data.")
+        with self.outputs.file(CALIBRATION) as file:
+            np.savez(file, *(np.concatenate([batch[name] for batch in batches]) for name in self.plan.source.inputs))
 
     def batches(self, clips: list[auricle.Clip], purpose: str) -> Iterator[Batch]:
         count = -(-len(clips) // BATCH_SIZE)
@@ -83,24 +99,44 @@ class Rewriting(auricle.StepBrain):
                 self.write_model(staging, rewritten, card)
 
         batches = self.batches(clips, "Comparing")
-        errors = compare(self.plan.teacher, rewritten, ends[1] if ends else None, batches, self.labels)
-        timing = (self.inputs.read(clips[0]), self.hparams.latency_runs, self.hparams.latency_threads)
-        before, after = costs([self.plan.source, rewritten], ends, *timing)
-        report = {"step": self.step, "examples": len(clips), **errors, "before": before, "after": after}
+        errors = compare(self.plan.reference, rewritten, ends[1] if ends else None, batches, self.labels)
+        columns = self._costs_beside(rewritten, ends, clips[0])
+        report = {"step": self.step, "examples": len(clips), **errors, **columns}
+        report |= {"runtime": self.deployment.runtime, "new_operators": new_operators(self.plan.original, rewritten)}
         self.outputs.write_json(f"{name}/report_{self.split_of(stage)}.json", report)
+        self.last_report = report
+        self.needs = describe_needs(self.plan.original, rewritten)
 
-        rows = [{"cost": key, "before": before[key], "after": after[key]} for key in before]
+        before = columns["before"]
+        after = columns["after"]
+        rows = [{"cost": key} | {title: column[key] for title, column in columns.items()} for key in before]
         self.log_table(f"Before and after, step {self.step}", rows)
         auricle.log.info("%s: %s", name, ", ".join(f"{key} {before[key]:,} -> {after[key]:,}" for key in before))
         self.tested = errors if stage == Stage.TEST else {}
         return errors
+
+    def _costs_beside(self, rewritten: Graph, ends: tuple[str, str] | None, clip: auricle.Clip) -> dict[str, Any]:
+        """`plain` has no layer replaced. It is there if int8 or a faster front end make it differ from the original."""
+        graphs = {"before": self.plan.original, "plain": self.deployment.plain, "after": rewritten}
+        if graphs["plain"] is graphs["before"]:
+            del graphs["plain"]
+        times = self.deployment.seconds(list(graphs.values()), self.inputs.read(clip))
+        return {title: costs(graphs[title], ends, seconds) for title, seconds in zip(graphs, times, strict=True)}
+
+    def with_costs(self, verdict: Verdict) -> Verdict:
+        """With what the model that was last reported on takes of a device."""
+        if not self.last_report:
+            return verdict
+        wants_speed = self.hparams.minimise in ("operations", "latency") and self.hparams.structure == "plain"
+        verdict = with_speed(verdict, self.last_report, wants_speed)
+        return Verdict(verdict.word, f"{verdict.reason} {self.needs}")
 
     def write_model(self, folder: Path, rewritten: Graph, card: str) -> None:
         (folder / rewritten.file_name).write_bytes(rewritten.to_bytes())
         for name in (Path(str(name)).name for name in self.hparams.copied_files):
             if (beside := self.plan.source.path.with_name(name)).is_file() and name != rewritten.file_name:
                 shutil.copyfile(beside, folder / name)
-        write_text(folder / "README.md", card)
+        write_text(folder / "README.md", f"{card}\n{describe_needs(self.plan.original, rewritten)}\n")
 
     def write_no_model(self, folder: Path, verdict: Verdict) -> None:
         write_text(folder / "README.md", f"# No model was exported\n\n{verdict.reason}\n")

@@ -60,10 +60,25 @@ class OneBlock(Rewriting):
         ends_early = hparams.max_epochs or hparams.schedule_steps > hparams.max_steps or hparams.checkpoint == "best"
         if ends_early and (self.student.int8 or hparams.structure == "sparse"):
             raise auricle.InputError("int8 and sparsity need the whole schedule. Use max_steps, and checkpoint=last.")
+        deployment = self.deployment
         is_unusual = self.student.is_custom or self.plan.source.may_refuse_students()
-        if is_unusual and not hparams.this_run.has_begun:
-            self.rewritten()
-            self._rewritten.clear()
+        has_limits = deployment.converts or deployment.max_arena or deployment.must_be_faster
+        if (is_unusual or has_limits) and not hparams.this_run.has_begun:
+            model = deployment.sketched(self._spliced())
+            self.ranks.on_main(lambda: self._check_limits(model))
+
+    def _check_limits(self, model: Graph) -> None:
+        """Memory and speed do not depend on what the student learns."""
+        deployment = self.deployment
+        refused = f"replacement={self.plan.name} is of no use in this block"
+        if problem := deployment.beyond_arena(model):
+            raise auricle.InputError(
+                f"{refused}: {problem}. Choose another of either, or give the bytes that you can spare as --max_arena."
+            )
+        if deployment.must_be_faster:
+            times = deployment.seconds([deployment.sketched(self.plan.source), model])
+            if problem := deployment.too_slow(*times):
+                raise auricle.InputError(f"{refused}: {problem}. Choose another of either, or use --blocks=auto.")
 
     def learning_rate_at(self, step: int) -> float:
         """Training in floats and training in int8 each get a whole schedule."""
@@ -91,7 +106,8 @@ class OneBlock(Rewriting):
         """At the end and at `checkpoint_at`, the whole model is saved, and compared with the original."""
         if self.phase is auricle.Phase.VALIDATE and self.step not in self.hparams.checkpoint_at:
             return metrics
-        return metrics | self.report_on(self.rewritten(), self.card(), stage, clips, self.plan.block[:2])
+        ends = None if self.deployment.converts else self.plan.block[:2]  # a quantiser may fuse them away
+        return metrics | self.report_on(self.rewritten(), self.card(), stage, clips, ends)
 
     def before_scoring(self, datasets: dict[str, auricle.Dataset]) -> bool:
         """A checkpoint from the middle of the run may not have been held to the budget yet."""
@@ -102,7 +118,7 @@ class OneBlock(Rewriting):
         return read_json(self.outputs.folder / f"models/step-{self.step:08d}/report_valid.json")
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
-        return judge_block(usual, self.validation(), self.tested, self.budget)
+        return self.with_costs(judge_block(usual, self.validation(), self.tested, self.budget))
 
     def export(self, folder: Path) -> None:
         if self.budget is None or self.validation().get("top1_agreement", -1) >= self.budget:
@@ -115,6 +131,8 @@ class OneBlock(Rewriting):
         block = self.plan.block
         is_int8 = self.student.quantiser.active or (self.student.int8 and source.int8_throughout)
         kind = f"{self.plan.name}, {self.hparams.structure}" + ", int8" * is_int8
+        if self.deployment.converts:
+            kind += ". The whole model is in int8"
         return (
             f"# A model with one block rewritten by Auricle\n\nThe block from `{block.input}` to `{block.output}` of "
             f"`{source.path.name}` is now: {kind}. Updates: {self.step}. Its inputs and outputs are the original's.\n"
@@ -123,6 +141,9 @@ class OneBlock(Rewriting):
     def rewritten(self) -> Graph:
         """The whole model with the student of this step in it."""
         if self.step not in self._rewritten:
-            self.student.move_to(self.step, self.hparams.schedule_steps)
-            self._rewritten = {self.step: self.plan.source.splice({self.plan.block: self.student})}
+            self._rewritten = {self.step: self.deployment.finished(self._spliced())}
         return self._rewritten[self.step]
+
+    def _spliced(self) -> Graph:
+        self.student.move_to(self.step, self.hparams.schedule_steps)
+        return self.plan.source.splice({self.plan.block: self.student})

@@ -11,7 +11,7 @@ from auricle.run import RunContext
 
 from .graphs.blocks import cut, describe, is_rewrite, list_blocks
 from .graphs.formats import open_model
-from .graphs.graph import Block
+from .graphs.graph import Block, Graph
 from .replacements.modules import build, operations_of
 from .search.candidates import Candidates, list_variants
 from .students.layers import DoesNotFit, Unsupported
@@ -20,7 +20,10 @@ from .students.student import Student
 
 
 class Plan:
-    """`teacher` is the unmodified model if there is one, and else the source. With blocks=auto there is no `block`."""
+    """`original` is the model as it was given, and `source` the form of it that is cut: that may be a faster one.
+
+    `teacher` is the unmodified model if there is one, and else the source. With blocks=auto there is no `block`.
+    """
 
     def __init__(
         self,
@@ -33,15 +36,21 @@ class Plan:
         replacements: dict[str, Any],
         run: RunContext,
         blocks: str = "one",
+        minimise: str = "operations",
     ) -> None:
         self.searches = blocks == "auto"
         self.run = run
         usual = "low_rank" if self.searches else "depthwise_separable"
+        if minimise == "arena":  # a low-rank copy of a block keeps all its inner tensors
+            usual = "convolution"
         self.name = usual if replacement == "auto" else replacement
         self.factory = replacements[self.name]
         if self.factory is None:
             raise auricle.InputError("replacement=custom needs custom_replacement, such as !name:my_blocks.Small.")
-        self.source = open_model(model, input_shape)
+        self.original = open_model(model, input_shape)
+        self.source = self.original.with_faster_front_end() if minimise == "latency" else self.original
+        if self.source is not self.original:
+            auricle.log.info("The front end is folded into convolutions, which give the same outputs sooner.")
         self.teacher = (
             open_model(unmodified_model, input_shape, "unmodified_model") if unmodified_model else self.source
         )
@@ -60,6 +69,15 @@ class Plan:
         self.teacher_block = cut(self.teacher, self.block.input, self.block.output)
         self._check_teacher(self.block[:2])
         auricle.log.info("The block to replace:\n%s", describe(self.source, [self.block]))
+
+    @property
+    def reference(self) -> Graph:
+        """The file whose outputs the result is held to."""
+        return self.original if self.teacher is self.source else self.teacher
+
+    def converts_to_int8(self, int8: bool | str, int8_scope: str) -> bool:
+        """Whether students train in floats, and the whole model is then made int8."""
+        return int8 is True and int8_scope == "whole" and not self.source.has_quantised_layers()
 
     def replacement(self) -> torch.nn.Module:
         try:
@@ -114,9 +132,12 @@ def build_student(
     weight_bits: int | str,
     minimise: str = "operations",
     cost_shares: Sequence[float] | None = None,
+    int8_scope: str = "block",
 ) -> Student | Candidates:
     """With blocks=auto, all the students that the search may choose from."""
     graph = plan.source
+    if plan.converts_to_int8(int8, int8_scope):
+        int8 = False
 
     def student(module: torch.nn.Module, block: Block) -> Student:
         if int8 is False and graph.int8_throughout and graph.is_quantised(block):

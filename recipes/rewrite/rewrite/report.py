@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .data.inputs import Batch
+from .graphs.arena import arena_bytes
 from .graphs.blocks import cut
-from .graphs.graph import Graph, Runner, Tensors
+from .graphs.graph import Graph, Runner, Tensors, encoded, noise_for
 
 
 class Errors:
@@ -92,16 +93,16 @@ class Yardstick:
         return [np.concatenate(parts) for parts in zip(*(runner(batch) for _, batch in self.batches()), strict=True)]
 
 
-def latencies(graphs: Sequence[Graph], example: Tensors | None, runs: int, threads: int) -> list[float]:
+def latencies(
+    graphs: Sequence[Graph], example: Tensors | None, runs: int, threads: int, runtime: str = ""
+) -> list[float]:
     """Median seconds for one example, or for noise. The models take turns, so a busy machine slows all alike."""
     clock = time.thread_time if threads == 1 else time.perf_counter  # the first does not count waiting for a core
     work = []
     for graph in graphs:
-        runner = Runner(graph, graph.outputs, threads)
-        rng = np.random.default_rng(0)
-        values = example or {name: rng.random(graph.shapes[name], np.float32) for name in graph.inputs}
+        values = example or noise_for(graph)
         batch = {name: np.stack([each] * (graph.fixed_batch_size or 1)) for name, each in values.items()}
-        work.append((runner.session, runner.encoded(batch), list[float]()))
+        work.append((graph.session_in(runtime, threads), encoded(graph, batch), list[float]()))
     for _ in range(runs + 1):
         for session, batch, seconds in work:
             started = clock()
@@ -111,14 +112,23 @@ def latencies(graphs: Sequence[Graph], example: Tensors | None, runs: int, threa
     return [statistics.median(seconds[1:]) or max(statistics.mean(seconds), 1e-9) for _, _, seconds in work]
 
 
-def costs(
-    graphs: list[Graph], ends: tuple[str, str] | None, example: Tensors, runs: int, threads: int
-) -> list[dict[str, float]]:
-    """Of each model, and of its block between `ends`."""
-    rows = []
-    for graph, seconds in zip(graphs, latencies(graphs, example, runs, threads), strict=True):
-        parts = ({"block": cut(graph, *ends).nodes} if ends else {}) | {"model": tuple(graph.everything)}
-        row: dict[str, float] = {f"{part}_parameters": graph.parameters(nodes) for part, nodes in parts.items()}
-        row |= {f"{part}_operations": graph.operations(nodes) for part, nodes in parts.items()}
-        rows.append(row | {"file_bytes": len(graph.to_bytes()), "latency_ms": round(1000 * seconds, 3)})
-    return rows
+def costs(graph: Graph, ends: tuple[str, str] | None, seconds: float) -> dict[str, float]:
+    """Of a model, and of its block between `ends`."""
+    parts = ({"block": cut(graph, *ends).nodes} if ends else {}) | {"model": tuple(graph.everything)}
+    row: dict[str, float] = {f"{part}_parameters": graph.parameters(nodes) for part, nodes in parts.items()}
+    row |= {f"{part}_operations": graph.operations(nodes) for part, nodes in parts.items()}
+    row |= {"file_bytes": len(graph.to_bytes()), "arena_bytes": arena_bytes(graph)}
+    return row | {"latency_ms": round(1000 * seconds, 4)}
+
+
+def new_operators(original: Graph, rewritten: Graph) -> list[str]:
+    """Those that firmware or a cut-down runtime may lack."""
+    return sorted({node.kind for node in rewritten.nodes} - {node.kind for node in original.nodes})
+
+
+def describe_needs(original: Graph, rewritten: Graph) -> str:
+    """What it asks of a device, for the card and the verdict."""
+    memory = f"Its activations take {arena_bytes(rewritten):,} bytes, and the original's {arena_bytes(original):,}."
+    if added := new_operators(original, rewritten):
+        return f"{memory} It has operators that the original lacks: {', '.join(added)}."
+    return f"{memory} It has no operator that the original lacks."

@@ -1,6 +1,7 @@
 """The report's verdict on a rewritten model. A falling loss earns nothing here: only agreement with the original."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from auricle.reporting import Verdict
 
@@ -38,6 +39,8 @@ def judge_search(
         return Verdict("unmeasured", f"The search goes on. No cheaper model has met the budget of {budget:.1%} yet.")
     if best is None:
         closest = max(findings.points, key=lambda point: point.agreement)
+        if closest.refusal and closest.agreement >= budget:
+            return Verdict("not helping", f"No model is exported. The closest meets the budget, but {closest.refusal}.")
         return Verdict(
             "not helping",
             f"No cheaper model meets the budget of {budget:.1%}, so none is exported. The closest agrees on "
@@ -48,11 +51,24 @@ def judge_search(
         f"The best model has {best.cost:.1%} of the original's {minimise} ({1 / best.cost:.2f} times less), and agrees "
         f"with it on {best.agreement:.1%} of the validation examples. That meets the budget of {budget:.1%}."
     )
+    if not findings.chosen(best.position):
+        found += " No layer is replaced in it."
     if not findings.is_over:
         return Verdict("learning", f"The search goes on. {found}")
     if target_factor and best.cost > 1 / target_factor:
         found += f" It falls short of target_factor={target_factor:g}."
     return _confirmed(found, tested, budget)
+
+
+def with_speed(verdict: Verdict, report: Mapping[str, Any], wants_speed: bool) -> Verdict:
+    """A model that was meant to save work, and is no faster, does not keep the good word."""
+    before, after = (report[each]["latency_ms"] for each in ("before", "after"))
+    timed = (
+        f"{verdict.reason} In {report['runtime']} on this machine it takes {after:g} ms, and the original {before:g}."
+    )
+    if wants_speed and verdict.word == "helping" and after >= before:
+        return Verdict("borderline", f"{timed} That is no faster: name the --runtime, to keep only what gains in it.")
+    return Verdict(verdict.word, timed)
 
 
 def _confirmed(found: str, tested: Mapping[str, float], budget: float) -> Verdict:

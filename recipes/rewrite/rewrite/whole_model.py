@@ -59,7 +59,7 @@ class WholeModel(Rewriting):
             name: partial(self.batches, list(clips_of(part)), "Measuring")
             for name, part in (parts | {"valid": valid_set}).items()
         }
-        self.scout = Scout(hparams, self.candidates, self.budget, data)
+        self.scout = Scout(hparams, self.deployment, self.candidates, self.budget, data)
         blocks = {each.block for each in self.candidates.listed}
         auricle.log.info("The search tries %d replacements for %d layers.", len(self.candidates.listed), len(blocks))
         if (count := len(valid_set.manifest)) * (1 - self.budget) < 5 and self.budget < 1:
@@ -116,8 +116,9 @@ class WholeModel(Rewriting):
         key = (period.variant, period.kind == "trial" and self.phase is not auricle.Phase.TRIAL, findings.position)
         if key not in self._assembled:
             is_trial = key[1]
+            variant = period.variant if is_trial else self.periods[0].variant
             places = [] if is_trial else [trial.candidate for trial in findings.chosen(findings.position)]
-            students = self.candidates.by_block(places or self.candidates.of_variant(period.variant))
+            students = self.candidates.by_block(places or self.candidates.of_variant(variant))
             assembly = Assembly(self.plan.source, self.plan.teacher, students, not is_trial, self.ranks.device)
             if assembly.obstacles and not any(each.obstacles for each in self._assembled.values()):
                 auricle.log.warning(
@@ -155,7 +156,10 @@ class WholeModel(Rewriting):
         )
 
     def judge(self, usual: Verdict, valid: list[dict[str, Any]]) -> Verdict:
-        return judge_search(self.findings, self.tested, self.budget, self.hparams.minimise, self.hparams.target_factor)
+        hparams = self.hparams
+        return self.with_costs(
+            judge_search(self.findings, self.tested, self.budget, hparams.minimise, hparams.target_factor)
+        )
 
     def export(self, folder: Path) -> None:
         verdict = self.judge(Verdict("", ""), [])
@@ -172,8 +176,13 @@ class WholeModel(Rewriting):
         best = self.findings.best
         assert best is not None
         replaced = (self.candidates.listed[trial.candidate] for trial in self.findings.chosen(best.position))
+        changes = [f"`{each.block.output}`: {each.name}" for each in sorted(replaced, key=lambda x: x.block.nodes)]
+        if self.plan.source is not self.plan.original:
+            changes.insert(0, "the front end: folded into convolutions")
+        if self.deployment.converts:
+            changes.append("the whole model: in int8")
         return (
             f"# A model rewritten by Auricle\n\nIt has {best.cost:.1%} of the {self.hparams.minimise} of "
             f"`{self.plan.source.path.name}`, and agrees with the original on {best.agreement:.1%} of the validation "
-            "examples. Its inputs and outputs are the original's. These layers were replaced:\n\n"
-        ) + "".join(f"- `{each.block.output}`: {each.name}\n" for each in sorted(replaced, key=lambda x: x.block.nodes))
+            "examples. Its inputs and outputs are the original's. This has changed:\n\n"
+        ) + "".join(f"- {change}\n" for change in changes)

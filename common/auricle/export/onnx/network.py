@@ -1,6 +1,6 @@
 """A `Network` in ONNX. Running one needs only onnxruntime, and changing one the `onnx` extra."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ from auricle.errors import import_extra
 from auricle.export.network import Heads, Network
 from auricle.export.onnx.conversion import Proto, open_onnx, with_fp16_weights
 from auricle.export.onnx.editor import append_node, copy_of, drop_unused, opset_of, set_input_size
+from auricle.export.onnx.int8 import onnx_in_int8
 
 _AFTER_A_LAYER = ("Add", "Sigmoid", "Softmax", "LogSoftmax", "Identity", "Reshape", "Cast")
 _AXES_ARE_INPUTS = 18  # from this opset on
@@ -65,6 +66,9 @@ class OnnxNetwork(Network):
 
     def halved(self) -> Self:
         return self._of(with_fp16_weights(self.proto(), keep=".mel."))
+
+    def _in_int8(self, batches: Iterable[np.ndarray]) -> Self:
+        return self._of(onnx_in_int8(self.proto(), ({self.input_name: batch} for batch in batches)))
 
     def _copy_that_has(self, tensor: str, samples: int) -> Proto:
         model = self.proto()

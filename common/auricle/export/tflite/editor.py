@@ -32,14 +32,18 @@ class Editor:
         return len(self.tensors) - 1
 
     def operator(self, kind: str, version: int, inputs: list[int], output: int, options: Any = None) -> Any:
+        options_type = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T")) if options else 0
+        return schema.OperatorT(self.code_of(kind, version), inputs, [output], options_type, options)
+
+    def code_of(self, kind: str, version: int) -> int:
+        """Its place in the model's list of operators, to which it is added if it is new."""
         codes = self.model.operatorCodes
         known = [(kind_of(code), code.version) for code in codes]
         if (kind, version) not in known:
             number = getattr(schema.BuiltinOperator, kind)
             codes.append(schema.OperatorCodeT(min(number, _LAST_SHORT_CODE), None, version, number))
             known.append((kind, version))
-        options_type = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T")) if options else 0
-        return schema.OperatorT(known.index((kind, version)), inputs, [output], options_type, options)
+        return known.index((kind, version))
 
     def replace(self, indices: Sequence[int], operators: list[Any]) -> None:
         for index in indices:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from auricle.export.network import Network
-from auricle.export.tflite.flatbuffer import TYPE_CODES, schema
+from auricle.export.tflite.flatbuffer import TYPE_CODES, pack, schema
 from auricle.export.tflite.network import Changes, TfliteNetwork
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,8 @@ def with_folded_front_end(network: Network) -> Network:
     folded_places = [place for place in range(len(graph.main.operators)) if graph.fold(place)]
     if not folded_places:
         return network
-    outputs = graph.outputs()
     graph.drop_unused()
-    folded = TfliteNetwork(network.path, network.threads, graph.packed(outputs))
+    folded = TfliteNetwork(network.path, network.threads, pack(graph.finished(), network.content()))
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, (1, network.samples)).astype(np.float32)
     pairs = zip(network.run_all(network.outputs, noise), folded.run_all(network.outputs, noise), strict=True)
     if all(np.allclose(theirs, ours, _TOLERANCE, _TOLERANCE) for theirs, ours in pairs):

@@ -1,6 +1,6 @@
 """A `Network` in TFLite. ai-edge-litert runs it, and its schema edits the flatbuffer, without TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from auricle.export.network import Heads, Network
 from auricle.export.onnx.conversion import SMALLEST_HALVED
 from auricle.export.tflite.editor import Editor
 from auricle.export.tflite.flatbuffer import kind_of, pack, schema, unpack
+from auricle.export.tflite.int8 import tflite_in_int8
 from auricle.processes import usable_cores
 
 _AFTER_A_LAYER = ("ADD", "LOGISTIC", "SOFTMAX", "RESHAPE", "DEQUANTIZE")
@@ -75,6 +76,9 @@ class TfliteNetwork(Network):
         for index in sorted({layer.inputs[1] for layer in layers}):
             graph.store_in_fp16(index)
         return self._of(graph, self._outputs)
+
+    def _in_int8(self, batches: Iterable[np.ndarray]) -> Self:
+        return type(self)(self.path, self.threads, tflite_in_int8(self._content, ([batch] for batch in batches)))
 
     def _for_windows_of(self, samples: int) -> "Changes":
         graph = Changes(self._content)

@@ -4,6 +4,7 @@ import logging
 
 from auricle.errors import InputError
 from auricle.runner.job import Job
+from auricle.runner.modes.steps.ending import require_model
 from auricle.runner.modes.steps.results import load_chosen_checkpoint, protect_export, write_export
 
 log = logging.getLogger(__name__)
@@ -20,4 +21,5 @@ def run(job: Job) -> None:
     brain = job.make_brain(job.build(run.manifests, run), run)
     load_chosen_checkpoint(brain)
     write_export(brain, run)
+    require_model(run)
     log.info("The model of step %d is in %s.", brain.step, run.export)

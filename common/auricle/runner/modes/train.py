@@ -5,6 +5,7 @@ import logging
 from auricle.reporting.loggers import make_logger
 from auricle.reporting.loggers.base import Logger
 from auricle.runner.job import Job
+from auricle.runner.modes.steps.ending import require_model
 from auricle.runner.modes.steps.results import (
     get_ready_to_score,
     load_chosen_checkpoint,
@@ -25,6 +26,7 @@ def run(job: Job) -> None:
     start = Start(job)
     if start.prepare():
         job.reports_to = run
+        require_model(run)
         log.info("This run has already finished. Its results are in %s, and its model in %s.", run.results, run.export)
         return
     job.ranks.on_main(lambda: protect_export(run))
@@ -42,12 +44,8 @@ def run(job: Job) -> None:
     job.ranks.on_main(
         lambda: run.update_record(warnings=start.check_keys(at_end=True), finished=start.restart.what_decides_results())
     )
-    if [path.name for path in run.export.glob("*")] == ["README.md"]:
-        log.info("Finished with no model, and %s says why. See also report.html.", run.export / "README.md")
-    else:
-        log.info(
-            "Finished. The results are in %s, and the export in %s. See also report.html.", run.results, run.export
-        )
+    require_model(run)
+    log.info("Finished. The results are in %s, and the export in %s. See also report.html.", run.results, run.export)
 
 
 def _begin(job: Job, start: Start, brain: StepBrain) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import auricle
 
+from .arena import bytes_by_node
 from .graph import NEW, Block, Graph
 
 
@@ -25,6 +26,38 @@ def list_layers(graph: Graph) -> list[Block]:
             layers.append(block)
             taken.update(block.nodes)
     return layers
+
+
+def list_peaks(graph: Graph) -> dict[Block, float]:
+    """The blocks whose inner tensors set the arena's size, each with the share of it that it holds beyond the need.
+
+    One layer needs its two ends, whatever replaces it. So these are residual blocks, and pairs of neighbours.
+    """
+    held = bytes_by_node(graph)
+    sizes = graph.activation_bytes()
+    blocks = list_blocks(graph)
+    pairs = [
+        Block(first.input, second.output, tuple(sorted(first.nodes + second.nodes)))
+        for first in blocks
+        for second in blocks
+        if first.output == second.input and _leaving(graph, first.nodes + second.nodes) == {second.output}
+    ]
+
+    def before(block: Block) -> int:
+        return max(held[index] for index in block.nodes)
+
+    def after(block: Block) -> int:
+        """What is held at its start, with its output in place of the first node's."""
+        first = block.nodes[0]
+        return held[first] - sum(sizes[name] for name in graph.nodes[first].outputs) + sizes[block.output]
+
+    chosen: list[Block] = []
+    for block in sorted([*blocks, *pairs], key=lambda each: (-before(each), len(each.nodes), after(each))):
+        if after(block) < before(block) and all(set(block.nodes).isdisjoint(each.nodes) for each in chosen):
+            chosen.append(block)
+    inside = {index for block in chosen for index in block.nodes}
+    need = max([*map(after, chosen), *(held[index] for index in graph.everything if index not in inside)])
+    return {block: (before(block) - need) / max(held) for block in chosen if before(block) > need}
 
 
 def is_rewrite(graph: Graph, block: Block) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ class Graph(ABC):
     pads_at_end: bool  # whether its convolutions put an odd padding after the picture
     int8_throughout: bool  # whether int8 leaves no tensor in floats
     weight_bits: int  # the most that its runtime is safe with
+    runtimes: tuple[str, ...]  # that can time it; the first also computes its tensors
 
     shapes: dict[str, Shape]  # without the batch axis, of the tensors that have a row per example
     dtypes: dict[str, np.dtype]
@@ -82,6 +83,10 @@ class Graph(ABC):
         """The values of the constants that these nodes read, without shapes and axes."""
 
     @abstractmethod
+    def activation_bytes(self) -> dict[str, int]:
+        """Of each tensor that is given or computed in a call, at the smallest batch, in the file's own order."""
+
+    @abstractmethod
     def quantisation(self, name: str) -> Grid | None:
         """The grid of a tensor of 8-bit codes, or of one that was just dequantised."""
 
@@ -105,11 +110,27 @@ class Graph(ABC):
         """A copy with students in place of blocks. All else stays as it was."""
 
     @abstractmethod
+    def in_int8(self, batches: Iterable[Tensors], weight_bits: int) -> "Graph":
+        """A copy that computes in int8, with the ranges that it has on the batches. Its ends stay as they are."""
+
+    @abstractmethod
     def to_bytes(self) -> bytes: ...
 
     @abstractmethod
     def reopened(self, content: bytes) -> "Graph":
         """A rewrite of this model, from what its `to_bytes` gave."""
+
+    def session_in(self, runtime: str, threads: int) -> Session:
+        """The whole model, in one of its `runtimes`."""
+        return self.session(self.outputs, threads)
+
+    def with_faster_front_end(self) -> "Graph":
+        """A form with the same outputs, if one is known for its front end, and otherwise itself."""
+        return self
+
+    def has_quantised_layers(self) -> bool:
+        layers = [index for index in self.everything if self.nodes[index].kind in self.kinds.layers]
+        return any(self.is_quantised(Block(name, name, (n,))) for n in layers for name in self.operands(n))
 
     def is_quantised(self, block: Block) -> bool:
         return any(self.quantisation(name) for name in (block.input, block.output))
@@ -157,6 +178,29 @@ class Graph(ABC):
         return [f"{name}/" for name in names if name not in taken][:count]
 
 
+def noise_for(graph: Graph) -> Tensors:
+    """One example, for measurements that do not depend on the values."""
+    rng = np.random.default_rng(0)
+    return {name: rng.random(graph.shapes[name], np.float32) for name in graph.inputs}
+
+
+def encoded(graph: Graph, examples: Tensors) -> Tensors:
+    """As the model takes them."""
+    return {
+        name: grid.to_codes(examples[name])
+        if (grid := graph.grid_of_codes(name))
+        else examples[name].astype(graph.dtypes[name], copy=False)
+        for name in graph.inputs
+    }
+
+
+def in_batches(examples: Tensors, size: int) -> Iterator[Tensors]:
+    """The last is filled up with the first examples."""
+    count = len(next(iter(examples.values())))
+    for rows in np.resize(np.arange(count), count + -count % size).reshape(-1, size):
+        yield {name: values[rows] for name, values in examples.items()}
+
+
 class Runner:
     """Any tensors of a model, for any number of examples. Codes go in and come out as the floats that they mean."""
 
@@ -165,27 +209,16 @@ class Runner:
         self.outputs = list(outputs)
         self.computed = [name for name in dict.fromkeys(outputs) if name not in graph.inputs]
         self.session = graph.session(self.computed or graph.outputs, threads or torch.get_num_threads())
-        self.grids = {name: graph.grid_of_codes(name) for name in (*graph.inputs, *outputs)}
+        self.grids = {name: graph.grid_of_codes(name) for name in outputs}
 
     def __call__(self, examples: Tensors) -> list[np.ndarray]:
         count = len(examples[self.graph.inputs[0]])
-        found = self.encoded(examples)
+        found = encoded(self.graph, examples)
         if self.computed:
-            size = self.graph.fixed_batch_size or count
-            rows = np.resize(np.arange(count), count + -count % size)  # the last batch is filled up
-            batches = ({name: found[name][part] for name in found} for part in rows.reshape(-1, size))
+            batches = in_batches(found, self.graph.fixed_batch_size or count)
             parts = zip(*map(self.session, batches), strict=True)
             found |= {name: np.concatenate(part)[:count] for name, part in zip(self.computed, parts, strict=True)}
         return [self._decoded(name, found[name]) for name in self.outputs]
-
-    def encoded(self, examples: Tensors) -> Tensors:
-        """As the model takes them."""
-        return {
-            name: grid.to_codes(examples[name])
-            if (grid := self.grids[name])
-            else examples[name].astype(self.graph.dtypes[name], copy=False)
-            for name in self.graph.inputs
-        }
 
     def _decoded(self, name: str, values: np.ndarray) -> np.ndarray:
         grid = self.grids[name]

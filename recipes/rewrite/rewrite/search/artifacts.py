@@ -24,13 +24,13 @@ _COLOURS = {"untuned": "#77808f", "tuned": "#2f74d0", "best": "#1e9150"}
 
 def _measured(trial: Trial, candidates: Candidates) -> Row:
     name = candidates.listed[trial.candidate].name
-    return {"replacement": name, "saving": trial.saving, "harm": trial.harm, "agreement alone": trial.agreement}
+    row = {"replacement": name, "saving": trial.saving, "harm": trial.harm, "agreement alone": trial.agreement}
+    return row | ({"harm": None, "agreement alone": None} if trial.refusal else {})
 
 
 def trial_rows(candidates: Candidates) -> list[Row]:
-    return [
-        {"block": trial.block, **_measured(trial, candidates)} for trial in sorted(candidates.search.findings.trials)
-    ]
+    trials = sorted(candidates.search.findings.trials)
+    return [{"block": trial.block, **_measured(trial, candidates), "refused": trial.refusal} for trial in trials]
 
 
 def block_rows(graph: Graph, candidates: Candidates) -> list[Row]:
@@ -39,11 +39,13 @@ def block_rows(graph: Graph, candidates: Candidates) -> list[Row]:
     whole = graph.operations(graph.everything)
     taken = {trial.block: trial for trial in findings.chosen(findings.reached)}
     next_in_turn = {trial.block: trial for trial in reversed(findings.path())}
+    refusals = {trial.block: trial.refusal for trial in findings.trials if trial.refusal}
     blocks = {*(each.block for each in candidates.listed), *candidates.passed_over}
     rows = []
     for block in sorted(blocks, key=lambda block: -graph.operations(block.nodes)):
         trial = taken.get(block.output) or next_in_turn.get(block.output)
-        why = candidates.passed_over.get(block, "beyond the budget or the target" if trial else "nothing was cheaper")
+        why = "beyond the budget or the target" if trial else refusals.get(block.output, "nothing was cheaper")
+        why = candidates.passed_over.get(block, why)
         row = {"block": block.output, "share of operations": graph.operations(block.nodes) / whole}
         row["outcome"] = "replaced" if block.output in taken else f"kept: {why}"
         rows.append(row | (_measured(trial, candidates) if trial else {}))
@@ -54,6 +56,8 @@ def point_rows(findings: Findings, budget: float, minimise: str) -> list[Row]:
     def outcome(point: Point) -> str:
         if point == findings.best:
             return "met, and best"
+        if point.refusal:
+            return f"refused: {point.refusal}"
         return "met" if point.agreement >= budget else "missed"
 
     return [

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from torch import nn
 
 import auricle
+from auricle.reporting import progress_bar
 
-from ..graphs.blocks import describe, is_rewrite, list_layers
+from ..graphs.blocks import describe, is_rewrite, list_layers, list_peaks
 from ..graphs.graph import Block, Graph
 from ..replacements.low_rank import LowRank, factors_in
 from ..replacements.modules import build, operations_of
@@ -32,6 +33,8 @@ class Candidate(NamedTuple):
 
 
 def list_variants(name: str, factory: Any, cost_shares: Sequence[float] | None, minimise: str) -> list[Variant]:
+    if isinstance(factory, LowRank) and minimise == "arena":
+        raise auricle.InputError("low_rank keeps a block's inner tensors, so it saves no arena. Leave replacement out.")
     if not isinstance(factory, LowRank):
         if cost_shares is not None:
             raise auricle.InputError(f"cost_shares are for low_rank, and the replacement is {name}. Leave them out.")
@@ -53,9 +56,15 @@ class Candidates(nn.Module):
         self.listed: list[Candidate] = []
         self.passed_over: dict[Block, str] = {}  # and why
         cost = graph.parameters if minimise == "size" else graph.operations
-        layers = list_layers(graph)
-        least = _LEAST_SHARE * max((cost(block.nodes) for block in layers), default=0)
-        for block in layers:
+        self.peaks = list_peaks(graph) if minimise == "arena" else {}
+        if minimise == "arena" and not self.peaks:
+            raise auricle.InputError(
+                f"No replacement can shrink the arena of {graph.path}: tensors that it must keep set its size. Try "
+                "--int8=True with another goal, or smaller inputs."
+            )
+        layers = list(self.peaks) or list_layers(graph)
+        least = 0 if self.peaks else _LEAST_SHARE * max((cost(block.nodes) for block in layers), default=0)
+        for block in progress_bar("Listing replacements", len(layers), "layer", transient=True, iterable=layers):
             if is_rewrite(graph, block) or cost(block.nodes) < least:
                 self.passed_over[block] = "it is a rewrite" if is_rewrite(graph, block) else "it costs too little"
             else:
@@ -73,7 +82,7 @@ class Candidates(nn.Module):
         problem = "each replacement costs more"
         for place, (name, factory) in enumerate(variants):
             try:
-                if operations_of(factory, graph, block) >= graph.operations(block.nodes):
+                if operations_of(factory, graph, block) >= graph.operations(block.nodes) and not self.peaks:
                     continue
             except DoesNotFit as error:
                 problem = str(error)

@@ -20,6 +20,7 @@ class Trial(NamedTuple):
     saving: float  # as a share of the model's cost
     harm: float  # the squared error at the outputs, as a share of their variance
     agreement: float
+    refusal: str = ""  # why it is not taken, whatever its harm, which is then not measured
 
 
 class Point(NamedTuple):
@@ -31,6 +32,7 @@ class Point(NamedTuple):
     harm: float
     agreement: float
     is_tuned: bool
+    refusal: str = ""  # why it is not exported, whatever its agreement
 
 
 @dataclass
@@ -42,15 +44,20 @@ class Findings:
     stride: int = 0  # the moves that the next turn dares
     decided_for: int = 0  # the step before which the last decision was made
     is_over: bool = False
+    lowers_peak: bool = False  # savings then do not add up, and only the largest that is left counts
     best_file: bytes = b""  # so that the export is the very model that was measured
 
     def path(self) -> list[Trial]:
         """Each move swaps in the cheaper replacement that adds the least harm for what it saves."""
+        allowed = [trial for trial in self.trials if not trial.refusal]
+        if self.lowers_peak:
+            mildest = {trial.block: trial for trial in sorted(allowed, key=lambda trial: -trial.harm)}
+            return sorted(mildest.values(), key=lambda trial: -trial.saving)
         standing: dict[str, tuple[float, float]] = {}  # each block's saving and harm so far
         moves: list[Trial] = []
         while True:
             prices = {}
-            for trial in self.trials:
+            for trial in allowed:
                 saving, harm = standing.get(trial.block, (0.0, 0.0))
                 if trial.saving > saving:
                     prices[trial] = (trial.harm - harm) / (trial.saving - saving)
@@ -67,7 +74,8 @@ class Findings:
         self.points.append(point)
         holds = point.agreement >= min_agreement
         is_better = self.best is None or (point.position, -point.harm) > (self.best.position, -self.best.harm)
-        if holds and point.cost < 1 and is_better:
+        is_cheaper = point.cost < 1 or (point.cost == 1 and point.position == 0)  # int8 alone saves no operations
+        if holds and is_cheaper and is_better and not point.refusal:
             self.best = point
             self.best_file = file
         return holds

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import soundfile
@@ -60,7 +61,9 @@ def data(tmp_path_factory):
 def run(tmp_path_factory, data):
     run = tmp_path_factory.mktemp("classifier")
     heads = (f"--taxonomy={data}/kinds.csv", "--head_weights={kind: 0.5}")
-    classify(run, *SMALL, *heads, "--max_steps=200", "--lr=0.02", "--masks=0", "--export_fp16", data=data).finish()
+    classify(
+        run, *SMALL, *heads, "--max_steps=200", "--lr=0.02", "--masks=0", "--export_fp16", "--export_int8", data=data
+    ).finish()
     return run
 
 
@@ -81,6 +84,19 @@ def test_it_learns_and_the_export_gives_the_loss_that_was_reported(run, data):
             scores["label_loss"], rel=tolerance
         )
     assert str(CLASSIFIER).encode() not in (run / "export/model.onnx").read_bytes()
+
+
+def test_the_int8_export_has_int8_convolutions_and_the_same_classes(run, data):
+    waves = np.stack([read_audio(path, 8000) for path in sorted(data.glob("test/*/*.wav"))])
+    exact, rounded = (
+        onnxruntime.InferenceSession(run / "export" / name).run(None, {"waveform": waves})
+        for name in ("model.onnx", "model.int8.onnx")
+    )
+    assert (exact[0].argmax(1) == rounded[0].argmax(1)).all() and (exact[0] != rounded[0]).any()
+    np.testing.assert_allclose(exact[-1], rounded[-1], atol=1e-4)  # the front end
+    weights = onnx.load(run / "export/model.int8.onnx").graph.initializer
+    assert {each.data_type for each in weights if len(each.dims) == 4} == {onnx.TensorProto.INT8}
+    assert "keeps the best class in 100%" in (run / "export/README.md").read_text()
 
 
 def test_detections_in_every_format_and_raven_reads_back(run, data, tmp_path, monkeypatch):

@@ -80,7 +80,14 @@ def test_a_second_rewrite_corrects_the_first_if_it_has_the_original(tmp_path):
 
 def test_int8_after_floats_on_an_old_model_with_a_fixed_batch(tmp_path):
     model, run = small_cnn(tmp_path, batch=1, opset=11), tmp_path / "run"
-    options = ["--int8=True", "--structure=group_sparse", "--max_steps=8", "--log_every=1", "--lr_decay=late"]
+    options = [
+        "--int8=True",
+        "--int8_scope=block",
+        "--structure=group_sparse",
+        "--max_steps=8",
+        "--log_every=1",
+        "--lr_decay=late",
+    ]
     rewrite(run, model, *options, "--augmentation=mix_gaussian_small").finish(says="opset is raised from 11 to 13")
     rates = [line["lr"] for line in read_metrics(run, "train")]
     assert rates[:4] == rates[4:]
@@ -112,6 +119,8 @@ def test_blocks_lists_them_or_says_what_is_wrong(tmp_path):
 
 def test_by_default_one_block_that_harms_the_model_is_not_exported(tmp_path):
     options = [f"--model={small_cnn(tmp_path)}", f"--data_folder={tmp_path}/data", "--valid_share=0.4", "--max_steps=1"]
-    start(REWRITE, tmp_path / "run", *options, "--latency_runs=1").finish(says="Finished with no model")
+    for more in ([], [], ["--mode=export"]):  # the second finds it finished
+        start(REWRITE, tmp_path / "run", *options, "--latency_runs=1", *more).finish(3, "Finished with no model")
+    assert json.loads((tmp_path / "run/status.json").read_text())["status"] == "finished"
     assert "misses the budget of 98.0%" in (tmp_path / "run/export/README.md").read_text()
     assert not list(tmp_path.glob("run/export/*.onnx"))

@@ -11,7 +11,6 @@ from onnx import TensorProto, helper, load, save
 from PIL import Image
 
 from auricle.reporting import Verdict
-from experiments.plain_int8 import quantise_tflite
 from faults.training import UPDATE, signal_group
 from rewrite.graphs.blocks import cut
 from rewrite.graphs.formats import open_model
@@ -23,7 +22,7 @@ from rewrite.verdict import judge_block, judge_search
 from support import REWRITE, results, rows, small_cnn, start
 from support.pretend_latency import pretend_seconds, time_by_nodes
 from support.processes import Injection
-from support.small_tflite import described, run_tflite, small_tflite
+from support.small_tflite import described, quantise_tflite, run_tflite, small_tflite
 
 SHORT = ["--blocks=auto", "--latency_runs=2", "--start_examples=32", "--trial_examples=16", "--num_workers=0"]
 
@@ -118,6 +117,7 @@ def pictures(tmp_path_factory):
 def test_a_search_meets_its_budget_and_carries_on_after_stops(pictures, tmp_path):
     model, values, classes, options = pictures
     options = [*options, *SHORT, "--min_agreement=0.85", "--cost_shares=[0.6,0.2]", "--turns=2", "--max_steps=24"]
+    options += ["--max_arena=0"]
     run, stopped = tmp_path / "run", tmp_path / "stopped"
     start(REWRITE, run, *options).finish()
     content = (run / "export/model.tflite").read_bytes()
@@ -155,7 +155,7 @@ def test_a_search_meets_its_budget_and_carries_on_after_stops(pictures, tmp_path
     ],
 )
 def test_a_model_that_misses_the_budget_is_not_exported(pictures, tmp_path, options, word):
-    start(REWRITE, tmp_path, *pictures[-1], *options, "--min_agreement=1", "--max_steps=3").finish(says="No model is")
+    start(REWRITE, tmp_path, *pictures[-1], *options, "--min_agreement=1", "--max_steps=3").finish(3, "No model is")
     assert [path.name for path in (tmp_path / "export").iterdir()] == ["README.md"]
     assert f"<strong>{word}</strong>" in (tmp_path / "report.html").read_text()
 

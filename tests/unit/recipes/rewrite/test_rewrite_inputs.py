@@ -3,13 +3,12 @@ import pytest
 from PIL import Image
 
 import auricle
-from experiments.plain_int8 import quantise_tflite
 from rewrite.data.inputs import Inputs
 from rewrite.data.labels import find_labels
 from rewrite.data.prepare import prepare
 from rewrite.graphs.formats import open_model
 from support import REWRITE, settings, small_cnn
-from support.small_tflite import small_tflite, write_tfrecord
+from support.small_tflite import quantise_tflite, small_tflite, write_tfrecord
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(4, 8, 8, 3)).astype("f"), RNG.normal(size=(4, 5)).astype("f")

@@ -109,6 +109,7 @@ def test_a_quantised_block_gets_an_int8_student_and_a_requantising_teacher(tmp_p
 def test_the_export_computes_what_the_student_does_and_has_its_structure(tmp_path, replacement, structure, int8):
     options = [f"--model={small_cnn(tmp_path)}", "--input_tensor=c", "--output_tensor=d", f"--output_folder={tmp_path}"]
     options += [f"--replacement={replacement}", f"--structure={structure}", f"--int8={int8}", "--clusters=5"]
+    options += ["--int8_scope=block"]
     torch.manual_seed(0)
     built = settings(*options, "--custom_replacement=!name:support.TwoLayers", recipe=REWRITE).build("student")
     student, plan = built["student"], built["plan"]

@@ -6,7 +6,6 @@ from ai_edge_litert.tools import flatbuffer_utils
 from torch import nn
 
 import auricle
-from experiments.plain_int8 import quantise_tflite
 from rewrite.graphs.blocks import cut, list_blocks
 from rewrite.graphs.formats import open_model
 from rewrite.graphs.graph import Runner
@@ -17,7 +16,7 @@ from rewrite.replacements.modules import Convolution, TwoLayers, build, fully_co
 from rewrite.students.structure import Clustering, GroupSparsity, Structure, UnstructuredSparsity
 from rewrite.students.student import Student
 from support import REWRITE, settings
-from support.small_tflite import attach_labels, described, run_tflite, small_tflite
+from support.small_tflite import attach_labels, described, quantise_tflite, run_tflite, small_tflite
 
 INPUTS = np.random.default_rng(1).normal(size=(32, 8, 8, 3)).astype("f")
 #: From tflite-micro's micro_mutable_op_resolver.h.

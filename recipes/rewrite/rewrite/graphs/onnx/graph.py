@@ -10,7 +10,7 @@ import torch
 
 import auricle
 from auricle.export import open_onnx, require_onnx
-from auricle.export.onnx import opset_of, reads
+from auricle.export.onnx import onnx_in_int8, opset_of, reads
 
 from ...students.int8 import Grid
 from ...students.layers import Shape
@@ -34,6 +34,7 @@ class OnnxGraph(ParsedGraph):
     pads_at_end = False
     int8_throughout = False
     weight_bits = 7  # with 8, x86 processors that lack VNNI can overflow
+    runtimes = ("onnxruntime",)
     kinds = Kinds(
         layers={*WEIGHT_INPUT, "DynamicQuantizeLinear"},
         plain_trailing=set("BatchNormalization Relu MaxPool Identity Dropout QuantizeLinear DequantizeLinear".split()),
@@ -86,6 +87,11 @@ class OnnxGraph(ParsedGraph):
                 waiting += self.nodes[self.producer[name]].inputs if name in self.producer else []
         tensors = [self.constants[name] for name in seen if name in self.constants]
         return sum(math.prod(each.dims) for each in tensors if each.data_type != onnx.TensorProto.INT64)
+
+    def activation_bytes(self) -> dict[str, int]:
+        examples = 1 if self.fixed_batch_size else self._batch_size
+        names = (name for name in self.dtypes if name in self.flowing)
+        return {name: math.prod(self._whole_shapes[name]) * self.dtypes[name].itemsize // examples for name in names}
 
     def quantisation(self, name: str) -> Grid | None:
         made_by = self.protos[self.producer[name]] if name in self.producer else None
@@ -160,6 +166,9 @@ class OnnxGraph(ParsedGraph):
         model, parts = on_one_opset(self, parts, lowest)
         graph = self if model is self.model else OnnxGraph(self.path, self.input_shape, model)
         return OnnxGraph(self.path, self.input_shape, splice(graph, dict(zip(students, parts, strict=True))))
+
+    def in_int8(self, batches: Iterable[Tensors], weight_bits: int) -> "OnnxGraph":
+        return OnnxGraph(self.path, self.input_shape, onnx_in_int8(self.model, batches, full_range=weight_bits == 8))
 
     def to_bytes(self) -> bytes:
         return self.model.SerializeToString()

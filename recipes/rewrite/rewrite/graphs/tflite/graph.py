@@ -11,13 +11,15 @@ import numpy as np
 import torch
 
 import auricle
-from auricle.export.tflite import ABSENT, Editor, kind_of, pack, schema, unpack
+from auricle.export import open_network
+from auricle.export.tflite import ABSENT, Editor, kind_of, pack, schema, tflite_in_int8, unpack, with_folded_front_end
 
 from ...students.int8 import Grid
 from ...students.layers import Unsupported
 from ...students.student import Student
 from ..graph import Block, Kinds, Node, Session, Tensors
 from .file import ParsedGraph, dtype_of, grid_of, is_scaled, values_of
+from .micro import micro_session
 from .operators import to_torch
 from .writer import SUPPORTED, Writer
 
@@ -29,11 +31,14 @@ _FUSED = {schema.ActivationFunctionType.RELU: "relu", schema.ActivationFunctionT
 
 
 class TFLiteGraph(ParsedGraph):
+    """Shapes come from running the model: a file stores 1 for each size that its converter could not work out."""
+
     file_name = "model.tflite"
     channels_last = True
     pads_at_end = True
     int8_throughout = True
     weight_bits = 8
+    runtimes = ("litert", "tflite-micro")
     kinds = Kinds(
         layers=_LAYERS,
         plain_trailing={"RELU", "RELU6", "MAX_POOL_2D"},
@@ -45,7 +50,8 @@ class TFLiteGraph(ParsedGraph):
     def __init__(self, path: Path, input_shape: Sequence[int] = (), content: bytes | None = None) -> None:
         self.path = path
         self.content = path.read_bytes() if content is None else content
-        self._interpreter(self.content, 1)  # it verifies the file, which the schema's Python code would trust
+        # It verifies the file, which the schema's Python code would trust. A delegate would hide tensors' shapes.
+        interpreter = self._interpreter(self.content, 1, _runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
         self.model = unpack(self.content)
         self.main = main = self.model.subgraphs[0]
         if not main.inputs or not main.outputs:
@@ -64,6 +70,7 @@ class TFLiteGraph(ParsedGraph):
         ]
         super().__init__(path, nodes, named(main.inputs), named(main.outputs))
         self._check(input_shape)
+        self._measure(interpreter)
         self._batch_size = self.fixed_batch_size = self.tensors[self.inputs[0]].shape[0]
         self.dtypes = {name: dtype_of(tensor) for name, tensor in self.tensors.items()}
         self.shapes = {
@@ -95,6 +102,15 @@ class TFLiteGraph(ParsedGraph):
         if input_shape and list(input_shape) not in (shape[1:] for shape in shapes.values()):
             raise auricle.InputError(f"{self.path} takes {shapes}, which cannot be changed. Leave out input_shape.")
 
+    def _measure(self, interpreter: Any) -> None:
+        """Give each computed tensor the shape that it has in a call. Rewrites are saved with those."""
+        for details in interpreter.get_input_details():
+            interpreter.set_tensor(details["index"], np.ones(details["shape"], details["dtype"]))
+        self._invoke(interpreter)
+        for details in interpreter.get_tensor_details():
+            if details["index"] < len(self.names) and (name := self.names[details["index"]]) in self.producer:
+                self.tensors[name].shape = details["shape"].tolist()
+
     def operations(self, indices: Iterable[int]) -> int:
         total = 0
         for node in (self.nodes[index] for index in indices):
@@ -113,6 +129,10 @@ class TFLiteGraph(ParsedGraph):
         names = {name for index in indices for name in self.nodes[index].inputs} - self.flowing
         tensors = [self.tensors[name] for name in {self._stored_as(name) for name in names}]
         return sum(math.prod(each.shape or []) for each in tensors if dtype_of(each).kind == "f" or is_scaled(each))
+
+    def activation_bytes(self) -> dict[str, int]:
+        tensors = {name: each for name, each in self.tensors.items() if name in self.producer or name in self.inputs}
+        return {name: math.prod(each.shape or []) * dtype_of(each).itemsize for name, each in tensors.items()}
 
     def quantisation(self, name: str) -> Grid | None:
         return grid_of(self.tensors[name])
@@ -153,17 +173,25 @@ class TFLiteGraph(ParsedGraph):
         def run(batch: Tensors) -> list[np.ndarray]:
             for name, place in zip(self.inputs, self.main.inputs, strict=True):
                 interpreter.set_tensor(place, batch[name])
-            try:
-                interpreter.invoke()
-            except RuntimeError as error:
-                raise auricle.InputError(f"{self.path} fails on this data ({str(error)[:300]}). Check it.") from None
+            self._invoke(interpreter)
             return [interpreter.get_tensor(place) for place in places]
 
         return run
 
-    def _interpreter(self, content: bytes, threads: int) -> Any:
+    def session_in(self, runtime: str, threads: int) -> Session:
+        return micro_session(self) if runtime == "tflite-micro" else super().session_in(runtime, threads)
+
+    def _invoke(self, interpreter: Any) -> None:
         try:
-            interpreter = _runtime.Interpreter(model_content=content, num_threads=threads)
+            interpreter.invoke()
+        except RuntimeError as error:
+            raise auricle.InputError(f"{self.path} fails on its input ({str(error)[:300]}). Check both.") from None
+
+    def _interpreter(self, content: bytes, threads: int, kernels: Any = _runtime.OpResolverType.AUTO) -> Any:
+        try:
+            interpreter = _runtime.Interpreter(
+                model_content=content, num_threads=threads, experimental_op_resolver_type=kernels
+            )
             interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise auricle.InputError(
@@ -174,7 +202,10 @@ class TFLiteGraph(ParsedGraph):
 
     def extract(self, block: Block) -> "TFLiteGraph":
         editor = Editor(self.model)
-        editor.keep_only(block.nodes, self.names.index(block.input), self.names.index(block.output))
+        start = self.names.index(block.input)
+        editor.keep_only(block.nodes, start, self.names.index(block.output))
+        editor.tensors[start] = copy.copy(editor.tensors[start])
+        editor.tensors[start].shapeSignature = None  # it may leave free what is now measured
         return TFLiteGraph(self.path, (), pack(editor.finished(self._constant_nodes())))
 
     def splice(self, students: Mapping[Block, Student]) -> "TFLiteGraph":
@@ -189,6 +220,18 @@ class TFLiteGraph(ParsedGraph):
                     f"The replacement cannot be written as TFLite, as it uses {error}. Build it from {SUPPORTED}."
                 ) from None
         return TFLiteGraph(self.path, (), pack(editor.finished(self._constant_nodes()), self.content))
+
+    def in_int8(self, batches: Iterable[Tensors], weight_bits: int) -> "TFLiteGraph":
+        in_order = ([batch[name] for name in self.inputs] for batch in batches)
+        return self.reopened(tflite_in_int8(self.content, in_order))
+
+    def with_faster_front_end(self) -> "TFLiteGraph":
+        is_waveform = len(self.inputs) == len(self.shapes[self.inputs[0]]) == 1
+        if not is_waveform or self.path.suffix != ".tflite" or not any(node.kind == "RFFT2D" for node in self.nodes):
+            return self
+        network = open_network(self.path, 1)
+        folded = with_folded_front_end(network)
+        return self if folded is network else self.reopened(folded.content())
 
     def _constant_nodes(self) -> set[int]:
         return {index for index, node in enumerate(self.nodes) if node.outputs and not self.data_inputs(index)}
