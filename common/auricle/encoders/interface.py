@@ -4,7 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
@@ -19,7 +19,7 @@ from auricle.encoders.spectra import HOP, kaldi_filter_bank, normalised_spectra,
 from auricle.encoders.switches import Switches, untested_switches
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, load_model, read_extractor, read_model_file, save_model
-from auricle.nn.functional import recomputed
+from auricle.nn.functional import outputs_of, overriding, recomputed
 from auricle.nn.int8 import to_int8
 
 __all__ = ["Compile", "Count", "Masks", "SpeechEncoder"]
@@ -159,6 +159,18 @@ class SpeechEncoder(ABC):
             log.warning("The fast path is not tested with %s, so transformers' own, slower pass is used.", reasons)
         return plain.clip_by_clip(self._plain, inputs, lengths, layer, masks, self.count_frames)
 
+    def layers(self, inputs: Tensor, lengths: Tensor | None, layers: Sequence[int]) -> list[Tensor]:
+        """The frames after each of these numbers of layers. The fast path gives them all from one pass."""
+        if outside := [each for each in layers if not 0 <= each <= self.depth]:
+            raise InputError(f"This encoder has no layer {outside[0]}. Choose from 0 to {self.depth}.")
+        top = max(layers)
+        inner = set() if self.untested else set(layers) - {0, top}
+        with overriding(self, drops_layers=lambda: False), ExitStack() as taps:
+            tapped = {each: taps.enter_context(outputs_of(self.body.encoder.layers[each - 1])) for each in inner}
+            found = {top: self(inputs, lengths, top)}
+            found |= {each: torch.cat(pieces, dim=1) for each, pieces in tapped.items()}  # Whisper hears 30 s at once
+            return [found[each] if each in found else self(inputs, lengths, each) for each in layers]
+
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:
         raise NotImplementedError
 
@@ -218,16 +230,22 @@ class SpeechEncoder(ABC):
         """Config, feature extractor and weights: the model's own, or those given. Empty `weights` write no file."""
         save_model(self.model, self.extractor, folder, card, weights)
 
-    def use_int8(self) -> None:
-        """From now on it only infers, on a CPU, with the Transformer's linear layers in 8-bit integers."""
-        linear = [each for each in self.body.encoder.layers.modules() if isinstance(each, torch.nn.Linear)]
-        wide = [each for each in linear if min(each.weight.shape) >= _NARROWEST_IN_INT8]
-        self.model.eval()
-        to_int8(wide, lambda wave: self(self.prepare_batch(wave)))
+    def use_int8(self, layers: int | None = None) -> None:
+        """From now on it only infers, on a CPU, with the linear layers of its first `layers` in 8-bit integers."""
+        for product in self.pack_weights("int8", layers):
+            if not self.untested:  # transformers' pass may read a weight directly
+                product.weight.data = torch.empty(0)
 
-    def pack_weights(self, precision: str) -> list[torch.nn.Module]:
-        """Lay out its large weights for a CPU, after which it only infers. Returns the layers that were changed."""
-        return []
+    def pack_weights(self, precision: str, layers: int | None = None) -> list[Pretrained]:
+        """Lay out the large weights of its first `layers` for a CPU, after which it only infers.
+
+        Returns the modules that were changed.
+        """
+        if precision != "int8":
+            return []
+        self.model.eval()
+        wide = [each for each in self._products(layers) if min(each.weight.shape[:2]) >= _NARROWEST_IN_INT8]
+        return to_int8(wide, lambda wave: self(self.prepare_batch(wave), layer=layers), self._products_for_bf16())
 
     @contextmanager
     def inferring(self, precision: str) -> Iterator[None]:
@@ -258,6 +276,15 @@ class SpeechEncoder(ABC):
     def run(self, block: Callable[..., Tensor], *arguments: object) -> Tensor:
         """A part of a pass, which `gradient_checkpointing` computes twice."""
         return recomputed(self.gradient_checkpointing, block, *arguments)
+
+    def _products(self, layers: int | None) -> list[Pretrained]:
+        """The modules of the first `layers` that are matrix products."""
+        modules = self.body.encoder.layers[:layers].modules()
+        return [each for each in modules if isinstance(each, torch.nn.Linear)]
+
+    def _products_for_bf16(self) -> list[Pretrained]:
+        """Those whose output is used faster in bf16, when they compute in integers."""
+        return []
 
     def _plain(self, waves: Tensor, layer: int | None, masks: Masks | None) -> Tensor:
         return self.run(self.own_forward, waves, layer, masks)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from auricle.nn import cpu
+from auricle.nn.band import Band
 
 VISIT = "visit_with_weights"  # what a sharded layer has during a pass
 
@@ -52,20 +53,30 @@ def attention(
         padding = None if allowed is None else torch.where(allowed, 0.0, -torch.inf).to(query.dtype)
         if distances is None:
             return cpu.Attention.apply(query, key, value, padding, dropout)
-        # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
-        vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
-        by_distance = F.linear(query.transpose(1, 2), vectors).transpose(1, 2)
+        by_distance = _by_distance(query, distances)
         return cpu.Attention.apply(query, key, value, padding, dropout, by_distance, -distances.left)
     if distances is not None:
-        # One product for each distance, and not for each pair of frames.
-        places = torch.arange(query.shape[2], device=query.device)
-        rows = (places - places[:, None] + distances.left).clamp(0, len(distances.vectors) - 1)
-        by_distance = F.linear(query, distances.vectors * query.shape[3] ** -0.5)
-        bias = by_distance.gather(3, rows.expand(*query.shape[:2], -1, -1))
+        bias = _distance_bias(query, distances)
     if bias is not None:
         bias = bias if allowed is None else torch.where(allowed, bias, -torch.inf)
         return F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype), dropout)
     return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+
+
+def _by_distance(query: Tensor, distances: Distances) -> Tensor:
+    """[clips, heads, frames, distances]: one product for each distance, and not for each pair of frames."""
+    # Less the first vector, so that keys far before the query get nothing: softmax ignores what a row shares.
+    vectors = (distances.vectors - distances.vectors[0]) * query.shape[3] ** -0.5
+    return F.linear(query.transpose(1, 2), vectors.to(query.dtype)).transpose(1, 2)
+
+
+def _distance_bias(query: Tensor, distances: Distances) -> Tensor:
+    by_distance = _by_distance(query, distances)
+    if by_distance.requires_grad:
+        return Band(by_distance, -distances.left).spread(by_distance)
+    places = torch.arange(query.shape[2], device=query.device)
+    rows = (places - places[:, None] + distances.left).clamp(0, len(distances.vectors) - 1)
+    return by_distance.gather(3, rows.expand(*query.shape[:2], -1, -1))
 
 
 def highest(scores: Tensor) -> Tensor:
@@ -83,11 +94,19 @@ def convolve(
         with torch.autocast("cpu", enabled=False):
             exact = convolve(x.float(), weight.float(), bias, stride, padding, groups)
         return exact.to(torch.get_autocast_dtype("cpu"))
+    if cpu.applies_to(x) and (padding, groups) == (0, 1) and cpu.WinogradWeightGradient.suits(weight, stride):
+        return cpu.WinogradWeightGradient.apply(_as_image(x, weight.detach(), bias, stride), x.detach(), weight)
+    if cpu.applies_to(x) and torch.is_grad_enabled() and cpu.DepthwiseWeightGradient.suits(weight, stride, groups):
+        output = _as_image(x, weight.detach(), None, stride, padding, groups)  # a bias would bring back the slow kernel
+        output = cpu.DepthwiseWeightGradient.apply(output, x.detach(), weight, padding)
+        return output if bias is None else output + bias.to(output.dtype)
+    return _as_image(x, weight, bias, stride, padding, groups)
+
+
+def _as_image(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int = 0, groups: int = 1) -> Tensor:
     image = x.unsqueeze(1).permute(0, 3, 1, 2)
-    by_hand = cpu.applies_to(x) and (padding, groups) == (0, 1) and cpu.WinogradWeightGradient.suits(weight, stride)
-    taps = (weight.detach() if by_hand else weight).unsqueeze(2)
-    output = F.conv2d(image, taps, bias, (1, stride), (0, padding), groups=groups).permute(0, 2, 3, 1).squeeze(1)
-    return cpu.WinogradWeightGradient.apply(output, x.detach(), weight) if by_hand else output
+    output = F.conv2d(image, weight.unsqueeze(2), bias, (1, stride), (0, padding), groups=groups)
+    return output.permute(0, 2, 3, 1).squeeze(1)
 
 
 def weight_normed_convolution(x: Tensor, conv: Any) -> Tensor:
@@ -142,6 +161,20 @@ def recomputed(enabled: bool, block: Callable[..., Tensor], *arguments: object, 
 def in_layer(layer: torch.nn.Module, work: Callable[..., Tensor], *arguments: object) -> Tensor:
     """Call `work`, which uses the layer's weights. Where the ranks share them, they are fetched for that long."""
     return vars(layer).get(VISIT, call)(work, *arguments)
+
+
+@contextmanager
+def outputs_of(layer: torch.nn.Module) -> Iterator[list[Tensor]]:
+    """A list that gains what `in_layer` gives for this layer, for the length of the block."""
+    outputs: list[Tensor] = []
+    visit = vars(layer).get(VISIT, call)
+
+    def noting(work: Callable[..., Tensor], *arguments: object) -> Tensor:
+        outputs.append(visit(work, *arguments))
+        return outputs[-1]
+
+    with overriding(layer, **{VISIT: noting}):
+        yield outputs
 
 
 @contextmanager
