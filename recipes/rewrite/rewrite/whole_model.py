@@ -147,7 +147,7 @@ class WholeModel(Rewriting):
             self.log_image("Cost against agreement", cost_curve(findings, self.budget, minimise))
             self.log_table("Each block's saving and harm", block_rows(self.plan.source, self.candidates))
             self.log_table("Models measured on validation", point_rows(findings, self.budget, minimise))
-            trials = trial_rows(self.candidates)
+        if findings.points and (trials := trial_rows(self.candidates)):
             self.outputs.write_csv("trials.csv", trials[0], (row.values() for row in trials))
         if findings.best is None or self.phase is auricle.Phase.VALIDATE:
             return metrics

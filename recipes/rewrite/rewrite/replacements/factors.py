@@ -121,7 +121,12 @@ def solve(
 def _channels(kernel: Tensor, covariance: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The principal components of the outputs (Zhang et al., 2015)."""
     weight = kernel.flatten(1)
-    first = _leading(weight @ covariance @ weight.T, rank) @ weight
+    if len(weight) <= len(covariance):
+        components = _leading(weight @ covariance @ weight.T, rank)
+    else:  # the same from the inputs' side: for thousands of classes, that takes a second in place of minutes
+        whitened = weight @ torch.linalg.cholesky(covariance)
+        components = nn.functional.normalize(_leading(whitened.T @ whitened, rank) @ whitened.T)
+    first = components @ weight
     return first, first
 
 

@@ -54,9 +54,7 @@ class Scout:
         findings = copy.deepcopy(self.candidates.search.findings)
         target = self.hparams.target_factor
         if ended.kind == "trial":
-            places = self.candidates.of_variant(ended.variant)
-            findings.trials += map(self._try, progress_bar("Trying", len(places), "block", True, True, iterable=places))
-            auricle.log.info("%d of %d replacements are tried.", len(findings.trials), len(self.candidates.listed))
+            self._try_variant(findings, ended.variant, step)
             if following and following.kind != "trial":
                 self._go_without_tuning(findings, step)
         elif not self._holds(findings, findings.position, step, is_tuned=True):
@@ -69,12 +67,21 @@ class Scout:
         findings.is_over = following is None
         return findings
 
+    def _try_variant(self, findings: Findings, variant: int, step: int) -> None:
+        """Nothing is tried if int8 or a faster front end have met the target already."""
+        if self.deployment.plain is not self.original and not findings.points:
+            self._holds(findings, 0, step, is_tuned=False)
+        target = self.hparams.target_factor
+        if target and findings.best and findings.best.cost <= 1 / target:
+            return
+        places = self.candidates.of_variant(variant)
+        findings.trials += map(self._try, progress_bar("Trying", len(places), "block", True, True, iterable=places))
+        auricle.log.info("%d of %d replacements are tried.", len(findings.trials), len(self.candidates.listed))
+
     def _go_without_tuning(self, findings: Findings, step: int) -> None:
         """As far as the budget holds with the replacements as they are. The turns set out from there."""
         target = self.hparams.target_factor
         findings.lowers_peak = self.minimise == "arena"
-        if self.deployment.plain is not self.original:
-            self._holds(findings, 0, step, is_tuned=False)
         if not findings.path() and not findings.best:
             refusal = next((f" Of one, {trial.refusal}." for trial in findings.trials if trial.refusal), "")
             raise auricle.GuardError(

@@ -139,6 +139,13 @@ def test_int8_makes_a_whole_tflite_model_int8_and_keeps_its_ends(tmp_path, optio
 
 
 @pytest.mark.slow
+def test_no_layer_is_replaced_if_int8_alone_meets_the_target(tmp_path):
+    options = [*SEARCH, "--cost_shares=[0.5]", "--int8=True", "--minimise=size", "--target_factor=1.2"]
+    rewrite(tmp_path, small_tflite(tmp_path / "m.tflite"), *options).finish(says="No layer is replaced")
+    assert report_of(tmp_path / "run")["after"]["model_operations"] == 70400
+
+
+@pytest.mark.slow
 def test_int8_makes_every_convolution_of_an_onnx_model_int8(tmp_path):
     model = small_cnn(tmp_path, opset=11)
     rewrite(tmp_path, model, "--replacement=low_rank", "--int8=True", "--min_agreement=0", "--lr=1e-5").finish()

@@ -50,6 +50,14 @@ def test_a_split_is_exact_at_full_rank_and_gains_from_knowing_its_inputs(split, 
     assert 1e-6 < split_error(split, low_rank, layer, inputs) < 0.7 * blind
 
 
+def test_a_layer_with_more_outputs_than_inputs_loses_only_its_weakest_components():
+    torch.manual_seed(0)
+    layer, inputs = Layer(torch.randn(40, 6), torch.randn(40), Window()), torch.randn(500, 6) * torch.arange(1, 7)
+    outputs = layer(inputs).detach()
+    weakest = torch.linalg.svdvals(outputs - outputs.mean(0))[3:].square().sum() / outputs.numel() / outputs.var()
+    assert split_error("channels", 3, layer, inputs) == pytest.approx(float(weakest), rel=0.01)
+
+
 def test_the_path_takes_the_least_harm_for_each_saving_and_the_best_model_is_kept():
     facts = [("a", 0.1, 0.01), ("a", 0.2, 0.25), ("a", 0.3, 0.27), ("b", 0.4, 0.2), ("b", 0.3, 0.3), ("c", -0.1, 0.0)]
     findings = Findings([Trial(place, *each, 1.0) for place, each in enumerate(facts)])
