@@ -85,8 +85,8 @@ def load(
 ) -> Model:
     """The model of a run folder, an export or a hub name. It can `transcribe`, `embed`, `classify` or `ask`.
 
-    `device` is cpu, cuda or cuda:N. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks one
-    channel, counted from 0, in place of their mean.
+    `device` is cpu, cuda, cuda:N or mps. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks
+    one channel, counted from 0, in place of their mean.
 
     The last five options are for speech encoders. A long recording is heard in windows of `window_seconds`, with
     `context_seconds` of overlap on each side. `batch_seconds` is the audio of one pass. `target_lang` picks one of

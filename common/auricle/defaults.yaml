@@ -76,7 +76,7 @@ ema_decay: null  # [float >= 0, < 1] evaluate and export a moving average of the
 ema_warm_up: True  # the decay starts low, so that a short run is not averaged with its random start
 
 # Hardware
-device: auto  # [text] auto, cpu, cuda or cuda:N {free}
+device: auto  # [text] auto, cpu, cuda, cuda:N, or mps for an Apple GPU {free}
 precision: auto  # [auto | fp32 | bf16 | fp16] auto takes bf16 where the hardware has it, else fp32 {free}
 parallel: ddp  # [ddp | fsdp] with ddp each rank holds the whole model; with fsdp a node's ranks share one {free, added: 2}
 compile: False  # run the model through torch.compile

@@ -79,7 +79,7 @@ class Sampling:
         with progress_bar(title, self._size(names), "sample", ranks.is_main) as bar:
             for name in names:
                 noise = [np.random.default_rng([seed, number]).standard_normal(shape) for number in self.batches[name]]
-                start = torch.tensor(np.array(noise), device=ranks.device)
+                start = torch.tensor(np.array(noise), device=auricle.nn.float64_device(ranks.device))
                 solved, evaluations = draw_samples(self.model.process, start, solver, lambda: bar.update(0))
                 levels = solved.cpu().numpy()
                 waves = [spectrograms.to_wave(each) for each in levels] if spectrograms else []

@@ -142,7 +142,7 @@ def dataio_prepare(hparams: dict[str, Any]) -> dict[str, auricle.Dataset]:
         levels = np.rot90(
             levels[..., ::-1] if flipped else levels, int(draw.rng.integers(1, 4)) if rotated else 0, (1, 2)
         )
-        return {"levels": levels.copy(), "augmented": float(flipped or rotated), "place": Place.of(clip)}
+        return {"levels": levels.copy(), "augmented": bool(flipped or rotated), "place": Place.of(clip)}
 
     datasets = auricle.load_datasets(hparams, example)
     for first in (dataset.manifest[0] for dataset in datasets.values()):

@@ -5,10 +5,12 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+
+from auricle.float64 import WithFloat64Buffers, to_float64
 
 
-class MelSpectrogram(nn.Module):
+class MelSpectrogram(WithFloat64Buffers):
     """[clips, samples] to [clips, frames, bands], of magnitudes (`power` 1) or powers (2). It has no weights.
 
     `filters` are [frequency bins, bands], and give the precision. With `padding` "same" there are
@@ -54,9 +56,9 @@ class MelSpectrogram(nn.Module):
 
     def forward(self, waves: Tensor) -> Tensor:
         waves = F.pad(waves, self._margins(waves.shape[1]), "reflect" if self.padding == "centre" else "constant")
-        real, imaginary = self._spectra(waves.to(self.window.dtype) if self.shaping else waves)
+        real, imaginary = self._spectra(to_float64(waves) if self.shaping else waves)
         powers = real * real + imaginary * imaginary
-        powers = powers.to(self.filters.dtype) if self.shaping else powers
+        powers = powers.to(self.filters.dtype).to(self.filters.device) if self.shaping else powers
         return (powers if self.power == 2 else powers.sqrt()) @ self.filters
 
     def _spectra(self, waves: Tensor) -> tuple[Tensor, ...]:

@@ -152,6 +152,5 @@ def _checkpoint_bytes(loop: TrainingLoop) -> int:
 def _timed(brain: Method, work: Callable[[], T]) -> tuple[T, float]:
     started = time.perf_counter()
     result = work()
-    if brain.ranks.device.type == "cuda":
-        torch.cuda.synchronize()
+    devices.wait_for(brain.ranks.device)
     return result, time.perf_counter() - started

@@ -20,7 +20,7 @@ from auricle.training.parallel.gradients import Gradients
 from auricle.training.trial import try_largest_micro_batch
 
 _FIRST_TRY = 8.0  # seconds
-WORTHWHILE_SECONDS = {"cpu": 64.0, "cuda": 512.0}  # larger micro-batches are no faster
+WORTHWHILE_SECONDS = {"cpu": 64.0, "cuda": 512.0, "mps": 128.0}  # larger micro-batches are no faster
 _USABLE_MEMORY = 0.8
 _EVEN_LOAD, _BEARABLE_LOAD = 1.2, 1.29  # the second is taken where the first would change the size of an update
 _SIMULATED_CLIPS = 200_000

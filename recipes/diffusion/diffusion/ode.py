@@ -161,6 +161,7 @@ def draw_samples(
         tick()
         return process.drift(z, gamma)
 
+    noise = noise.to(auricle.nn.float64_device(noise.device))
     start = noise.double() * process.alpha_sigma(GAMMA_1)[1]
     z, evaluations = solver(drift, start, GAMMA_1, GAMMA_0, noise.device)
     return ((z / process.alpha_sigma(GAMMA_0)[0] + 1) / LEVEL_WIDTH).floor().clamp(0, 255).to(torch.uint8), evaluations

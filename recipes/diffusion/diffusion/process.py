@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from auricle.nn import float64_device
+
 from .schedules import GAMMA_0, GAMMA_1, Schedule
 
 Network = Callable[[Tensor, Tensor, Tensor], Tensor]  # z, gamma and the flag of augmentation
@@ -32,7 +34,8 @@ def full_precision(device: torch.device) -> Iterator[None]:
 
 
 def from_levels(levels: Tensor) -> Tensor:
-    return (levels.float() + 0.5) * LEVEL_WIDTH - 1
+    """The process needs float64, so beside an Apple GPU it stays on the CPU, and only the network does not."""
+    return (levels.to(float64_device(levels.device)).float() + 0.5) * LEVEL_WIDTH - 1
 
 
 def total(values: Tensor) -> Tensor:

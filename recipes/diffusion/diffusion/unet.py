@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from auricle.nn import recomputed
+from auricle.nn import WithFloat64Buffers, recomputed
 
 from .schedules import GAMMA_0, GAMMA_1
 
@@ -74,7 +74,7 @@ class Overview(nn.Module):
         return self.spread(self.last(hidden).unflatten(1, (2, *self.sides)))
 
 
-class UNet(nn.Module):
+class UNet(WithFloat64Buffers):
     """`fold` turns squares of that many pixels into channels at the input, and back at the output."""
 
     def __init__(
@@ -108,6 +108,11 @@ class UNet(nn.Module):
         self.last = nn.Sequential(_norm(channels), nn.SiLU(), last)
 
     def forward(self, z: Tensor, gamma: Tensor, augmented: Tensor) -> Tensor:
+        """The result lies where `z` does, which beside an Apple GPU is the CPU."""
+        device = self.first.weight.device
+        return self._predict(z.to(device), gamma.to(device), augmented.to(device)).to(z.device)
+
+    def _predict(self, z: Tensor, gamma: Tensor, augmented: Tensor) -> Tensor:
         in_fp32 = torch.autocast(z.device.type, enabled=False)  # bf16 could not tell neighbouring levels apart
         with in_fp32:
             rates = torch.logspace(0, -4, self.channels // 2, device=z.device)
@@ -129,7 +134,7 @@ class UNet(nn.Module):
 
     def _fourier_features(self, z: Tensor, gamma: Tensor) -> Tensor:
         """Faded, a wave vanishes once the noise is wider than it. There it says nothing, and makes the ODE stiff."""
-        rates = 2 * math.pi * self.cycles.to(z.dtype)[:, None, None, None]
+        rates = 2 * math.pi * self.cycles.to(z.dtype).to(z.device)[:, None, None, None]
         angles = rates * z[:, None]
         level = torch.exp(-(rates**2 * gamma.exp().view(-1, 1, 1, 1, 1) / 8).clamp(max=20)) if self.fade else 1.0
         return torch.cat([level * angles.sin(), level * angles.cos()], 1).flatten(1, 2)
