@@ -5,6 +5,8 @@ auricle ctc transcribe EXPORT talk.mp3                           another of its 
 auricle copy wav2vec DIR [--name NAME]                           a copy to edit
 auricle compare RUN RUN ...                                      runs side by side, on one page
 auricle sweep RECIPE YAML --lr=a,b --seeds=3                     a grid of runs, and one table
+auricle share RUN --output=page.html                             a recogniser as one page that needs no network
+auricle elan RUN                                                 a recogniser in ELAN's Recognizers tab
 auricle pack FOLDER TARGET                                       many small files into tar shards
 auricle doctor [--only CHECK ...]                                does this machine train, and how fast?
 torchrun --nproc_per_node=8 -m auricle wav2vec hparams/...       on several GPUs
@@ -24,7 +26,9 @@ _COMMANDS = {
     "compare": "auricle.commands.compare:compare",
     "copy": "auricle.commands.copy:copy",
     "doctor": "auricle.commands.doctor.command:doctor",
+    "elan": "auricle.commands.elan.command:elan",
     "pack": "auricle.commands.pack.command:pack",
+    "share": "auricle.commands.share.command:share",
     "sweep": "auricle.commands.sweep.command:sweep",
 }
 

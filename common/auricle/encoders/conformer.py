@@ -72,7 +72,7 @@ class Conformer(SpeechEncoder):
         super().new_head(tokens, convolutions, width)
         vars(self.model.config).pop("ctc_head_blocks", None)
 
-    def new_block_head(self, tokens: int, blocks: int, width: int, layers: Sequence[int]) -> None:
+    def new_block_head(self, tokens: int, blocks: int, width: int, layers: Sequence[int], components: int = 0) -> None:
         """Give the model a `BlockHead` with random weights, which reads those layers."""
         if self.untested:
             raise InputError(f"head_blocks needs the fast path, which is not tested with {', '.join(self.untested)}.")
@@ -81,7 +81,7 @@ class Conformer(SpeechEncoder):
         if width == self.width:
             raise InputError(f"With head_width={width}, transformers would take this head for its own. Choose another.")
         sizes = {"ctc_head_blocks": blocks, "ctc_head_width": width, "ctc_head_layers": list(layers)}
-        self.model.config.update({"vocab_size": tokens, **sizes})
+        self.model.config.update({"vocab_size": tokens, "ctc_head_components": components, **sizes})
         self.model.lm_head = BlockHead(self.model.config)
 
     def head(self, frames: Tensor, lengths: Tensor | None = None, masks: Masks | None = None) -> Tensor:

@@ -12,6 +12,7 @@ from auricle.inference.long_clips import frames_in_windows, logits_in_windows
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
+from auricle.inference.portable import save_recogniser_onnx
 from auricle.inference.recognition import Recognition
 from auricle.inference.scripts import (
     Faults,
@@ -26,9 +27,11 @@ from auricle.inference.speech import Embedder, Transcriber
 from auricle.inference.store import OutputStore, Span
 from auricle.inference.transcript import Alignment, TimedWord, Transcript
 from auricle.inference.unfinished import Progress
+from auricle.inference.utterances import PAUSE_SECONDS, group_at_pauses, with_margins
 from auricle.systems import usable_cores
 
 __all__ = [
+    "PAUSE_SECONDS",
     "Alignment",
     "Batch",
     "Classifier",
@@ -59,10 +62,13 @@ __all__ = [
     "file_progress",
     "find_classifier",
     "frames_in_windows",
+    "group_at_pauses",
     "load_for_command",
     "logits_in_windows",
     "make_decoder",
+    "save_recogniser_onnx",
     "usable_cores",
     "version_of",
     "whole_windows",
+    "with_margins",
 ]

@@ -2,6 +2,7 @@
 
 from auricle.float64 import WithFloat64Buffers, float64_device
 from auricle.nn.functional import dropout, highest, in_layer, recomputed, scale_gradient, take_frames, to_device
+from auricle.nn.int8 import has_int8
 from auricle.nn.masking import SpanMask
 from auricle.nn.mel import MelSpectrogram
 
@@ -11,6 +12,7 @@ __all__ = [
     "WithFloat64Buffers",
     "dropout",
     "float64_device",
+    "has_int8",
     "highest",
     "in_layer",
     "recomputed",

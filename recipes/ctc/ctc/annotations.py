@@ -15,10 +15,19 @@ from auricle.data.annotations import (
     praat_text,
     read_document,
 )
-from auricle.inference import Alignment, Search, Strict, TimedWord, Transcriber, Transcript
+from auricle.inference import (
+    Alignment,
+    Search,
+    Strict,
+    TimedWord,
+    Transcriber,
+    Transcript,
+    group_at_pauses,
+    with_margins,
+)
 
 from .remarks import as_spoken
-from .utterances import group_at_pauses, timelines, with_margins
+from .utterances import timelines
 
 PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
 _LONGEST_SECONDS = 15.0

@@ -1,24 +1,18 @@
 """The export: the model in transformers' layout, any adapter that was trained, and on request an ONNX file."""
 
-import copy
 import math
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
 import auricle
-from auricle.encoders import encoder_of, merged_weights, name_source, save_adapter, save_language
-from auricle.export import save_checked_onnx, to_onnx
+from auricle.encoders import merged_weights, name_source, save_adapter, save_language
 from auricle.files import write_json
-from auricle.inference import Search
+from auricle.inference import Search, save_recogniser_onnx
 from auricle.text import languages_of, save_tokenizer
 
 from .vocabulary import SPELLING_FILE, spelling_of
 
 _UNDETERMINED = "und"  # ISO 639's code for a language that was not named
-_TOLERANCE = 1e-3  # as a share of the largest logit
 _ABOUT_LANGUAGE_MODEL = (
     "\nAuricle decodes with the n-gram model that `language_model.json` names, and other programs greedily. That model "
     "holds words and phrases of its training text: share it only if you may share those."
@@ -50,7 +44,7 @@ def export_recogniser(
     save_tokenizer(hparams.alphabet.vocabulary, folder, language)
     write_json(folder / SPELLING_FILE, spelling_of(hparams.alphabet.rules))
     if hparams.export_onnx:
-        _export_onnx(encoder, folder / "model.onnx")
+        save_recogniser_onnx(encoder, hparams.alphabet.vocabulary, folder)
 
 
 def _language_of_source(hparams: Any) -> str | None:
@@ -86,28 +80,7 @@ def _card(encoder: auricle.SpeechEncoder, hparams: Any, step: int) -> str:
         limit = f", for up to {encoder.max_seconds:g} s" if encoder.max_seconds < math.inf else ""
         lines.append(
             f"`model.onnx` takes `waveform`, float32 of [1, samples] at {encoder.sample_rate} Hz{limit}. "
-            "It gives `logits`, [1, frames, tokens], in the order of `vocab.json`."
+            "It gives `logits`, [1, frames, tokens], in the order of `vocab.json`. "
+            "With `tokens.txt`, it runs in sherpa-onnx, through `from_omnilingual_asr_ctc`."
         )
     return "\n".join(lines)
-
-
-class _Deployed(nn.Module):
-    """From the audio as it is, so that users need no feature extractor."""
-
-    def __init__(self, encoder: auricle.SpeechEncoder) -> None:
-        super().__init__()
-        self.model = copy.deepcopy(encoder.model).cpu()
-        self.encoder = encoder_of(self.model, encoder.normalises)
-
-    def forward(self, wave: Tensor) -> tuple[Tensor]:
-        return (self.encoder.head(self.encoder(self.encoder.prepare_batch(wave))),)
-
-
-@torch.no_grad()
-def _export_onnx(encoder: auricle.SpeechEncoder, path: Path) -> None:
-    deployed = _Deployed(encoder).eval()
-    generator = torch.Generator().manual_seed(0)
-    traced, checked = (0.1 * torch.randn(1, samples, generator=generator) for samples in (16_000, 41_321))
-    proto = to_onnx(deployed, traced, "waveform", ["logits"], free_batch=False, free_length=True)
-    (logits,) = deployed(checked)
-    save_checked_onnx(proto, path, checked, {"logits": logits}, _TOLERANCE * max(1.0, float(logits.abs().max())))

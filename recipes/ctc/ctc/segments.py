@@ -5,10 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from auricle.data.annotations import Annotation
-from auricle.inference import Alignment
+from auricle.inference import PAUSE_SECONDS, Alignment, group_at_pauses, with_margins
 
 from .remarks import as_spoken
-from .utterances import PAUSE_SECONDS, group_at_pauses, with_margins
 
 
 class Segment(NamedTuple):

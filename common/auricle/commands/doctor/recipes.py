@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from auricle import devices
+from auricle import devices, systems
 from auricle.commands.doctor.cases import CASES
 from auricle.commands.doctor.check import Finding, Visit, verdict
 from auricle.commands.doctor.machine import precisions_of
@@ -33,6 +33,9 @@ def train_and_resume(recipe: str, visit: Visit) -> Iterator[Finding]:
 def compile_and_train(recipe: str, visit: Visit) -> Iterator[Finding]:
     if skip := _missing_extra(recipe):
         yield skip
+        return
+    if systems.IS_WINDOWS:
+        yield Finding("", "skipped", "compile is not tried on Windows.")
         return
     device = devices.choose_device(visit.device)
     if device.type == "cpu" and not shutil.which(os.environ.get("CXX", "g++")):

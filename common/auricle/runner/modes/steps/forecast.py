@@ -18,7 +18,7 @@ from auricle.training.loop import TrainingLoop
 
 _ASKED_FOR = (NO_SPEECH, REPEAT, "held out", "labelled")  # reasons to leave audio out
 _REHEARSAL_SHARE = 0.05  # of the run
-_SHORTEST_REHEARSAL, _LONGEST_REHEARSAL = 3.0, 12.0  # seconds
+_SHORTEST_REHEARSAL, _LONGEST_REHEARSAL = 3.0, 8.0  # seconds
 _FEWEST_UPDATES = 12
 _MANY_EPOCHS = 1000  # wav2vec 2.0 Base made under 700 over LibriSpeech
 
@@ -63,7 +63,7 @@ def forecast(
     share = len(rehearsed["train"].manifest) / len(datasets["train"].manifest)
     tried = dry_run(loop, rehearsed.get("valid") or rehearsed.get("test"), share)
     a_round = max(tried.computing, tried.loading / workers) if workers else tried.computing + tried.loading
-    an_update = _timed_better(loop, tried.rounds * a_round + tried.unlabelled + tried.optimizing, tried.steps)
+    an_update = _timed_better(loop, tried.rounds * a_round + tried.unlabelled + tried.optimizing, tried)
     evaluation = _held_out_rounds(loop, datasets, tried.steps) * tried.evaluating + besides.seconds_after
     present = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     facts = Forecast(
@@ -104,12 +104,13 @@ def describe(facts: Forecast) -> str:
     return "\n".join([*lines, "Not counted: communication, saving, samples and ODE solves."])
 
 
-def _timed_better(loop: TrainingLoop, an_update: float, steps: int) -> float:
+def _timed_better(loop: TrainingLoop, an_update: float, tried: DryRun) -> float:
     """A few micro-batches mostly meet new shapes and cold caches. Where updates are short, many real ones are timed."""
-    seconds = min(_REHEARSAL_SHARE * steps * an_update, _LONGEST_REHEARSAL)
+    seconds = min(_REHEARSAL_SHARE * tried.steps * an_update, _LONGEST_REHEARSAL)
     if not loop.ranks.on_main(lambda: seconds > max(_SHORTEST_REHEARSAL, _FEWEST_UPDATES * an_update)):
         return an_update
-    return loop.time_updates(seconds)
+    in_first_epoch, later = loop.time_updates(seconds)
+    return later + (in_first_epoch - later) / max(1.0, tried.epochs)
 
 
 def _held_out_rounds(loop: TrainingLoop, datasets: Mapping[str, Dataset], steps: int) -> float:
