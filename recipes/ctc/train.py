@@ -24,6 +24,7 @@ from ctc.teacher import first_step
 from ctc.vocabulary import report_unseen
 
 CONSISTENCY_WARMUP_STEPS = 200  # two views that know nothing would only agree on the blank
+TRAINED_ENCODER_LR_SHARE = 0.25
 
 
 class Recognise(RecognitionBrain):
@@ -39,13 +40,16 @@ class Recognise(RecognitionBrain):
             # A new head's first gradients are noise, which a trained encoder is shielded from.
             has_new_head = hparams.init_from is not None and not hparams.alphabet.from_source
             self.head_only_steps = round(0.1 * hparams.schedule_steps) if has_new_head else 0
-        if hparams.encoder_lr_share < 1 or hparams.encoder_warmup_steps:
+        self.encoder_share = hparams.encoder_lr_share
+        if self.encoder_share == "auto":
+            self.encoder_share = TRAINED_ENCODER_LR_SHARE if hparams.init_from else 1.0
+        if self.encoder_share < 1 or hparams.encoder_warmup_steps:
             weights = [weight for name, weight in self.model.named_parameters() if not name.startswith("lm_head.")]
             set_lr_share(weights, self.encoder_lr_share)
 
     def encoder_lr_share(self) -> float:
         warmed = (self.step - self.head_only_steps) / max(1, self.hparams.encoder_warmup_steps)
-        return self.hparams.encoder_lr_share * min(max(warmed, 0.0), 1.0)
+        return self.encoder_share * min(max(warmed, 0.0), 1.0)
 
     def learning_rate_at(self, step: int) -> float:
         if self.top_share:

@@ -11,7 +11,7 @@ import auricle
 from auricle.data import derive_seed
 from auricle.encoders import Conformer, Masks
 from auricle.inference import OutputStore, frames_in_windows
-from auricle.nn.int8 import has_int8
+from auricle.nn import has_int8
 from auricle.training import digest
 
 _CLIPS_FOR_STATISTICS = 200

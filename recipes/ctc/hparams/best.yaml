@@ -12,7 +12,7 @@ head_blank_bias: 3.0
 lm: auto
 
 max_steps: auto
-steps_for_an_hour: 3000
+steps_for_an_hour: 4000
 update_seconds: 12.0
 micro_batch_seconds: 12.0
 fixed_accumulation: 1

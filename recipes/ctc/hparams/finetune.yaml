@@ -86,7 +86,7 @@ warmup_share: 0.1
 hold_share: 0.4
 lr_decay: exponential
 final_lr_share: 0.05
-encoder_lr_share: 1.0  # [float > 0, <= 1] the encoder learns at this share of the head's rate
+encoder_lr_share: 1.0  # [auto | float > 0, <= 1] the encoder learns at this share of the head's rate; auto is 0.25 for one from init_from, else 1
 encoder_warmup_steps: 0  # [int >= 0] updates over which the encoder's rate rises, after head_only_steps
 weight_decay: 0.0
 max_grad_norm: 10.0

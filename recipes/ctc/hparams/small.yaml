@@ -11,6 +11,7 @@ micro_batch_seconds: 16.0
 fixed_accumulation: 1
 length_buckets: 16
 lr: 7e-3
+encoder_lr_share: auto
 warmup_share: 0.05
 hold_share: 0.25
 lr_decay: linear
