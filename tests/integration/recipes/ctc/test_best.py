@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sqlite3
+from types import SimpleNamespace
 
 import jiwer
 import numpy as np
@@ -13,11 +14,14 @@ import soundfile
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 from transformers import AutoModelForCTC, SeamlessM4TFeatureExtractor, Wav2Vec2BertModel
 
 import auricle
 from auricle import read_audio
 from auricle.data.sources.audio_array import AudioArray
+from auricle.encoders.block_head import BlockHead
 from ctc.folds import make_folds, with_twice_the_labels
 from ctc.objective import inconsistency
 from ctc.stages import rate_in_stages
@@ -40,6 +44,7 @@ def options(tmp_path_factory):
     tables = [f"--{split}_csv={folder / split}.csv" for split in ("train", "valid", "test")]
     encoder = save_small("w2v-bert", folder / "encoder", num_hidden_layers=3)
     small = ["--encoder_layers=2", "--head_layers=[1,2]", "--head_blocks=1", "--head_width=48", "--lm=null"]
+    small += ["--head_components=40", "--frames_precision=same"]
     return [*tables, f"--init_from={encoder}", *small, "--micro_batch_seconds=6", "--length_buckets=1"]
 
 
@@ -164,6 +169,28 @@ def test_on_a_gpu_it_goes_on_to_tune_the_top(options, tmp_path):
     OnPretendGpu([CTC / "train.py", "hparams/best.yaml", f"--output_folder={tmp_path}", *options, *small]).finish()
     assert [line["step"] for line in read_metrics(tmp_path, "valid")] == [3, 5]
     assert results(tmp_path)["test"]["cer_whole"] > 0
+
+
+@pytest.mark.slow
+def test_a_cpu_stores_frames_in_int8_apart_from_the_others_and_near_them(options, run, tmp_path):
+    best(tmp_path, *options, "--frames_precision=auto", "--max_steps=1", "--whole_minutes=0").finish()
+    (exact,), (quick,) = (list(folder.glob("frames/*")) for folder in (run, tmp_path))
+    theirs, ours = (np.fromfile(folder / "vectors.f16", "<f2").astype("f") for folder in (exact, quick))
+    assert exact.name != quick.name and 0 < np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
+
+
+def test_the_head_reads_the_principal_components_half_whitened():
+    config = SimpleNamespace(ctc_head_width=4, hidden_size=6, ctc_head_layers=[1, 2], ctc_head_blocks=0, vocab_size=3)
+    config.ctc_head_components = 5
+    generator = torch.Generator().manual_seed(0)
+    frames = 3 + torch.randn(2000, 12, generator=generator) @ torch.randn(12, 12, generator=generator)
+    (head := BlockHead(config)).standardise_by(frames)
+    ours = ((frames - head.means) * head.gains @ head.axes.T).numpy()
+    analysis = PCA(5).fit(scale(frames.double().numpy()))
+    roots = np.sqrt(analysis.explained_variance_)
+    assert np.linalg.eigvalsh(np.cov(ours.T))[::-1] == pytest.approx(roots / roots.mean(), rel=2e-3)
+    within = head.axes.numpy() @ analysis.components_.T @ analysis.components_
+    assert within == pytest.approx(head.axes.numpy(), abs=1e-3)
 
 
 class SavingEachClip:
