@@ -3,12 +3,15 @@
 
 python recipes/diffusion/score.py results/diffusion/tiny/export night.flac more_audio/
 
-To find odd recordings, add --ordinary with some that are not odd. The oddest then come first.
+To find odd recordings, add --ordinary with some that are not odd. The oddest then come first. For audio that
+needs no diffusion model, and odd.py does it alone.
 """
 
 import argparse
+import bisect
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,7 +34,9 @@ from auricle.inference import (
     version_of,
 )
 from diffusion.bits import Place, standard_error
+from diffusion.frames import Frames, Heard, add_encoder_options
 from diffusion.model import load_export
+from diffusion.neighbours import rank
 from diffusion.oddness import Ordinary, shape_bits
 from diffusion.ode import Likelihood, Solver
 from diffusion.prepare import examples_of, is_data_for
@@ -46,6 +51,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("files", nargs="+", help="audio or images, as the model was trained on, or folders to search")
     parser.add_argument("--output", type=Path, default=Path("scores.csv"), help="default: scores.csv")
     parser.add_argument("--ordinary", nargs="+", help="files or folders to measure oddness by, such as training data")
+    parser.add_argument(
+        "--oddness",
+        choices=["neighbours", "bits"],
+        help="by the nearest ordinary windows to an encoder (the default for audio), or by the model's own bits",
+    )
+    add_encoder_options(parser)
     parser.add_argument("--method", choices=["variational", "ode"], default="variational", help="ode is far slower")
     parser.add_argument("--draws", type=int, help="per patch or image (default: 16, or 1 for the ODE)")
     parser.add_argument("--tolerance", type=float, default=1e-5, help="of the solver (default: 1e-5)")
@@ -54,6 +65,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.draws is None:
         options.draws = 1 if options.method == "ode" else 16
+    if options.oddness and not options.ordinary:
+        parser.error("--oddness needs --ordinary")
     if min(options.draws, options.batch_size) < 1 or not 0 < options.tolerance < 1:
         parser.error("--draws and --batch_size start at 1, and --tolerance lies between 0 and 1")
     return options
@@ -134,7 +147,29 @@ def score_file(scorer: Scorer, path: str, ordinary: Ordinary | None, bar: tqdm) 
         oddness = np.array([ordinary.oddness(*each) for each in measured])
     numbers = np.column_stack([bits] if oddness is None else [bits, oddness]).round(5).tolist()
     examples = [[*place, *own] for place, own in zip(places, numbers, strict=True)]
-    return {"file": file_row(places, bits, oddness), "examples": examples, "bits": bits.tolist()}
+    source = shareable_path(path, scorer.options.output.parent)
+    return {"file": file_row(places, bits, oddness), "examples": examples, "bits": bits.tolist(), "source": source}
+
+
+def way_to_oddness(options: argparse.Namespace, is_audio: bool) -> str | None:
+    if options.oddness == "neighbours" and not is_audio:
+        raise auricle.InputError("--oddness=neighbours is for audio, and this is a model of images. Leave it out.")
+    usual = "neighbours" if is_audio else "bits"
+    return options.oddness or usual if options.ordinary else None
+
+
+def add_neighbours(scores: list[dict[str, Any]], frames: Frames, ordinary: Heard, batch: TableBatch) -> None:
+    """Give each file's rows their oddness, which depends on all the files. A patch gets that of its window."""
+    by_path = {os.path.normpath(batch.outputs.folder.resolve() / each["source"]): each for each in scores}
+    heard = frames.hear(list(by_path), batch)
+    windows = defaultdict(list)
+    for window, value in zip(heard.windows, rank(heard, ordinary).oddness if heard.windows else [], strict=True):
+        windows[window.path].append((round(window.start / window.rate, 3), round(float(value), 5)))
+    for path, each in by_path.items():
+        starts, values = zip(*windows[path] or [(0, None)], strict=True)
+        each["file"] += [round(np.mean(values), 5), starts[np.argmax(values)]] if windows[path] else [None, None]
+        for row in each["examples"]:
+            row.append(values[bisect.bisect(starts, row[Place._fields.index("at")]) - 1])
 
 
 def main() -> None:
@@ -145,28 +180,34 @@ def main() -> None:
     ordinary_files = scorer.find(options.ordinary) if options.ordinary else []
     models = version_of(options.model, Path(options.model, "export"), *ordinary_files)
     method = [models, options.method, options.draws, options.tolerance, options.channel]
+    is_audio = bool(scorer.model.data.spectrograms)
+    oddness = way_to_oddness(options, is_audio)
+    method += [oddness] if oddness == "neighbours" else []
 
     with TableBatch(options.output.parent, [by_file, by_example], options.overwrite, method) as batch:
         left = batch.plan_rows(scorer.find(options.files))
-        ordinary = scorer.ordinary(batch) if options.ordinary and left else None
+        ordinary = scorer.ordinary(batch) if oddness == "bits" and left else None
+        frames = Frames.of(options) if oddness == "neighbours" else None
         with file_progress(len(left) * (2 if ordinary else 1)) as bar:
             for path in left:
                 with batch.skipping(path):
                     batch.write_rows(path, [score_file(scorer, path, ordinary, bar)])
 
+        scores = list(batch.rows())
+        if frames:
+            add_neighbours(scores, frames, frames.hear(ordinary_files, batch), batch)
         more_columns = ("oddness", "oddest_at") if options.ordinary else ()
-        examples = (row for scores in batch.rows() for row in scores["examples"])
+        examples = (row for each in scores for row in each["examples"])
         batch.outputs.write_csv(by_example, (*Place._fields, "bits_per_dimension", *more_columns[:1]), examples, True)
         header = (*FILE_COLUMNS, *more_columns)
         ranked_by = header.index("oddness" if options.ordinary else "bits_per_dimension")
-        rows = sorted((scores["file"] for scores in batch.rows()), key=lambda row: -row[ranked_by])
+        rows = sorted((each["file"] for each in scores), key=lambda row: -(row[ranked_by] or 0))
         batch.outputs.write_csv(by_file, header, rows, for_excel=True)
         print(
             f"Wrote the scores of {len(rows)} files to {options.output}, and those of their examples to {by_example}."
         )
         if rows:
-            all_bits = [np.array(scores["bits"]) for scores in batch.rows()]
-            print(describe_mean(all_bits, is_audio=bool(scorer.model.data.spectrograms)))
+            print(describe_mean([np.array(each["bits"]) for each in scores], is_audio))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Finding odd recordings in ESC-10: a model learns one group of classes, and all other classes are odd.
+"""Finding odd recordings in ESC-10: a model of spectrograms learns one group of classes, and all others are odd.
 
 Folds 1 to 3 train, and are the ordinary recordings. Oddness was designed on fold 4, and fold 5 is the test.
 Other options go to the recipe.
@@ -38,6 +38,7 @@ def mean_spectra(paths: list[str], data: DataFormat) -> np.ndarray:
 def scores_of(run: Path, ordinary: list[str], ranked: list[str]) -> pd.DataFrame:
     table = run.with_name(f"{run.name}_scores.csv")
     command = [sys.executable, str(RECIPE / "score.py"), str(run), *ranked, "--draws=8", f"--output={table}"]
+    command += ["--oddness=bits"]
     subprocess.run([*command, "--ordinary", *ordinary], check=True, stdout=sys.stderr)
     scores = pd.read_csv(table, index_col="file").loc[ranked]
     data = load_export(str(run)).data

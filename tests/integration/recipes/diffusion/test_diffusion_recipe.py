@@ -16,6 +16,7 @@ from diffusion.bits import standard_error
 from diffusion.model import KIND, Diffusion, load_export
 from support import DIFFUSION, SAMPLES, results, rows, start, write_audio
 from support.processes import Injection, Started, die_at_once, last_weights, read_metrics
+from support.small_encoders import save_small
 
 SMALL = ["--channels=8", "--depth=0", "--batch_size=8", "--micro_batch_size=8", "--logged_samples=1", "--bound_draws=1"]
 SMALL += ["--test_ode_examples=2", "--ode_tolerance=1e-2", "--logged_samples_tolerance=0.1", "--warmup_steps=5"]
@@ -146,10 +147,25 @@ def test_oddness_finds_a_steady_hiss_that_takes_fewer_bits_than_speech(run, tmp_
     speech, ordinary = sorted((SAMPLES / "test").glob("*.opus"))[:2], sorted((SAMPLES / "valid").glob("*.opus"))[:14]
     soundfile.write(hiss := tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.003, 4000), 8000, "FLOAT")
     command = [DIFFUSION / "score.py", run, *speech, hiss, f"--output={tmp_path}/s.csv", "--draws=8", "--num_threads=1"]
-    Started([*command, "--ordinary", *ordinary]).finish()
+    Started([*command, "--oddness=bits", "--ordinary", *ordinary]).finish()
     files, examples = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(tmp_path / "s_examples.csv")
     assert files.file[0] == hiss.name and files.bits_per_dimension.argmin() == 0
     assert files.oddness[0] == pytest.approx(examples.oddness[examples.file == hiss.name].mean(), abs=1e-4)
+
+
+@pytest.mark.slow
+def test_by_default_the_oddness_of_audio_is_that_of_its_neighbours(run, tmp_path):
+    speech, ordinary = sorted((SAMPLES / "test").glob("*.opus"))[:2], sorted((SAMPLES / "valid").glob("*.opus"))[:14]
+    soundfile.write(tone := tmp_path / "tone.wav", 0.3 * np.sin(np.arange(8000)), 8000)
+    shared = [f"--encoder={save_small('whisper', tmp_path / 'encoder')}", f"--frames_folder={tmp_path}/frames"]
+    shared += ["--ordinary", *ordinary]
+    for files in (speech, [tone]):  # the table keeps the first command's files, and ranks them anew
+        Started([DIFFUSION / "score.py", run, *files, f"--output={tmp_path}/s.csv", "--draws=1", *shared]).finish()
+    Started([DIFFUSION / "odd.py", *speech, tone, f"--output={tmp_path}/odd.html", *shared]).finish()
+    files, examples, windows = (pd.read_csv(tmp_path / name) for name in ("s.csv", "s_examples.csv", "odd.csv"))
+    expected = windows.groupby("file").oddness.mean()
+    assert files.file[0] == tone.name and files.oddness.tolist() == pytest.approx(expected[files.file].values, abs=1e-3)
+    assert set(examples.oddness[examples.file == tone.name]) == {files.oddness[0]}
 
 
 def test_second_order_fine_tuning_of_an_export(run, tmp_path):
