@@ -62,7 +62,7 @@ def train(recipe: str | os.PathLike[str], yaml: str | os.PathLike[str], /, **opt
     `recipe` is a shipped recipe's name, or the folder of your own. An interrupt saves the run and raises
     `Interrupted`, and the same call then carries on.
     """
-    folder = _recipe_folder(os.fspath(recipe))
+    folder = recipe_folder(os.fspath(recipe))
     overrides = [(key, _as_typed(key, value)) for key, value in options.items()]
     with console(os.environ.get("RANK", "0") == "0"), devices.restoring_global_settings(), importing_from(folder):
         settings = load_settings(os.fspath(yaml), folder, overrides)
@@ -85,8 +85,8 @@ def load(
 ) -> Model:
     """The model of a run folder, an export or a hub name. It can `transcribe`, `embed`, `classify` or `ask`.
 
-    `device` is cpu, cuda or cuda:N. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks one
-    channel, counted from 0, in place of their mean.
+    `device` is cpu, cuda, cuda:N or mps. `precision` is fp32, bf16, fp16, auto, or on an x86 CPU int8. `channel` picks
+    one channel, counted from 0, in place of their mean.
 
     The last five options are for speech encoders. A long recording is heard in windows of `window_seconds`, with
     `context_seconds` of overlap on each side. `batch_seconds` is the audio of one pass. `target_lang` picks one of
@@ -117,7 +117,7 @@ def _class_of_recipe(model_type: str) -> type[Model] | None:
         return runpy.run_path(str(folder / script))["MODEL"]
 
 
-def _recipe_folder(recipe: str) -> Path:
+def recipe_folder(recipe: str) -> Path:
     """A bare name is a shipped recipe, if there is one of that name."""
     path = Path(recipe).expanduser()
     if recipe in SHIPPED_YAMLS or not os.path.isfile(path / "train.py"):

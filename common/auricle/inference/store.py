@@ -12,16 +12,18 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 
 from auricle.data.clip import Clip
 from auricle.data.sources.members import file_of
-from auricle.errors import AudioError, InputError
+from auricle.errors import AudioError, InputError, Interrupted
 from auricle.progress import progress_bar
 from auricle.reporting.summaries import describe_size
 from auricle.seeds import derive_seed
@@ -40,11 +42,48 @@ _CACHED_VALUES = 2**17  # a block of so many stays in the processor's cache betw
 _MOST_THREADS = 8  # each holds a clip's activations
 
 
+T = TypeVar("T")
+
+
+class _Ranks(Protocol):
+    """What a store needs of `auricle.training.Ranks`."""
+
+    rank: int
+    count: int
+    device: torch.device
+
+    def on_main(self, work: Callable[[], T], /) -> T: ...
+
+    def gather(self, value: T, /) -> list[T]: ...
+
+
 class Span(NamedTuple):
     """A stretch of a recording, in any whole unit that the store's user keeps to."""
 
     start: int
     stop: int
+
+
+@dataclass
+class Filling:
+    """What some calls of `OutputStore.fill` took."""
+
+    seconds: float = 0.0
+    size: int = 0  # in bytes
+
+
+_counted: ContextVar[Filling | None] = ContextVar("filling", default=None)
+
+
+@contextmanager
+def counting_fills() -> Iterator[Filling]:
+    """The cost of all that is stored in this block."""
+    filling = Filling()
+    token = _counted.set(filling)
+    try:
+        yield filling
+    finally:
+        _counted.reset(token)
 
 
 class OutputStore:
@@ -167,12 +206,14 @@ class OutputStore:
 
         missing = self.missing(clips, variant)
         waiting: dict[tuple[int, Span], np.ndarray] = {}
-        saved_at = time.monotonic()
+        started = saved_at = time.monotonic()
+        filling = _counted.get() or Filling()
         total = round(sum(clip.duration for clip in missing.values()))
         with progress_bar("Storing", total, " s of audio", bool(missing)) as bar, _threads(threads) as pool:
             for (place, clip), outputs in zip(missing.items(), pool.map(work, missing.items()), strict=True):
                 if outputs is not None:
                     waiting[place] = outputs
+                    filling.size += self.size_of(len(outputs))
                 if waiting and time.monotonic() > saved_at + SECONDS_AT_RISK:
                     self.append(waiting)
                     waiting = {}
@@ -180,6 +221,31 @@ class OutputStore:
                 bar.update(min(round(clip.duration), total - bar.n))
         if waiting:
             self.append(waiting)
+        filling.seconds += time.monotonic() - started
+
+    def fill_on_ranks(
+        self,
+        ranks: _Ranks,
+        clips: Iterable[Clip],
+        compute: Callable[[Clip], np.ndarray],
+        rows_per_second: float,
+        working: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        """`fill`, with the new clips shared out, once it is known that they fit. Every rank must call it.
+
+        A rank that has any computes them within `working()`. If `compute` is interrupted on one rank, all are.
+        """
+        missing = ranks.on_main(lambda: list(self.missing(clips).values()))
+        ranks.on_main(lambda: self.check_room(sum(int(clip.duration * rows_per_second) for clip in missing)))
+        stopped = None
+        if own := missing[ranks.rank :: ranks.count]:
+            try:
+                with working():
+                    self.fill(own, compute, threads=torch.get_num_threads() if ranks.device.type == "cpu" else 1)
+            except Interrupted as stop:
+                stopped = str(stop)
+        if message := next(filter(None, ranks.gather(stopped)), None):
+            raise Interrupted(message)
 
     def missing(self, clips: Iterable[Clip], variant: str = "") -> dict[tuple[int, Span], Clip]:
         """Those that `fill` would compute."""

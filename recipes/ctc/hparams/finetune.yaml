@@ -16,6 +16,7 @@ target_lang: null  # [text] a code such as mdw, for the model card and Turkish's
 train_only: all  # [all | head | adapters | lora] adapters are MMS's; they and lora want a higher lr, about 1e-3
 top_share: auto  # [auto | float >= 0, < 1] with head_blocks, this last share of the updates also tunes the layers above the first of head_layers; auto is 0.4 on a GPU, else 0
 frames_folder: null  # [text] with head_blocks, where the encoder's frames are stored; runs may share it; null is in the run folder {free}
+frames_precision: auto  # [auto | same | int8] what computes those frames; same is the run's precision; auto is int8 on an x86 CPU, which is faster
 lora_rank: 16  # [int >= 1, <= 1024] the rank of LoRA's adapters, on attention and feed-forward layers
 lora_alpha: 32.0  # [float > 0] their output is scaled by this over the rank
 lora_dropout: 0.0  # [float >= 0, < 1] dropout on their input
@@ -108,7 +109,7 @@ activation_dropout: 0.1  # [float >= 0, < 1] inside the feed-forward blocks
 head_dropout: 0.0  # [float >= 0, < 1] before the head, and after each convolution in it
 
 # A new model, when init_from is null
-architecture: wav2vec2  # [wav2vec2 | conformer] a conformer takes mel spectra, and learns far faster from few labels
+architecture: wav2vec2  # [wav2vec2 | conformer | convnet] the last two take mel spectra, and learn far faster from few labels
 hidden_size: 768  # [int >= 1] width of the Transformer
 num_layers: 12  # [int >= 1] its depth
 num_heads: 12  # [int >= 1] attention heads; must divide hidden_size
@@ -118,7 +119,7 @@ conv_norm: group  # [group | layer] wav2vec2: group is the Base style; layer is 
 pre_norm: False  # wav2vec2: layer norm before each Transformer block, not after it
 position_kernel: 128  # [int >= 1] wav2vec2: frames that the positional convolution spans
 position_groups: 16  # [int >= 1] wav2vec2: its groups; must divide hidden_size
-frame_stack: 4  # [2 | 4] conformer: spectra of 10 ms per frame; 4 allows 25 characters a second
+frame_stack: 2  # [2 | 4] conformer: spectra of 10 ms per frame; 4 is faster, and allows only 25 characters a second
 conv_kernel: 31  # [int >= 1] conformer: frames that each layer's convolution looks back on; odd
 position_reach: 32  # [int >= 1] conformer: attention tells distances apart up to so many frames
 
