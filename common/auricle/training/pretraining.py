@@ -1,6 +1,8 @@
 """What every pre-training recipe has besides its method: a probe, and a verdict that rests on it."""
 
 import logging
+import math
+import time
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,7 @@ class PretrainingBrain(StepBrain):
     _has_probe = False
     _cer_at_start: float | None = None
     _cer_from_scratch: float
+    _seconds_to_probe = 0.0
 
     def before_reading(self, datasets: dict[str, Dataset]) -> None:
         folder = self._probe_options.probe_folder
@@ -46,10 +49,16 @@ class PretrainingBrain(StepBrain):
         if self._has_probe and valid_set is None:
             raise InputError("The probe reports with validation, and nothing is held out. Give --valid_csv.")
         if self._has_probe:  # no checkpoint is loaded yet, so a restart finds the same
+            started = time.monotonic()
             self._cer_at_start = self.with_whole_model(self._measure)
+            self._seconds_to_probe = time.monotonic() - started
             self._cer_from_scratch = self.ranks.on_main(
                 lambda: self._probe.error_rate_from_scratch(self.device, self.stop.check)
             )
+
+    def seconds_to_finish(self, datasets: dict[str, Dataset]) -> float:
+        """The probes after the first."""
+        return self._seconds_to_probe * math.ceil(self.harness.options.max_steps / self._updates_between_probes)
 
     def layers_to_shard(self) -> Stacks:
         return [self.encoder.layers_to_shard()]
@@ -99,10 +108,14 @@ class PretrainingBrain(StepBrain):
             return False
         return True
 
-    def _probes_at(self, step: int) -> bool:
+    @property
+    def _updates_between_probes(self) -> int:
         options = self.harness.options
-        every = self._probe_options.probe_every or options.valid_every or options.max_steps or 1
-        return self._has_probe and (step % every == 0 or step >= options.max_steps)
+        return self._probe_options.probe_every or options.valid_every or options.max_steps or 1
+
+    def _probes_at(self, step: int) -> bool:
+        is_due = step % self._updates_between_probes == 0 or step >= self.harness.options.max_steps
+        return self._has_probe and is_due
 
     def _probe_now(self) -> Metrics:
         if self._cer_at_start is None:
