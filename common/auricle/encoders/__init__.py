@@ -18,7 +18,6 @@ from auricle.encoders.wav2vec_folder import (
     wav2vec_config,
 )
 from auricle.encoders.whisper import new_whisper
-from auricle.nn.int8 import has_int8
 
 __all__ = [
     "WAV2VEC_RATE",
@@ -36,7 +35,6 @@ __all__ = [
     "expects_normalised_audio",
     "fetch_language",
     "frame_counter",
-    "has_int8",
     "is_adapter_weight",
     "is_speech_encoder",
     "is_unmerged",

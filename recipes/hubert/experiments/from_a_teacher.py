@@ -34,8 +34,8 @@ def train(recipe: str, folder: Path, **options: object) -> float:
 def pretrain(folder: Path, updates: int, seed: int, options: argparse.Namespace) -> float:
     audio = {"data_folder" if options.audio.is_dir() else "train_csv": options.audio}
     held_out = {"valid_csv": options.valid, "test_csv": options.test, "probe_folder": None}
-    teacher = {"teacher": options.teacher, "frames_folder": options.folder / "frames"}
-    return train(str(_RECIPE), folder, max_steps=updates, seed=seed, **audio, **held_out, **teacher)
+    models = {"teacher": options.teacher, "init_from": options.init_from, "frames_folder": options.folder / "frames"}
+    return train(str(_RECIPE), folder, max_steps=updates, seed=seed, **audio, **held_out, **models)
 
 
 def scores(folder: Path, updates: int, seed: int, options: argparse.Namespace, **start: object) -> tuple[str, float]:
@@ -68,6 +68,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--valid", type=Path, required=True, help="the table that checkpoints are chosen on")
     parser.add_argument("--test", type=Path, required=True, help="the table that is scored")
     parser.add_argument("--teacher", default="facebook/w2v-bert-2.0", help="(default: %(default)s)")
+    parser.add_argument("--init_from", help="an earlier student to go on from, whose minutes are not counted")
     parser.add_argument("--updates", type=int, default=1200, help="of pre-training (default: %(default)s)")
     parser.add_argument("--finetune_updates", type=int, default=600, help="(default: %(default)s)")
     parser.add_argument("--scratch_updates", type=int, default=3000, help="0 skips that row (default: %(default)s)")
@@ -93,7 +94,9 @@ def main() -> None:
     refuse_other_experiment(options)
     teachers_minutes = pretrain(options.folder / "teacher", 0, 1, options)  # which only stores the frames
     rows = [row for seed in range(1, options.seeds + 1) for row in rows_of(seed, teachers_minutes, options)]
-    print("| start | seed | valid CER | test CER | minutes | the teacher's minutes |", "|---" * 6 + "|", *rows, sep="\n")
+    print(
+        "| start | seed | valid CER | test CER | minutes | the teacher's minutes |", "|---" * 6 + "|", *rows, sep="\n"
+    )
 
 
 if __name__ == "__main__":

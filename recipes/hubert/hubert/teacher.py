@@ -11,8 +11,8 @@ from torchaudio.functional import compute_deltas, create_dct, melscale_fbanks
 
 import auricle
 from auricle.data import derive_seed
-from auricle.encoders import has_int8, load_encoder
-from auricle.nn import MelSpectrogram
+from auricle.encoders import load_encoder
+from auricle.nn import MelSpectrogram, has_int8
 from auricle.text import Vocabulary, read_vocabulary
 from auricle.training import digest
 

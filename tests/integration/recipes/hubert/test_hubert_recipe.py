@@ -13,8 +13,8 @@ from transformers import AutoFeatureExtractor, AutoModel
 import auricle
 from auricle.inference import OutputStore
 from faults.training import UPDATE, signal_group
-from support import AUDIO_LLM, CLASSIFIER, CTC, HUBERT, SAMPLES, noise, results, rows, start
-from support.processes import Injection, largest_difference, read_metrics
+from support import AUDIO_LLM, CLASSIFIER, CTC, HUBERT, SAMPLES, noise, results, rows, start, write_table
+from support.processes import Injection, Started, largest_difference, read_metrics
 from support.small_encoders import save_small
 from support.small_runs import small_options
 
@@ -162,3 +162,18 @@ def test_what_cannot_work_is_refused(teacher, tmp_path):
     pretrain(tmp_path / "a", "--targets=frames").finish(2, "Give --teacher")
     pretrain(tmp_path / "b", "--mask_prob=0").finish(2, "no frame counts")
     pretrain(tmp_path / "c", *from_frames(teacher), "--teacher_layers=[9]").finish(2, "has layers 0 to 8")
+
+
+@pytest.mark.slow
+def test_the_experiments_table_holds_its_runs_results(teacher, tmp_path):
+    clips = [(SAMPLES / "valid" / row["file_name"], row["text"]) for row in rows(SAMPLES / "valid/metadata.csv")]
+    for number, name in enumerate(("labels", "valid", "test")):
+        write_table(tmp_path / f"{name}.csv", [("wav", "text"), *clips[3 * number : 3 * number + 3]])
+    command = [HUBERT / "experiments/from_a_teacher.py", tmp_path / "labels.csv", f"--teacher={teacher}"]
+    command += [f"--{name}={tmp_path / name}.csv" for name in ("labels", "valid", "test")]
+    command += ["--updates=1", "--finetune_updates=1", "--scratch_updates=2", f"--folder={tmp_path}/runs"]
+    table = Started(command).finish().output
+    for name, folder in (("student", "tuned"), ("from scratch", "scratch")):
+        scores = results(tmp_path / "runs/seed1" / folder / "run")
+        assert f"| {name} | 1 | {scores['valid']['cer']:.3f} | {scores['test']['cer']:.3f} |" in table
+    Started([*command, "--updates=2"]).finish(2, "Choose another --folder")
