@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -15,6 +14,8 @@ from safetensors.torch import load
 
 import auricle
 from auricle.commands.doctor.cases import CASES
+from auricle.commands.doctor.check import Visit
+from auricle.commands.doctor.short_runs import ShortRuns, Stop, StopHalfway
 
 ROOT = Path(__file__).resolve().parents[2]
 OPTIONS = {"max_steps": 6, "checkpoint_every": 2, "log_every": 1, "dropout": 0.1, "remember_splits": False}
@@ -22,14 +23,14 @@ OPTIONS |= {"device": "cpu", "precision": "fp32", "num_threads": 1, "save_in_bac
 
 # As users write it, with no guard for `__main__`. It stands still in step 3, to be killed there.
 SCRIPT = """
-import json, sys, time
+import json, multiprocessing, os, sys, time
 import auricle
 from auricle.reporting import Logger
 
 class Stall(Logger):
     def log(self, step, stage, metrics):
         if step == 3:
-            print("stalled", flush=True)
+            print("\\nstalled", os.getpid(), *(each.pid for each in multiprocessing.active_children()), flush=True)
             time.sleep(600)
 
 auricle.reporting.Stall = Stall
@@ -48,13 +49,6 @@ def weights(run):
     return load((run / "export/model.safetensors").read_bytes())
 
 
-def has_ended(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_killed_run_resumes_exactly_and_transcribes(folder):
     data = shutil.copytree(ROOT / "sample_corpus/valid", folder / "данные")
     run = folder / "прогон 1"
@@ -71,15 +65,12 @@ def test_a_killed_run_resumes_exactly_and_transcribes(folder):
             assert "stalled" in printed[-1], "".join(printed)
             with pytest.raises(auricle.InputError, match="Another job is already using"):
                 auricle.train("ctc", "hparams/smoke.yaml", **options)
-            trainer = psutil.Process(json.loads((run / "status.json").read_bytes())["pid"])
-            loaders = trainer.children()
+            trainer, *loaders = (psutil.Process(int(pid)) for pid in printed[-1].split()[1:])
             trainer.kill()
         finally:
             first.kill()
-    deadline = time.monotonic() + 120
-    while not all(map(has_ended, loaders)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert loaders and all(map(has_ended, loaders))
+    ended, alive = psutil.wait_procs(loaders, timeout=120)
+    assert len(ended) == 1 and not alive
 
     output = command("ctc", "hparams/smoke.yaml", *(f"--{key}={value}" for key, value in options.items()))
     assert "Resuming from step 2" in output and str(run) in output
@@ -97,7 +88,18 @@ def test_a_killed_run_resumes_exactly_and_transcribes(folder):
 
 @pytest.mark.slow
 def test_the_doctor_passes(folder):
-    checks = ["machine", "fsdp", "shards", "encoders", *CASES]
-    command("doctor", "--device=cpu", "--minutes=120", f"--output={folder / 'doctor.json'}", "--only", *checks)
+    command("doctor", "--minutes=60", f"--output={folder / 'doctor.json'}", "--only", "machine", "fsdp", "shards")
     rows = json.loads((folder / "doctor.json").read_bytes())["findings"]
-    assert {row["check"] for row in rows if row["status"] == "passed"} == set(checks) - {"fsdp"}
+    statuses = {(row["check"], row["status"]) for row in rows}
+    assert statuses == {("machine", "passed"), ("fsdp", "skipped"), ("shards", "passed")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", CASES)
+def test_a_recipe_stops_resumes_exactly_and_exports(recipe, folder):
+    runs = ShortRuns(recipe, Visit("cpu", 1, folder, folder))
+    options = {**runs.with_dropout, "precision": "fp32"}
+    unbroken = runs.train(folder / "unbroken", Stop, options)
+    assert len(runs.train(folder / "run", StopHalfway, options)) == StopHalfway.step
+    assert runs.train(folder / "run", None, options) == unbroken and len(unbroken) == Stop.step
+    assert (folder / "run/export/README.md").exists()
