@@ -39,7 +39,7 @@ def _at_own_level(wave: Tensor) -> Tensor:
     A standardised wave has no mean, and peaks that no recording has. Its variance is v / (v + epsilon), which tells v.
     """
     exact = wave.double()
-    is_standardised = (exact.mean().abs() < _NO_MEAN) & (wave.abs().amax() > _ABOVE_FULL_SCALE)
+    is_standardised = (exact.mean().abs() < _NO_MEAN) & (wave.abs().amax(-1) > _ABOVE_FULL_SCALE)
     shortfall = (1 - (exact * exact).mean()).float().clamp(min=_LEAST_SHORTFALL)
     return wave * torch.where(is_standardised, (_SHERPAS_EPSILON / shortfall).sqrt(), 1.0)
 
