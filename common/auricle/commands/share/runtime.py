@@ -20,7 +20,9 @@ from auricle.progress import progress_bar
 log = logging.getLogger(__name__)
 
 VERSION = "1.31.1"
-_SHA512 = "5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw=="  # npm's `integrity`
+_SHA512 = (
+    "5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw=="  # npm's `integrity`
+)
 _BYTES = 34_586_352
 _ARCHIVE = f"onnxruntime-web-{VERSION}.tgz"
 _PUBLIC_REGISTRY = "https://registry.npmjs.org"
