@@ -5,11 +5,12 @@ import pytest
 import soundfile
 import torch
 
+from auricle.data.scanning import scan
 from auricle.data.sources.audio_file import AudioFile
 from auricle.encoders import load_encoder
 from auricle.inference import ClipLengths, Search
 from auricle.text import Vocabulary, save_tokenizer, write_ngram_model
-from support import SAMPLES
+from support import CTC, SAMPLES, settings
 from support.small_encoders import save_small
 
 CARD = """---
@@ -53,3 +54,14 @@ def talk(tmp_path_factory):
     path = tmp_path_factory.mktemp("talk") / "שיחה & 1.wav"
     soundfile.write(path, np.concatenate(waves), 16000, "FLOAT")
     return path
+
+
+@pytest.fixture
+def learnt_from():
+    """The texts that the ctc recipe would train on in a folder."""
+
+    def texts(folder):
+        values = settings(f"--data_folder={folder}", "--min_duration=0.1", recipe=CTC).values()
+        return [clip.labels["wrd"] for clip in scan(values, need_text=True) if not clip.reason]
+
+    return texts

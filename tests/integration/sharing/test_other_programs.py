@@ -17,7 +17,6 @@ import auricle
 from auricle import InputError
 from auricle.commands.elan import command, recogniser
 from auricle.inference.portable import save_recogniser_onnx
-from support import scanned
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +46,7 @@ def read_tier(path):
 
 
 @pytest.mark.slow
-def test_a_whole_recording_becomes_tiers_whose_corrections_train(extension, export, talk, tmp_path):
+def test_a_whole_recording_becomes_tiers_whose_corrections_train(extension, export, talk, tmp_path, learnt_from):
     outputs = {"output_tier": tmp_path / "out & 1.xml", "output_words": tmp_path / "words.xml"}
     printed = call(extension, source=talk, **outputs)
     shares = [float(match[1]) for line in printed if (match := re.match(r"PROGRESS: ([\d.]+) \w", line))]
@@ -63,8 +62,7 @@ def test_a_whole_recording_becomes_tiers_whose_corrections_train(extension, expo
             document.add_annotation(name, round(1000 * start), round(1000 * end), text)
     document.to_file(tmp_path / f"{talk.stem}.eaf")
     shutil.copy(talk, tmp_path)
-    learnt, _ = scanned(f"--data_folder={tmp_path}", "--min_duration=0.1")
-    assert [clip.labels["wrd"] for clip in learnt] == ["mended"]
+    assert learnt_from(tmp_path) == ["mended"]
 
 
 def test_only_a_tiers_empty_annotations_are_filled(extension, export, talk, tmp_path, monkeypatch):

@@ -13,7 +13,6 @@ from selenium.webdriver.support.wait import WebDriverWait
 import auricle
 from auricle.commands.share.command import share
 from auricle.data.annotations import read_document
-from support import scanned
 
 pytestmark = pytest.mark.slow
 MARKUP = '</script><img src=x onerror=alert(1)> & "q"'
@@ -89,7 +88,7 @@ def test_it_writes_what_transcribe_does_and_carries_on_after_a_reload(opened, ex
     assert texts(opened) == [line["text"] for line in [*kept, *lines[len(kept) :]]]
 
 
-def test_corrections_by_keyboard_survive_a_reload_and_go_back_in_as_training_data(opened, talk, tmp_path):
+def test_corrections_by_keyboard_survive_a_reload_and_go_back_in_as_training_data(opened, talk, tmp_path, learnt_from):
     choose(opened, talk)
     before = texts(opened)
     opened.find_element("id", "forget").send_keys(Keys.TAB)
@@ -102,7 +101,7 @@ def test_corrections_by_keyboard_survive_a_reload_and_go_back_in_as_training_dat
 
     elan = download(opened, "eaf", tmp_path / f"{talk.stem}.eaf")
     subtitles = download(opened, "srt", tmp_path / f"{talk.name}.srt")
-    assert download(opened, "txt", tmp_path / f"{talk.name}.txt").read_text("utf-8").splitlines() == texts(opened)
+    assert download(opened, "txt", tmp_path / f"{talk.stem}-draft.txt").read_text("utf-8").splitlines() == texts(opened)
     drafted = Eaf(elan).get_annotation_data_for_tier("draft")
     assert [text for _, _, text in drafted] == texts(opened)
     (cues,) = read_document(subtitles).tiers
@@ -111,9 +110,9 @@ def test_corrections_by_keyboard_survive_a_reload_and_go_back_in_as_training_dat
     ]
 
     shutil.copy(talk, tmp_path)
-    learnt, left_out = scanned(f"--data_folder={tmp_path}", "--min_duration=0.1")
-    assert [clip.labels["wrd"] for clip in learnt] == [f"אב {MARKUP}", before[2]]
-    assert {clip.reason for clip in left_out} == {"unchecked draft"}
+    assert learnt_from(tmp_path) == [f"אב {MARKUP}", before[2]]
+    elan.unlink()
+    assert learnt_from(tmp_path) == []  # subtitles and text cannot say what was changed
 
     opened.find_element("id", "forget").click()
     opened.switch_to.alert.accept()

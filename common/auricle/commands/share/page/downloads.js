@@ -1,12 +1,13 @@
-// The files that the page writes. They have the names and tiers of `transcribe`'s drafts, so training reads them.
+// The files that the page writes. ELAN's has the tiers of `transcribe`'s drafts, so training reads it.
 
 const MACHINE = "Auricle (machine)";
 const NOT_IN_XML = /[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|\p{Surrogate}/gu;
 
+// Training learns nothing from talk.wav.srt until a person renames it. It would take all of talk.wav.txt for the truth.
 const FORMATS = {
-  eaf: { name: (recording) => `${recording.replace(/\.[^.]*$/, "")}.eaf`, write: elanText },
+  eaf: { name: (recording) => `${stemOf(recording)}.eaf`, write: elanText },
   srt: { name: (recording) => `${recording}.srt`, write: subtitlesText },
-  txt: { name: (recording) => `${recording}.txt`, write: plainText },
+  txt: { name: (recording) => `${stemOf(recording)}-draft.txt`, write: plainText },
 };
 
 function download(format, recording, lines) {
@@ -15,6 +16,10 @@ function download(format, recording, lines) {
   link.href = URL.createObjectURL(new Blob([write(lines, recording)], { type: "application/octet-stream" }));
   link.download = name(recording);
   link.click();
+}
+
+function stemOf(name) {
+  return name.replace(/\.[^.]*$/, "");
 }
 
 function textOf(line) {
