@@ -41,10 +41,13 @@ nav:
       - docs/self-training.md
       - docs/alignment.md
       - docs/speakers.md
+      - docs/sharing.md
       - docs/searching.md
       - docs/counting.md
   - Running:
       - docs/options.md
+      - docs/sweeps.md
+      - docs/systems.md
       - docs/doctor.md
       - docs/clusters.md
       - docs/performance.md
