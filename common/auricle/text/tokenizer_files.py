@@ -43,7 +43,10 @@ def read_vocabulary(source: str, target_lang: str | None = None) -> Vocabulary |
         size = len(own) if target_lang else size
     with quiet_transformers():
         tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(fetch_model(source), **choice)
-    names = {str(tokenizer.word_delimiter_token): SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
+    # transformers 5 writes a delimiter of its own choice, and reads back the usual one.
+    written = read_model_file(source, "tokenizer_config.json").get("word_delimiter_token")
+    delimiter = written if isinstance(written, str) else str(tokenizer.word_delimiter_token)
+    names = {delimiter: SPACE_TOKEN, str(tokenizer.unk_token): UNKNOWN_TOKEN}
     # The tokenizer's special tokens have the ids of its first language, so a language's own come last.
     entries = (*tokenizer.get_vocab().items(), *own.items())
     by_id = {index: names.get(token) or str(token).replace("|", BAR_TOKEN) for token, index in entries}

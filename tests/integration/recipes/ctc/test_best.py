@@ -44,7 +44,7 @@ def options(tmp_path_factory):
     tables = [f"--{split}_csv={folder / split}.csv" for split in ("train", "valid", "test")]
     encoder = save_small("w2v-bert", folder / "encoder", num_hidden_layers=3)
     small = ["--encoder_layers=2", "--head_layers=[1,2]", "--head_blocks=1", "--head_width=48", "--lm=null"]
-    small += ["--head_components=40", "--frames_precision=same"]
+    small += ["--head_components=40", "--frames_precision=same", "--head_blank_bias=0"]
     return [*tables, f"--init_from={encoder}", *small, "--micro_batch_seconds=6", "--length_buckets=1"]
 
 

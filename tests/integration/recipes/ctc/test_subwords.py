@@ -38,13 +38,18 @@ def test_the_commonest_pairs_are_merged_first_and_never_across_words(vocabulary)
     assert vocabulary.nearest_spelling("Cabzab!") == [vocabulary.ids["cab"], "z", vocabulary.ids["ab"]]
 
 
-def test_an_export_reads_back_and_transformers_decodes_it(vocabulary, tmp_path):
+@pytest.mark.parametrize("letter", ["d", "|"])
+def test_an_export_reads_back_and_transformers_decodes_it(letter, tmp_path):
+    texts = [text.replace("|", letter) for text in TEXTS]
+    vocabulary = Vocabulary.of("".join(texts)).with_subwords(texts, 20)
     save_tokenizer(vocabulary, tmp_path)
     config = {"model_type": "wav2vec2", "architectures": ["Wav2Vec2ForCTC"], "vocab_size": len(vocabulary)}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    tokens = vocabulary.encode(text := "b|a cab aabb")
+    tokens = vocabulary.encode(text := f"b{letter}a cab aabb")
     assert len(tokens) == 6 and read_vocabulary(str(tmp_path)).encode(text) == tokens
-    assert AutoTokenizer.from_pretrained(tmp_path).decode(tokens) == vocabulary.decode(tokens) == text
+    assert vocabulary.decode(tokens) == text
+    if letter != "|":  # transformers takes that for the space, whatever it is told
+        assert AutoTokenizer.from_pretrained(tmp_path).decode(tokens) == text
 
 
 def test_words_get_the_frames_of_their_subwords(vocabulary):
