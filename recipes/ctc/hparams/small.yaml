@@ -1,5 +1,5 @@
-# A small conformer that learns real sentences on a CPU in minutes, from random weights or from the bestrq recipe.
-#   python recipes/ctc/train.py hparams/small.yaml --data_folder=/my/labelled --init_from=results/bestrq/small
+# A small model that learns real sentences on a CPU in minutes: an encoder from the hubert or bestrq recipe, or a new conformer.
+#   python recipes/ctc/train.py hparams/small.yaml --data_folder=/my/labelled --init_from=results/hubert/small
 extends: finetune.yaml
 
 init_from: null

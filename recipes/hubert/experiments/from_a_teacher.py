@@ -18,6 +18,7 @@ from auricle.run import load_settings
 _RECIPE = Path(__file__).resolve().parents[1]
 _VALIDATIONS = 3  # in a run on labels, whose best checkpoint is tested
 _ONE_CORE = {"device": "cpu", "num_threads": 1, "num_workers": 0}
+_REGULARISED = {"dropout": 0.1, "time_mask_prob": 0.4, "channel_mask_prob": 0.1, "channel_mask_length": 4}
 _ONLY_SCORES = {"whole_minutes": 0, "check_minutes": 0}
 
 
@@ -43,7 +44,7 @@ def scores(folder: Path, updates: int, seed: int, options: argparse.Namespace, *
     tables = {"train_csv": options.labels, "valid_csv": options.valid, "test_csv": options.test}
     every = -(-updates // _VALIDATIONS)
     schedule = {"max_steps": updates, "valid_every": every, "checkpoint_every": every}
-    minutes = train("ctc", folder, seed=seed, **tables, **schedule, **_ONLY_SCORES, **start)
+    minutes = train("ctc", folder, seed=seed, **tables, **schedule, **_REGULARISED, **_ONLY_SCORES, **start)
     results = read_json(folder / "run/results.json")
     return f"{results['valid']['cer']:.3f} | {results['test']['cer']:.3f}", minutes
 
