@@ -17,13 +17,15 @@ from onnxruntime.quantization import quantize_dynamic
 
 import auricle
 from auricle.data import find_files
+from auricle.encoders import load_encoder
 from auricle.export import fetch_model
 
 
 @torch.no_grad()
 def seconds_for(source: str, waves: list[torch.Tensor]) -> float:
     """From audio to logits."""
-    encoder = auricle.load(source, device="cpu", precision="int8").encoder
+    encoder = load_encoder(source, ctc_head=True)
+    encoder.use_int8()
     encoder.head(encoder(encoder.prepare_batch(waves[0])))  # the first pass sets up the kernels
     started = time.process_time()
     for wave in waves:
