@@ -91,7 +91,7 @@ def main() -> None:
     if given.options and given.task in ("install", "lint", "docs"):
         parser.error(f"{given.task} takes no options")
     install()
-    TASKS[given.task](*given.options)  # type: ignore[operator]
+    TASKS[given.task](*given.options)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,6 @@ else:
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
-_HELD_ERRORS = (5, 32, 1224)  # of Windows: access denied, a sharing violation, and a mapped file
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 4.0)  # seconds
 _LONGEST_WINDOWS_PATH = 247  # of a folder; a file's may be 12 longer
 _FORBIDDEN_IN_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
@@ -254,8 +253,8 @@ def _patiently(change: Callable[[], object], path: Path) -> None:
         try:
             change()
             return
-        except OSError as error:
-            if getattr(error, "winerror", None) not in _HELD_ERRORS:
+        except PermissionError:
+            if not IS_WINDOWS:
                 raise
         if pause > 0.1:
             gc.collect()  # the reader may be an object of ours that nothing needs any more
