@@ -7,11 +7,12 @@ init_from: facebook/w2v-bert-2.0
 encoder_layers: 15  # of 24
 head_blocks: 4
 head_layers: [9, 15]
-head_blank_bias: 0.0
+head_components: 512
+head_blank_bias: 3.0
 lm: auto
 
 max_steps: auto
-steps_for_an_hour: 3000
+steps_for_an_hour: 4000
 update_seconds: 12.0
 micro_batch_seconds: 12.0
 fixed_accumulation: 1
@@ -31,6 +32,7 @@ checkpoint_every: 500
 audio_cache_gb: 0.0  # training reads no audio
 
 consistency_weight: 0.3
+speeds: [0.85, 1.0, 1.15]  # by leaving out or repeating stored frames
 join_share: 0.5
 time_mask_prob: 0.4
 time_mask_length: 4
