@@ -16,7 +16,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 REQUIREMENTS = ("requirements.txt", "setup.cfg", "tested-versions.txt")
 MANUAL = """README.md CONTRIBUTING.md CHANGELOG.md LICENSE docs recipes/*/README.md sample_corpus/README.md
-    common/auricle/defaults.yaml tools/slurm_train.sbatch tested-versions.txt"""
+    common/auricle/defaults.yaml tools/*.sbatch tested-versions.txt"""
 
 
 def run(program: str | Path, *words: str | Path, folder: Path = ROOT, **variables: str) -> None:
