@@ -16,7 +16,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 REQUIREMENTS = ("requirements.txt", "setup.cfg", "tested-versions.txt")
 MANUAL = """README.md CONTRIBUTING.md CHANGELOG.md LICENSE docs recipes/*/README.md sample_corpus/README.md
-    common/auricle/defaults.yaml tools/slurm_train.sbatch tested-versions.txt"""
+    common/auricle/defaults.yaml tools/*.sbatch tested-versions.txt"""
 
 
 def run(program: str | Path, *words: str | Path, folder: Path = ROOT, **variables: str) -> None:
@@ -91,7 +91,7 @@ def main() -> None:
     if given.options and given.task in ("install", "lint", "docs"):
         parser.error(f"{given.task} takes no options")
     install()
-    TASKS[given.task](*given.options)  # type: ignore[operator]
+    TASKS[given.task](*given.options)
 
 
 if __name__ == "__main__":
