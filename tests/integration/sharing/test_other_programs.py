@@ -1,6 +1,7 @@
 """ELAN's recogniser protocol, and sherpa-onnx. ELAN itself is not run."""
 
 import html
+import io
 import re
 import shutil
 import subprocess
@@ -77,11 +78,14 @@ def test_only_a_tiers_empty_annotations_are_filled(extension, export, talk, tmp_
         recogniser.recognise(parameters | {"input_tier": parameters["output_tier"]})
 
 
-@pytest.mark.slow
-def test_a_failure_is_reported_and_a_persons_file_is_not_replaced(extension, talk, tmp_path):
+def test_a_failure_is_reported_and_a_persons_file_is_not_replaced(tmp_path, monkeypatch, capsys):
     (tmp_path / "talk.eaf").write_text("<ANNOTATION_DOCUMENT><TIER/></ANNOTATION_DOCUMENT>")
-    *_, message, result = call(extension, source=talk, output_tier=tmp_path / "talk.eaf")
-    assert result == "RESULT: FAILED." and "is left as it is" in message
+    given = f'<param name="source">x.wav</param><param name="output_tier">{tmp_path}/talk.eaf</param>'
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(given.encode())))
+    with pytest.raises(SystemExit):
+        recogniser.main()
+    printed = capsys.readouterr()
+    assert printed.out == "RESULT: FAILED.\n" and "is left as it is" in printed.err
 
 
 def test_elan_is_looked_for_in_its_usual_places(export, tmp_path, monkeypatch):

@@ -79,7 +79,8 @@ async function openFile(file) {
       say("Reading the recording", share);
     });
     const saved = (await store.recordings()).find((each) => each.id === id);
-    await show({ id, model: settings.model, piecesDone: 0, isDone: false, ...saved, name: file.name }, new Player(samples), signal);
+    const fresh = { id, model: settings.model, piecesDone: 0, isDone: false };
+    await show({ ...(saved ?? fresh), name: file.name }, new Player(samples), signal);
     if (!recording.isDone) await transcribe(samples, signal);
     say(editor.lines.length ? "Done. Listen to each line, and correct it." : "No speech was found in this recording.");
   } catch (error) {

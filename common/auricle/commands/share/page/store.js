@@ -69,7 +69,6 @@ class Store {
     try {
       const transaction = (await this.database).transaction(["recordings", "lines"], "readwrite");
       const request = work(transaction.objectStore("recordings"), transaction.objectStore("lines"));
-      transaction.commit();
       await new Promise((resolve, reject) => {
         transaction.oncomplete = resolve;
         transaction.onabort = () => reject(transaction.error);

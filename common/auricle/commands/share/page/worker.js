@@ -48,7 +48,8 @@ async function* hear(network, samples, [first, last], total, { hop, windowFrames
     stop = Math.min(last, start + windowFrames);
     const wave = samples.slice(start * hop, stop === total ? samples.length : (stop + 1) * hop);
     const { logits } = await network.run({ waveform: new ort.Tensor(wave, [1, wave.length]) });
-    const frames = Array.from({ length: stop - start }, (_, at) => logits.data.slice(at * tokens.length, (at + 1) * tokens.length));
+    const frameAt = (_, at) => logits.data.slice(at * tokens.length, (at + 1) * tokens.length);
+    const frames = Array.from({ length: stop - start }, frameAt);
     yield frames.slice(start === first ? 0 : contextFrames, stop === last ? frames.length : windowFrames - contextFrames);
   }
 }
