@@ -87,9 +87,8 @@ def decoder_data(vocabulary: Vocabulary, search: Search) -> tuple[dict[str, Any]
         "letters": model.letters,
         "numbers": list(model.numbers.items()),
     }
-    keys = ngrams.keys.astype(np.float64)  # JavaScript's numbers
-    arrays = {"keys": keys, "scores": ngrams.scores, "backoffs": ngrams.backoffs, "shorter": ngrams.shorter}
-    return settings, {name: array.tobytes() for name, array in arrays.items()}
+    tables = {name: getattr(ngrams, name).tobytes() for name in ("scores", "backoffs", "shorter")}
+    return settings, tables | {"keys": ngrams.keys.astype(np.float64).tobytes()}  # JavaScript's numbers
 
 
 def _hearing(model: Transcriber) -> dict[str, Any]:
