@@ -11,7 +11,6 @@ import torch
 
 import auricle
 from auricle.inference import add_shared_options
-from rewrite.graphs.arena import arena_bytes
 from rewrite.graphs.blocks import describe, list_blocks
 from rewrite.graphs.formats import open_model
 
@@ -27,7 +26,6 @@ def main() -> None:
     whole = graph.everything
     print(describe(graph, list_blocks(graph)))
     print(f"\nIn all: {graph.parameters(whole):,} parameters, {graph.operations(whole):,} multiply-accumulates.")
-    print(f"Its activations take {arena_bytes(graph):,} bytes at most.")
     print("Neighbouring blocks can be replaced as one: name the first's input_tensor and the last's output_tensor.")
 
 

@@ -30,7 +30,8 @@ _CIFAR = "--pixel_range=[0,255] --valid_share=0.13 --test_share=0.33 --min_agree
 OPTIONS = {
     "large": f"{_CIFAR} --int8=True --minimise=latency --runtime=litert --max_arena=0 --target_factor=11.5 "
     "--cost_shares=[0.37,0.2,0.1] --max_steps=1500",
-    "quant": f"{_CIFAR} --runtime=tflite-micro --latency_runs=9 --target_factor=1.5 --max_steps=1100",
+    "quant": f"{_CIFAR} --runtime=tflite-micro --latency_runs=3 --cost_shares=[0.5,0.3] --target_factor=1.3 "
+    "--max_steps=300",
     "arena": f"{_CIFAR} --minimise=arena --turns=0 --max_steps=800",
     "esc10": "--valid_share=0.15 --minimise=latency --min_agreement=0.9 --target_factor=2 --cost_shares=[0.37,0.2,0.1] "
     "--turns=1 --trial_examples=24 --start_examples=64 --latency_runs=15 --max_steps=100",

@@ -193,7 +193,7 @@ def test_answers_train_a_detector_that_searches_and_predicts(season, make):
     hits = rows("review.csv")[1:]
     answered = [hit | {"answer": "yes" if heard(hit) == "o" else "no"} for hit in hits[3:]]
     pd.DataFrame([*hits[:3], *answered]).to_csv("answers.csv", index=False)
-    trained = train(model, "run", "--embedder_rate=8000", "--train_csv=answers.csv", "--export_fp16")
+    trained = train(model, "run", "--embedder_rate=8000", "--train_csv=answers.csv", "--export_fp16", "--export_int8")
     trained.finish(says="0 windows were embedded")
     assert [row["reason"][:10] for row in rows("run/manifests/rejected.csv")] == ["unanswered"] * 3
     model.unlink()

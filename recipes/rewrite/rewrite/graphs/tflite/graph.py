@@ -204,8 +204,9 @@ class TFLiteGraph(ParsedGraph):
         editor = Editor(self.model)
         start = self.names.index(block.input)
         editor.keep_only(block.nodes, start, self.names.index(block.output))
-        editor.tensors[start] = copy.copy(editor.tensors[start])
-        editor.tensors[start].shapeSignature = None  # it may leave free what is now measured
+        first = editor.tensors[start] = copy.copy(editor.tensors[start])
+        if first.shapeSignature:  # only the batch stays free
+            first.shapeSignature = [first.shapeSignature[0], *first.shape[1:]]
         return TFLiteGraph(self.path, (), pack(editor.finished(self._constant_nodes())))
 
     def splice(self, students: Mapping[Block, Student]) -> "TFLiteGraph":
