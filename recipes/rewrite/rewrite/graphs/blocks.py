@@ -51,9 +51,16 @@ def list_peaks(graph: Graph) -> dict[Block, float]:
         first = block.nodes[0]
         return held[first] - sum(sizes[name] for name in graph.nodes[first].outputs) + sizes[block.output]
 
+    def helps(block: Block) -> bool:
+        """Not inside a residual block whose sum holds as much."""
+        around = (each for each in blocks if set(block.nodes) < set(each.nodes))
+        return after(block) < before(block) and all(held[each.nodes[-1]] < before(block) for each in around)
+
     chosen: list[Block] = []
-    for block in sorted([*blocks, *pairs], key=lambda each: (-before(each), len(each.nodes), after(each))):
-        if after(block) < before(block) and all(set(block.nodes).isdisjoint(each.nodes) for each in chosen):
+    for block in sorted(
+        filter(helps, [*blocks, *pairs]), key=lambda each: (-before(each), len(each.nodes), after(each))
+    ):
+        if all(set(block.nodes).isdisjoint(each.nodes) for each in chosen):
             chosen.append(block)
     inside = {index for block in chosen for index in block.nodes}
     need = max([*map(after, chosen), *(held[index] for index in graph.everything if index not in inside)])

@@ -70,6 +70,12 @@ def test_the_arena_is_the_one_that_tflite_micro_plans(tmp_path, capfd):
     assert [block[:2] for block in list_peaks(graph)] == [("a", "c")]
 
 
+def test_the_peak_of_a_real_resnet_is_its_first_residual_block(real_data, capfd):
+    graph = open_model(str(real_data / "tflite/pretrainedResnet_quant.tflite"))
+    assert arena_bytes(graph) == micro_arena(graph.to_bytes(), capfd) == 3 * 32 * 32 * 16
+    assert {block.nodes: share for block, share in list_peaks(graph).items()} == {(1, 2, 3): pytest.approx(1 / 3)}
+
+
 @pytest.mark.slow
 def test_a_search_keeps_within_the_arena_and_can_shrink_it(tmp_path, capfd):
     model = small_tflite(tmp_path / "m.tflite")
