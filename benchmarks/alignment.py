@@ -17,7 +17,7 @@ from rapidfuzz.distance import Levenshtein
 
 import auricle
 from auricle.inference import Alignment, Transcriber
-from auricle.processes import peak_resident_bytes
+from auricle.systems import peak_resident_bytes
 from benchmarks.audio import RATE, SpokenWord, read_word_times
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import auricle
 from auricle.inference import Faults, Search, Transcriber
-from auricle.processes import peak_resident_bytes
+from auricle.systems import peak_resident_bytes
 from auricle.text import as_tokens, write_ngram_model
 
 _VOCABULARY = 200_000

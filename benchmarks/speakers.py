@@ -23,9 +23,9 @@ import auricle
 from auricle.config.command_line import parse_command_line
 from auricle.data.annotations import UNKNOWN, Annotation, read_turns
 from auricle.data.sources.audio_file import AudioFile
-from auricle.processes import peak_resident_bytes
 from auricle.shipped import find_recipe
 from auricle.speakers import Diariser, Resemblyzer, Voices, speakers_at
+from auricle.systems import peak_resident_bytes
 from benchmarks.audio import RATE
 
 PAUSE_SECONDS = 0.2

@@ -21,7 +21,7 @@ from auricle.commands.doctor.isolation import Child
 from auricle.commands.doctor.machine import name_of
 from auricle.commands.doctor.speed import matrix_rate
 from auricle.errors import InputError, RunEnded
-from auricle.processes import peak_resident_bytes
+from auricle.systems import peak_resident_bytes
 from benchmarks.training_step.steps import Step, make_step
 from benchmarks.training_step.workload import Workload
 

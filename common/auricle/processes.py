@@ -14,7 +14,6 @@ from typing import TypeVar
 
 from auricle import systems
 from auricle.errors import Interrupted
-from auricle.systems import peak_resident_bytes, usable_cores  # noqa: F401
 
 MOST_SPAWNED = 4  # each imports torch anew, which takes seconds and some hundred MB
 _SECONDS_TO_SPAWN = 5.0

@@ -15,7 +15,7 @@ import torch
 from transformers import Wav2Vec2Model
 
 import auricle
-from auricle.cli import compare
+from auricle.commands.compare import compare
 from auricle.inference.decoding import Search, decode_stream, make_decoder
 from auricle.text import Vocabulary
 from support import CLASSIFIER, CTC, ROOT, SAMPLES, rows

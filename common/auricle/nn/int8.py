@@ -19,6 +19,7 @@ _EVENNESS = 0.5  # real speech will use channels that the typical inputs leave q
 
 
 def has_int8() -> bool:
+    """Whether this processor can run an encoder in int8."""
     return platform.machine().lower() in ("x86_64", "amd64")
 
 

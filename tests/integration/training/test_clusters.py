@@ -3,7 +3,6 @@
 import json
 import resource
 import signal
-import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -19,7 +18,7 @@ from auricle.data.plan import Cursor, busiest_load, plan_updates
 from auricle.export import fetch_model
 from auricle.files import Outputs
 from auricle.files.dependencies import Dependencies
-from auricle.processes import peak_resident_bytes
+from auricle.systems import peak_resident_bytes
 from auricle.training import Accumulation
 from auricle.training.sizing import fit_to_ranks
 from faults.training import UPDATE, signal_group
@@ -71,9 +70,9 @@ def test_a_gpu_gets_real_fp32_and_none_of_the_cpus_allocator_settings(monkeypatc
     assert devices.choose_device("cpu").type == "cpu" and tuned
 
 
-@pytest.mark.parametrize(("platform", "expected"), [("linux", 2048), ("darwin", 2)])
-def test_peak_memory_is_in_bytes_on_each_system(monkeypatch, platform, expected):
-    monkeypatch.setattr(sys, "platform", platform)
+@pytest.mark.parametrize(("is_mac", "expected"), [(False, 2048), (True, 2)])
+def test_peak_memory_is_in_bytes_on_each_system(monkeypatch, is_mac, expected):
+    monkeypatch.setattr("auricle.systems.IS_MAC", is_mac)
     monkeypatch.setattr(resource, "getrusage", lambda _: SimpleNamespace(ru_maxrss=2))
     assert peak_resident_bytes() == expected
 

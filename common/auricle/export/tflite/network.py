@@ -12,7 +12,7 @@ from auricle.export.onnx.conversion import SMALLEST_HALVED
 from auricle.export.tflite.editor import Editor
 from auricle.export.tflite.flatbuffer import kind_of, pack, schema, unpack
 from auricle.export.tflite.int8 import tflite_in_int8
-from auricle.processes import usable_cores
+from auricle.systems import usable_cores
 
 _AFTER_A_LAYER = ("ADD", "LOGISTIC", "SOFTMAX", "RESHAPE", "DEQUANTIZE")
 _WITH_WEIGHTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
