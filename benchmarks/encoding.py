@@ -54,7 +54,7 @@ def in_transformers(model: Any, extractor: Any, precision: str, device: torch.de
     @torch.inference_mode()
     def encode(waves: list[np.ndarray]) -> list[np.ndarray]:
         order = sorted(range(len(waves)), key=lambda index: len(waves[index]))
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for start in range(0, len(order), at_once):
             batch = order[start : start + at_once]
             inputs = extractor([waves[index] for index in batch], sampling_rate=RATE, return_tensors="pt")
@@ -80,7 +80,7 @@ def in_onnx_runtime(model: Any, extractor: Any, folder: Path) -> Encode:
     from onnxruntime.quantization import quantize_dynamic
 
     example = (torch.zeros(1, 100, model.config.feature_projection_input_dim),)
-    names = {"input_names": ["features"], "dynamic_axes": {"features": {1: "frames"}}}
+    names: dict[str, Any] = {"input_names": ["features"], "dynamic_axes": {"features": {1: "frames"}}}
     torch.onnx.export(_Frames(model).eval(), example, folder / "float.onnx", dynamo=False, **names)
     quantize_dynamic(folder / "float.onnx", folder / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
     settings = onnxruntime.SessionOptions()

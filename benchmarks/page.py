@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
 import jiwer
 import psutil
@@ -46,7 +47,7 @@ def main() -> None:
     parser.add_argument("--reference", type=Path, help="a text file with what is said, as the model spells it")
     options = parser.parse_args()
     text, seconds = in_chromium(options.page, options.audio)
-    transcript = auricle.load(options.run).transcribe(options.audio)
+    transcript: Any = auricle.load(options.run).transcribe(options.audio)
     print(f"The page: {options.page.stat().st_size / 1e6:.1f} MB, {transcript.seconds / seconds:.1f} times real time.")
     print(f"It differs from transcribe in {jiwer.cer(transcript.text, text):.2%} of the characters.")
     if options.reference:

@@ -166,8 +166,13 @@ def add_neighbours(scores: list[dict[str, Any]], frames: Frames, ordinary: Heard
     for window, value in zip(heard.windows, rank(heard, ordinary).oddness if heard.windows else [], strict=True):
         windows[window.path].append((round(window.start / window.rate, 3), round(float(value), 5)))
     for path, each in by_path.items():
-        starts, values = zip(*windows[path] or [(0, None)], strict=True)
-        each["file"] += [round(np.mean(values), 5), starts[np.argmax(values)]] if windows[path] else [None, None]
+        if not windows[path]:
+            for row in each["examples"]:
+                row.append(None)
+            each["file"] += [None, None]
+            continue
+        starts, values = zip(*windows[path], strict=True)
+        each["file"] += [round(np.mean(values), 5), starts[np.argmax(values)]]
         for row in each["examples"]:
             row.append(values[bisect.bisect(starts, row[Place._fields.index("at")]) - 1])
 

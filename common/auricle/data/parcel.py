@@ -37,7 +37,7 @@ class Parcel:
         packer.dump(dataset)
         packer.dump(list(packer.classes_of_script))
         self._content = multiprocessing.RawArray(ctypes.c_ubyte, file.tell())
-        np.frombuffer(self._content, np.uint8)[:] = np.frombuffer(file.getbuffer(), np.uint8)
+        np.asarray(self._content)[:] = np.frombuffer(file.getbuffer(), np.uint8)
         self._dataset: Dataset | None = None
 
     def __getitem__(self, task: Task) -> Loaded:

@@ -38,7 +38,7 @@ def untrained_model(config: Mapping[str, Any]) -> Pretrained:
     from transformers import AutoConfig, AutoModel
 
     if config["model_type"] == convnet.MODEL_TYPE:
-        return convnet.new_convnet(**{**config, "vocab_size": None})
+        return convnet.new_convnet(**{key: value for key, value in config.items() if key != "vocab_size"})
     return AutoModel.from_config(AutoConfig.for_model(**config))
 
 

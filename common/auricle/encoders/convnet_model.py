@@ -55,6 +55,7 @@ class ConvNetModel(_Weights):
 class ConvNetForCTC(_Weights):
     def __init__(self, config: ConvNetConfig) -> None:
         super().__init__(config)
+        assert config.vocab_size
         self.convnet = ConvNetModel(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size)
         self.post_init()

@@ -205,7 +205,7 @@ class SpeechEncoder(ABC):
         self.model.lm_head = torch.nn.Linear(self.width, tokens)
         self.model.config.vocab_size = tokens
 
-    def new_block_head(self, tokens: int, blocks: int, width: int, layers: Sequence[int]) -> None:
+    def new_block_head(self, tokens: int, blocks: int, width: int, layers: Sequence[int], components: int = 0) -> None:
         """Give the model a CTC head of convolutional blocks, which can learn from stored frames."""
         raise InputError("head_blocks needs a Wav2Vec2-BERT as init_from. For other encoders, set it to 0.")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from auricle.nn.band import Band
 
@@ -155,7 +156,7 @@ class DepthwiseWeightGradient(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         inputs, grads = (each.to(grad.dtype).contiguous().unsqueeze(2).permute(0, 3, 1, 2) for each in (x, grad))
-        taps = torch.nn.grad.conv2d_weight(inputs, (*weight.shape, 1), grads, 1, (ctx.padding, 0), groups=len(weight))
+        taps = conv2d_weight(inputs, (*weight.shape, 1), grads, 1, (ctx.padding, 0), groups=len(weight))
         return grad, None, taps.view(weight.shape).to(weight.dtype), None
 
 

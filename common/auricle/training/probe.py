@@ -92,8 +92,8 @@ class Probe:
         def logits_of(rows: Sequence[int]) -> Tensor:
             return head(pad_sequence([features["train"][row] for row in rows], batch_first=True).mT).mT
 
-        frames = [len(each) for each in features["train"]]
-        fit_head(head, self._losses(logits_of, frames, check_stop), self.steps, lr=3e-3)
+        counts = [len(each) for each in features["train"]]
+        fit_head(head, self._losses(logits_of, counts, check_stop), self.steps, lr=3e-3)
         return self._error_rate(head(each.T).T for each in features["valid"])
 
     @torch.no_grad()

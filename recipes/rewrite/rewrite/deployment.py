@@ -12,7 +12,6 @@ import auricle
 from .data.inputs import stacked
 from .graphs.arena import arena_bytes
 from .graphs.graph import Graph, Tensors, encoded, in_batches, noise_for
-from .plan import Plan
 from .report import latencies
 
 CALIBRATION = "calibration.npz"  # in the run folder, so that a later export needs no data
@@ -22,11 +21,11 @@ class Deployment:
     """It gives a model the form in which it is exported, and holds it to the limits."""
 
     def __init__(self, hparams: Any) -> None:
-        plan: Plan = hparams.plan
+        plan = hparams.plan
         self.hparams = hparams
         self.timing = (hparams.latency_runs, hparams.latency_threads)
-        self.original = plan.original
-        self.source = plan.source
+        self.original: Graph = plan.original
+        self.source: Graph = plan.source
         self.runtime = hparams.runtime or self.source.runtimes[0]
         self.must_be_faster = hparams.runtime is not None
         self.converts = plan.converts_to_int8(hparams.int8, hparams.int8_scope)

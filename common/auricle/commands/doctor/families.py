@@ -47,7 +47,7 @@ def against_transformers(visit: Visit) -> Iterator[Finding]:
 def _small_encoder(family: str) -> SpeechEncoder:
     torch.manual_seed(0)
     if family == "whisper":
-        encoder = new_whisper(_SIZES[family])
+        encoder: SpeechEncoder = new_whisper(_SIZES[family])
     else:
         encoder = encoder_of(untrained_model({"model_type": family, **_SIZES[family]}))
     encoder.model.eval()
