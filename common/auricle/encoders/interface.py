@@ -4,7 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
@@ -164,11 +164,13 @@ class SpeechEncoder(ABC):
         if outside := [each for each in layers if not 0 <= each <= self.depth]:
             raise InputError(f"This encoder has no layer {outside[0]}. Choose from 0 to {self.depth}.")
         top = max(layers)
-        inner = set() if self.untested else set(layers) - {0, top}
-        with overriding(self, drops_layers=lambda: False), ExitStack() as taps:
-            tapped = {each: taps.enter_context(outputs_of(self.body.encoder.layers[each - 1])) for each in inner}
-            found = {top: self(inputs, lengths, top)}
-            found |= {each: torch.cat(pieces, dim=1) for each, pieces in tapped.items()}  # Whisper hears 30 s at once
+        inner = [] if self.untested else sorted(set(layers) - {0, top})
+        keeping_all = overriding(self, drops_layers=lambda: False) if self.model.training else nullcontext()
+        with keeping_all:
+            with outputs_of(self.body.encoder.layers[each - 1] for each in inner) as tapped:
+                found = {top: self(inputs, lengths, top)}
+            for each, pieces in zip(inner, tapped, strict=True):
+                found[each] = torch.cat(pieces, dim=1)  # Whisper hears 30 s at once
             return [found[each] if each in found else self(inputs, lengths, each) for each in layers]
 
     def fast(self, inputs: Tensor, lengths: Tensor | None, layer: int | None, masks: Masks | None) -> Tensor:

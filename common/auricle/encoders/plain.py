@@ -1,5 +1,6 @@
 """transformers' own forward pass, for models that no fast path is tested to match."""
 
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ from auricle.export.pretrained import Pretrained
 from auricle.nn.functional import overriding
 
 Pass = Callable[[Tensor, int | None, Masks | None], Tensor]
+HOOKED = threading.RLock()  # held while a model has the hooks of one pass, which would hear another thread's too
 
 
 def clip_by_clip(
@@ -43,7 +45,7 @@ def forward(body: Pretrained, inputs: Tensor, layer: int | None, masks: Masks | 
         hidden, *others = arguments
         return (masked(hidden, masks and _fitted(masks, hidden, reduction), body), *others)
 
-    with ExitStack() as undo:
+    with HOOKED, ExitStack() as undo:
         undo.enter_context(overriding(body.config, apply_spec_augment=False))
         if is_inner or not drops_layers:
             undo.enter_context(overriding(body.config, layerdrop=0.0))

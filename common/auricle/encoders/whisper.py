@@ -9,6 +9,7 @@ from torch import Tensor
 
 from auricle.encoders.blocks import masked, self_attention, surviving, within
 from auricle.encoders.interface import Compile, Count, Entries, Masks, SpeechEncoder
+from auricle.encoders.plain import HOOKED
 from auricle.encoders.switches import free
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained
@@ -133,7 +134,7 @@ class Whisper(SpeechEncoder):
             padded = masks and Masks(F.pad(masks.frames, (0, output.shape[2] - masks.frames.shape[1])), masks.channels)
             return masked(output.mT, padded, self.body).mT
 
-        with ExitStack() as undo:
+        with HOOKED, ExitStack() as undo:
             undo.callback(setattr, encoder, "layerdrop", encoder.layerdrop)
             undo.enter_context(encoder.conv2.register_forward_hook(hide))
             if layer not in (None, self.depth):

@@ -1,7 +1,8 @@
 """Operations on time-major tensors, [clips, frames, channels], in the fastest form for their device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from operator import call
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from auricle.nn import cpu
 from auricle.nn.band import Band
 
 VISIT = "visit_with_weights"  # what a sharded layer has during a pass
+_noted: ContextVar[dict[torch.nn.Module, list[Tensor]] | None] = ContextVar("noted", default=None)
 
 
 class Distances(NamedTuple):
@@ -160,21 +162,21 @@ def recomputed(enabled: bool, block: Callable[..., Tensor], *arguments: object, 
 
 def in_layer(layer: torch.nn.Module, work: Callable[..., Tensor], *arguments: object) -> Tensor:
     """Call `work`, which uses the layer's weights. Where the ranks share them, they are fetched for that long."""
-    return vars(layer).get(VISIT, call)(work, *arguments)
+    output = vars(layer).get(VISIT, call)(work, *arguments)
+    if (noted := _noted.get()) and layer in noted:
+        noted[layer].append(output)
+    return output
 
 
 @contextmanager
-def outputs_of(layer: torch.nn.Module) -> Iterator[list[Tensor]]:
-    """A list that gains what `in_layer` gives for this layer, for the length of the block."""
-    outputs: list[Tensor] = []
-    visit = vars(layer).get(VISIT, call)
-
-    def noting(work: Callable[..., Tensor], *arguments: object) -> Tensor:
-        outputs.append(visit(work, *arguments))
-        return outputs[-1]
-
-    with overriding(layer, **{VISIT: noting}):
-        yield outputs
+def outputs_of(layers: Iterable[torch.nn.Module]) -> Iterator[list[list[Tensor]]]:
+    """For each layer, a list that gains what `in_layer` gives for it in this block. Other threads add nothing."""
+    noted: dict[torch.nn.Module, list[Tensor]] = {layer: [] for layer in layers}
+    token = _noted.set(noted)
+    try:
+        yield list(noted.values())
+    finally:
+        _noted.reset(token)
 
 
 @contextmanager

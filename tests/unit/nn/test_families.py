@@ -1,6 +1,7 @@
 """Every encoder family against transformers' own feature extractor and forward pass."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -184,3 +185,16 @@ def test_several_layers_from_one_pass_are_those_of_a_pass_for_each(source):
         torch.testing.assert_close(frames, encoder(wave, None, layer))
     with pytest.raises(auricle.InputError, match="no layer 99"):
         encoder.layers(wave, None, [1, 99])
+
+
+def test_threads_that_share_an_encoder_each_get_the_layers_of_their_own_clip(source):
+    encoder = load_encoder(source)
+    wanted = [encoder.depth] if getattr(encoder.model.config, "add_adapter", False) else [1, encoder.depth]
+    waves = [torch.from_numpy(encoder.prepare(wave))[None] for wave in WAVES[:2]] * 2
+
+    @torch.no_grad()
+    def hear(wave):
+        return encoder.layers(wave, None, wanted)
+
+    with ThreadPoolExecutor(len(waves)) as pool:
+        torch.testing.assert_close(list(pool.map(hear, waves)), list(map(hear, waves)))
