@@ -47,6 +47,7 @@ def test_a_wheel_holds_the_recipes_and_runs_the_main_job_outside_the_checkout(tm
         "wav2vec",
         "hparams/tiny.yaml",
         f"--data_folder={SAMPLES}/valid",
+        "--probe_steps=5",
         *QUICK,
     ]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)

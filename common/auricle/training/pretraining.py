@@ -52,9 +52,18 @@ class PretrainingBrain(StepBrain):
             started = time.monotonic()
             self._cer_at_start = self.with_whole_model(self._measure)
             self._seconds_to_probe = time.monotonic() - started
-            self._cer_from_scratch = self.ranks.on_main(
-                lambda: self._probe.error_rate_from_scratch(self.device, self.stop.check)
-            )
+            self._cer_from_scratch = self._error_rate_from_scratch()
+
+    def _error_rate_from_scratch(self) -> float:
+        """It takes a minute, so the run keeps it for as long as the probe stays the same."""
+        probe = self.ranks.on_main(lambda: self._probe.identity())
+
+        def measure() -> dict[str, Any]:
+            rate = self.ranks.on_main(lambda: self._probe.error_rate_from_scratch(self.device, self.stop.check))
+            return {"probe": probe, "cer": rate}
+
+        kept = self.harness.parts.this_run.began_with("from_scratch", measure)
+        return (kept if kept["probe"] == probe else measure())["cer"]
 
     def seconds_to_finish(self, datasets: dict[str, Dataset]) -> float:
         """The probes after the first."""

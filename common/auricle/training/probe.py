@@ -20,7 +20,7 @@ from auricle.errors import AudioError, InputError
 from auricle.nn.masking import SpanMask
 from auricle.options import PretrainingOptions
 from auricle.progress import progress_bar
-from auricle.seeds import derive_rng, seed_globals
+from auricle.seeds import derive_rng, derive_seed, seed_globals
 from auricle.text import Spelling, TextRules, Vocabulary, error_rates, frames_needed
 from auricle.training.optim.heads import fit_head
 
@@ -72,6 +72,11 @@ class Probe:
             )
         self.vocabulary = Vocabulary.of("".join(example.text for example in self.examples["train"]))
         log.info("The probe trains on %d clips and is scored on %d.", *map(len, self.examples.values()))
+
+    def identity(self) -> str:
+        """Probes that share it have the same clips and effort."""
+        clips = [[(len(each.wave), each.text) for each in own] for own in self.examples.values()]
+        return f"{derive_seed(self.steps, ascii(clips)):x}"
 
     @torch.no_grad()
     def character_error_rate(self, device: str, check_stop: Callable[[], None]) -> float:

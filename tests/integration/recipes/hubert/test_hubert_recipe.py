@@ -152,8 +152,11 @@ def test_other_families_teach_a_conformer(tmp_path, family):
 
 
 @pytest.mark.slow
-def test_the_verdict_names_a_recogniser_from_scratch(tmp_path):
-    pretrain(tmp_path, f"--probe_folder={SAMPLES}/train", "--probe_steps=2", "--probe_minutes=0.2").finish()
+def test_the_verdict_names_a_recogniser_from_scratch_that_is_trained_once(tmp_path):
+    probe = (f"--probe_folder={SAMPLES}/train", "--probe_steps=2", "--probe_minutes=0.2")
+    pretrain(tmp_path, *probe, "--max_steps=1").finish()
+    pretrain(tmp_path, *probe, "--max_steps=2").finish()
+    assert (tmp_path / "train_log.txt").read_text().count("Training a small recogniser from scratch") == 1
     scratch = read_metrics(tmp_path, "valid")[-1]["probe_cer_from_scratch"]
     assert f"from scratch, with the same labels, has {scratch:.3f}" in (tmp_path / "report.html").read_text()
 
