@@ -8,7 +8,8 @@ from auricle.inference.detections import Detection, clock_start
 from auricle.inference.language_model import LanguageModel
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
-from auricle.inference.long_clips import frames_in_windows, logits_in_windows
+from auricle.inference.layer_store import LayerStore
+from auricle.inference.long_clips import logits_in_windows
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
@@ -41,6 +42,7 @@ __all__ = [
     "Faults",
     "InferenceOptions",
     "LanguageModel",
+    "LayerStore",
     "Model",
     "OutputStore",
     "Progress",
@@ -61,7 +63,6 @@ __all__ = [
     "clock_start",
     "file_progress",
     "find_classifier",
-    "frames_in_windows",
     "group_at_pauses",
     "load_for_command",
     "logits_in_windows",

@@ -45,7 +45,7 @@ _MOST_THREADS = 8  # each holds a clip's activations
 T = TypeVar("T")
 
 
-class _Ranks(Protocol):
+class AnyRanks(Protocol):
     """What a store needs of `auricle.training.Ranks`."""
 
     rank: int
@@ -225,7 +225,7 @@ class OutputStore:
 
     def fill_on_ranks(
         self,
-        ranks: _Ranks,
+        ranks: AnyRanks,
         clips: Iterable[Clip],
         compute: Callable[[Clip], np.ndarray],
         rows_per_second: float,

@@ -2,7 +2,8 @@
 
 from auricle.training.accumulation import Accumulation
 from auricle.training.checkpoint.checkpointer import Checkpointer
-from auricle.training.checkpoint.trained_only import TrainedOnly, digest
+from auricle.training.checkpoint.trained_only import TrainedOnly
+from auricle.nn.digests import digest
 from auricle.training.guards import CollapseGuard, Guard, StallGuard
 from auricle.training.optim.averaging import WeightAverage
 from auricle.training.optim.heads import fit_head

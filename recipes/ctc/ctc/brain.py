@@ -85,7 +85,7 @@ class RecognitionBrain(auricle.StepBrain):
         if self.hparams.head_blocks:
             self.store = StoredFrames(self.encoder, self.hparams, self.precision)
             used = [each for split, each in datasets.items() if split != "train" or self.hparams.this_run.trains]
-            self.store.store_all(self, used)
+            self.store.store_all(self.ranks, (clip for each in used for clip in each.manifest), self.stop.check)
             for dataset in used:
                 assert isinstance(dataset.example, Examples)
                 dataset.example.store = self.store

@@ -1,10 +1,11 @@
 """Checkpoints without the frozen weights that a source gives again at each start."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+
+from auricle.nn.digests import digest
 
 _DIGEST = "frozen_digest"
 
@@ -30,11 +31,3 @@ class TrainedOnly:
 
     def _frozen(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.module.state_dict().items() if name in self.left_out}
-
-
-def digest(weights: Mapping[str, Tensor]) -> Tensor:
-    """One SHA-256 of all the weights, as a tensor that a checkpoint can hold."""
-    found = hashlib.sha256()
-    for name in sorted(weights):
-        found.update(weights[name].detach().cpu().contiguous().numpy().data)
-    return torch.tensor(list(found.digest()), dtype=torch.uint8)
