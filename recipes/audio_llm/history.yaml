@@ -9,3 +9,12 @@ added_keys:
     export_whole: true
   3:
     exact_text: false
+    encoder_outputs: []
+    frames_precision: same
+    listener_blocks: 0
+    listener_width: 256
+    listener_components: 512
+    time_mask_prob: 0.3
+    channel_mask_prob: 0.3
+    ctc_loss_weight: 1.0
+    ctc_weight: 0.6

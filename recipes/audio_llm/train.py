@@ -18,15 +18,20 @@ import auricle
 from audio_llm.data.examples import Examples, with_shuffled_audio
 from audio_llm.data.prepare import SET_KEYS, prepare
 from audio_llm.export import export_model
+from audio_llm.network.encoders import own_export
+from audio_llm.network.listener import Heard
 from audio_llm.scoring.metrics import Spell
 from audio_llm.scoring.report import answer_cards, baseline_rows
 from audio_llm.scoring.scores import Scores
 from audio_llm.scoring.verdict import judge_listening
+from audio_llm.tasks import TRANSCRIBING
 from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
 from auricle.reporting import Verdict, save_sounds
 from auricle.text import Spelling, TextRules
 from auricle.training import TrainedOnly
+
+_CLIPS_FOR_STATISTICS = 200
 
 
 class Answer(auricle.StepBrain):
@@ -38,6 +43,7 @@ class Answer(auricle.StepBrain):
         self.scoring = ""
         self.beam_size = 1
         self.shuffled_records: list[Any] = []
+        self.stores_outputs = hparams.cache is not None and hparams.cache.is_filled_ahead
         self.check_lengths()
         if left_out := self.model.left_to_sources():
             sources = sorted(set(self.model.source_of_frozen.values()))
@@ -56,9 +62,21 @@ class Answer(auricle.StepBrain):
         )  # the cache encodes in fp32
         return [encoder, list(self.model.decoder.model.layers)]
 
+    def before_reading(self, datasets: dict[str, auricle.Dataset]) -> None:
+        if self.hparams.cache is not None:
+            used = [each for split, each in datasets.items() if split != "train" or self.hparams.this_run.trains]
+            self.hparams.cache.fill(self, used)
+
     def before_training(self, train_set: auricle.Dataset, valid_set: auricle.Dataset | None) -> None:
-        if self.hparams.train_sample_size:
-            self.train_sample = train_set.sample(self.hparams.train_sample_size)
+        hparams = self.hparams
+        if hparams.train_sample_size:
+            self.train_sample = train_set.sample(hparams.train_sample_size)
+        if self.model.listener and not (hparams.this_run.has_begun or own_export(hparams.init_from)):
+            sample = self.collect_records(train_set.sample(_CLIPS_FOR_STATISTICS), self.some_frames, "statistics")
+            self.model.listener.head.standardise_by(torch.cat(sample))
+
+    def some_frames(self, batch: Any) -> list[torch.Tensor]:
+        return [clip[:: 1 + len(clip) // 200].float().cpu() for clip in self.encode(batch)]
 
     def validates_at(self, step: int) -> bool:
         return (self.hparams.validate_at_start and step == 0) or super().validates_at(step)
@@ -88,29 +106,46 @@ class Answer(auricle.StepBrain):
                 f"{context}. Raise frame_stack or context, or lower clip_seconds or max_answer_tokens."
             )
 
-    def compute_forward(self, batch: Any, stage: Stage) -> list[torch.Tensor]:
+    def encode(self, batch: Any) -> list[torch.Tensor]:
         if self.hparams.cache is not None:
             return list(map(self.hparams.cache.frames, batch.audio, batch.cache_key))
         return self.model.encoder(batch.audio)
 
-    def compute_objectives(self, frames: list[torch.Tensor], batch: Any, stage: Stage) -> auricle.Loss:
-        logits, targets = self.model(frames, batch.question, batch.answer)
+    def compute_forward(self, batch: Any, stage: Stage) -> Heard:
+        return self.model.listen(self.encode(batch))
+
+    def compute_objectives(self, heard: Heard, batch: Any, stage: Stage) -> auricle.Loss:
+        logits, targets = self.model(heard.frames, batch.question, batch.answer)
+        total = F.cross_entropy(logits, targets, reduction="sum")
         stats: dict[str, Any] = {"token_accuracy": (logits.argmax(1) == targets).sum()}
+        tasks = [facts["task"] for facts in batch.facts]
+        if self.model.listener:
+            spoken = [
+                ids[1:-1] if task == TRANSCRIBING else None for ids, task in zip(batch.answer, tasks, strict=True)
+            ]
+            ctc_loss = self.model.listener.loss(heard, spoken)
+            total = total + self.hparams.ctc_loss_weight * ctc_loss
+            stats["ctc_loss"] = ctc_loss.detach()
         records = []
         if stage != Stage.TRAIN:
-            answers = self.model.generate(frames, batch.question, self.hparams.max_answer_tokens, self.beam_size)
+            answers = self.generate(heard, batch.question, tasks)
             stats["unfinished_share"] = (sum(ids[-1] != self.tokens.end for ids in answers), len(answers))
             for facts, ids, question, later in zip(
                 batch.facts, answers, batch.question, batch.later_windows, strict=True
             ):
                 said = " ".join(self.tokens.pieces(ids)) if facts["task"] == "piano" else self.tokens.decode(ids)
-                records.append(facts | {"answer": " ".join([said, *(self.answer(wave, question) for wave in later)])})
-        return auricle.Loss(F.cross_entropy(logits, targets, reduction="sum"), len(targets), stats, records)
+                rest = (self.answer(wave, question, facts["task"]) for wave in later)
+                records.append(facts | {"answer": " ".join([said, *rest])})
+        return auricle.Loss(total, len(targets), stats, records)
 
-    def answer(self, wave: np.ndarray, question: list[int]) -> str:
+    def generate(self, heard: Heard, questions: list[list[int]], tasks: list[str]) -> list[list[int]]:
+        joint = self.model.joint_scores(heard, [self.hparams.ctc_weight * (task == TRANSCRIBING) for task in tasks])
+        return self.model.generate(heard.frames, questions, self.hparams.max_answer_tokens, self.beam_size, joint)
+
+    def answer(self, wave: np.ndarray, question: list[int], task: str) -> str:
         """For one more window of a held-out clip that is too long to be heard at once."""
-        frames = self.model.encoder([torch.from_numpy(wave).to(self.device)])
-        (ids,) = self.model.generate(frames, [question], self.hparams.max_answer_tokens, self.beam_size)
+        heard = self.model.listen(self.model.encoder([torch.from_numpy(wave).to(self.device)]))
+        (ids,) = self.generate(heard, [question], [task])
         return self.tokens.decode(ids)
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Speech encoders behind one interface, with a module for each family. Importing one here adds it."""
 
 from auricle.encoders import conformer, convnet, wav2vec, whisper  # noqa: F401
+from auricle.encoders.block_head import BlockHead
 from auricle.encoders.choice import encoder_of, frame_counter, is_speech_encoder, load_encoder, untrained_model
 from auricle.encoders.conformer import Conformer
 from auricle.encoders.conformer_new import conformer_config, new_conformer
@@ -21,6 +22,7 @@ from auricle.encoders.whisper import new_whisper
 
 __all__ = [
     "WAV2VEC_RATE",
+    "BlockHead",
     "Conformer",
     "FastEncoder",
     "Masks",

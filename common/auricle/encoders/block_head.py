@@ -44,6 +44,14 @@ class BlockHead(nn.Linear):
             self.axes.copy_(_principal_axes((frames - means) * gains, len(self.axes)))
 
     def forward(self, frames: Tensor, valid: Tensor | None = None, masks: Masks | None = None) -> Tensor:
+        return self.logits(self.states(frames, valid, masks))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """[clips, frames, tokens]."""
+        return super().forward(states)
+
+    def states(self, frames: Tensor, valid: Tensor | None = None, masks: Masks | None = None) -> Tensor:
+        """[clips, frames, width]: what its last layer reads."""
         hidden = torch.addcmul(-self.means * self.gains, frames, self.gains)
         if self.axes is not None:
             hidden = F.linear(hidden, self.axes)
@@ -56,7 +64,7 @@ class BlockHead(nn.Linear):
         rate = self.config.final_dropout if self.training else 0.0
         for block in self.blocks:
             hidden = block(hidden, valid, rate)
-        return super().forward(self.norm(hidden))
+        return self.norm(hidden)
 
 
 def _principal_axes(frames: Tensor, count: int) -> Tensor:

@@ -6,9 +6,9 @@ from auricle.inference.classifier import Classifier, Windows, find_classifier, w
 from auricle.inference.decoding import make_decoder
 from auricle.inference.detections import Detection, clock_start
 from auricle.inference.language_model import LanguageModel
+from auricle.inference.layer_store import LayerStore
 from auricle.inference.lm_tuning import Tuning
 from auricle.inference.loading import load_for_command
-from auricle.inference.layer_store import LayerStore
 from auricle.inference.long_clips import logits_in_windows
 from auricle.inference.model import Model
 from auricle.inference.options import InferenceOptions

@@ -1,9 +1,9 @@
 """The one training loop, and the parts that a YAML builds for it."""
 
+from auricle.nn.digests import digest
 from auricle.training.accumulation import Accumulation
 from auricle.training.checkpoint.checkpointer import Checkpointer
 from auricle.training.checkpoint.trained_only import TrainedOnly
-from auricle.nn.digests import digest
 from auricle.training.guards import CollapseGuard, Guard, StallGuard
 from auricle.training.optim.averaging import WeightAverage
 from auricle.training.optim.heads import fit_head

@@ -17,6 +17,7 @@ from auricle.inference import Faults, InferenceOptions, Strict, advance_progress
 from . import midi
 from .network.build import load_export
 from .network.tokens import Tokens
+from .tasks import TRANSCRIBING
 
 _SHORTEST = 0.1  # seconds; less at a recording's end gets no window of its own
 _MOST_BEAMS = 64
@@ -64,6 +65,7 @@ class Question(NamedTuple):
     ids: list[int]
     is_piano: bool
     seconds: float  # of a window
+    ctc_weight: float
 
 
 class _Window(NamedTuple):
@@ -116,7 +118,8 @@ class Answerer(auricle.Model):
             raise auricle.InputError(f"{self.source} was not trained on piano music. Leave out --midi.")
         text = " ".join((text or "").encode(errors="replace").decode().split()) or usual
         known = {asked.casefold(): task for asked, task in self.questions.items()}
-        is_piano = wants_midi or known.get(text.casefold()) == "piano" or set(known.values()) == {"piano"}
+        tasks = {known[text.casefold()]} if text.casefold() in known else set(known.values())
+        is_piano = wants_midi or tasks == {"piano"}
         ids = self.tokens.encode(text)
         seconds = self.config["piano_seconds" if is_piano else "clip_seconds"]
         taken = self.model.count_frames(seconds) + self.config["max_answer_tokens"]
@@ -124,7 +127,7 @@ class Answerer(auricle.Model):
             raise auricle.InputError(f"The question has {len(ids)} tokens, and there is room for {room}. Shorten it.")
         if self.tokens.unknown in ids:
             auricle.log.warning("The model cannot read all characters of '%s'. It was trained on '%s'.", text, usual)
-        return Question(ids, is_piano, seconds)
+        return Question(ids, is_piano, seconds, self.config.get("ctc_weight", 0.0) * (tasks == {TRANSCRIBING}))
 
     def answers(
         self, sources: Sequence[Any], question: Question, decoding: Decoding, faults: Faults
@@ -155,7 +158,9 @@ class Answerer(auricle.Model):
             while batch := list(itertools.islice(windows, decoding.batch_size)):
                 with torch.no_grad():
                     frames = self.model.encoder([torch.from_numpy(window.wave).to(self.device) for window in batch])
-                answers = self.model.generate(frames, [question.ids] * len(batch), limit, **how)
+                    heard = self.model.listen(frames)
+                joint = self.model.joint_scores(heard, [question.ctc_weight] * len(batch))
+                answers = self.model.generate(heard.frames, [question.ids] * len(batch), limit, joint=joint, **how)
                 yield from zip(batch, answers, strict=True)
                 advance_progress(bar, sum(window.share for window in batch))
 

@@ -12,9 +12,10 @@ from auricle.export import describe_source, save_export
 from .network.build import KIND, describe
 from .network.encoders import own_export
 from .network.model import AudioLLM
+from .tasks import TRANSCRIBING
 
-_MOST_QUESTIONS = 100  # but all those of the piano task, by which it is told from the others
-_SETTINGS = ("clip_seconds", "piano_seconds", "max_answer_tokens", "beam_size")
+_MOST_QUESTIONS = 100  # but all those of the tasks that are decoded in ways of their own
+_SETTINGS = ("clip_seconds", "piano_seconds", "max_answer_tokens", "beam_size", "ctc_weight")
 
 
 def export_model(model: AudioLLM, hparams: Any, step: int, folder: Path) -> None:
@@ -50,6 +51,6 @@ def _questions(manifest: Path) -> dict[str, str]:
     """Questions of the training set, each with its task."""
     questions: dict[str, str] = {}
     for _, task, asked in read_label(manifest, "task", "questions"):
-        if len(questions) < _MOST_QUESTIONS or task == "piano":
+        if len(questions) < _MOST_QUESTIONS or task in ("piano", TRANSCRIBING):
             questions |= dict.fromkeys(json.loads(asked), task)
     return questions

@@ -64,6 +64,7 @@ encoder: whisper  # [whisper | wav2vec | cnn14 | piano_crnn | mel] wav2vec is an
 encoder_source: null  # [text] a folder or hub name, or a .pth for cnn14 and piano_crnn; null is openai/whisper-base, or from scratch
 freeze_encoder: auto  # [auto | bool] auto freezes one that is already trained
 encoder_layers: null  # [int >= 1] use only the first layers of whisper or wav2vec, which say more about voices and sounds
+encoder_outputs: []  # [list of int >= 1] for wav2vec, the layers that a frame has side by side; [] is its output
 whisper_window_seconds: 0.0  # [float >= 0, <= 30] pad clips to this with silence; 30 is Whisper's own way, and far slower
 mel_window: 512  # [int >= 256, <= 8192] the mel encoder's samples per spectrum,
 mel_bands: 64  # [int >= 1, <= 512] its bands,
@@ -74,6 +75,16 @@ audio_dropout: 0.0  # [float >= 0, < 1] on the encoder's frames
 cache_encoder: False  # keep a frozen encoder's frames on disk: 2 bytes a value, 0.2 GB an hour for whisper-base
 cache_variants: 4  # [int >= 1] with the cache, a training clip has this many crops and shifts
 cache_folder: null  # [text] runs may share one; null is cache/ in the run folder {free}
+frames_precision: auto  # [auto | same | int8] with encoder_outputs, what fills the cache; same is the run's precision; auto is int8 on an x86 CPU
+
+# Listener: trained blocks on the encoder's frames, which also spell transcripts by CTC
+listener_blocks: 0  # [int >= 0, <= 64] 0 gives the decoder the encoder's frames
+listener_width: 256  # [int >= 1, <= 8192] their channels
+listener_components: 512  # [int >= 0, <= 8192] it first reduces the frames to so many principal components; 0 does not
+time_mask_prob: 0.3  # [float >= 0, < 1] the share of its frames that are hidden in training,
+channel_mask_prob: 0.3  # [float >= 0, < 1] and of its channels
+ctc_loss_weight: 1.0  # [float > 0] of its loss on the recognition task, beside the decoder's
+ctc_weight: 0.6  # [float >= 0, <= 1] its share of each token's score when that task is decoded {free}
 
 # Decoder
 decoder_source: null  # [model] a pre-trained Llama, such as HuggingFaceTB/SmolLM2-135M-Instruct; null is from scratch
@@ -125,6 +136,7 @@ model: !apply:audio_llm.network.build.build_model
     kind: !ref <encoder>
     source: !ref <encoder_source>
     layers: !ref <encoder_layers>
+    outputs: !ref <encoder_outputs>
     whisper_window_seconds: !ref <whisper_window_seconds>
     mel:
       window: !ref <mel_window>
@@ -146,6 +158,11 @@ model: !apply:audio_llm.network.build.build_model
     r: !ref <lora_rank>
     lora_alpha: !ref <lora_alpha>
     target_modules: !ref <lora_targets>
+  listener:
+    blocks: !ref <listener_blocks>
+    width: !ref <listener_width>
+    components: !ref <listener_components>
+  mask_shares: [!ref <time_mask_prob>, !ref <channel_mask_prob>]
   sources:
     encoder: !ref <encoder_source>
     decoder: !ref <decoder_source>
@@ -154,5 +171,8 @@ cache: !apply:audio_llm.cache.make_cache  # [null | object]
   folder: !ref <cache_folder>
   run: !ref <this_run>
   model: !ref <model>
+  ranks: !ref <ranks>
+  precision: !ref <precision>
+  frames_precision: !ref <frames_precision>
 modules:
   model: !ref <model>

@@ -1,6 +1,5 @@
 """With `head_blocks`, each clip goes through the encoder once, and the head learns from the stored frames."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,8 @@ import numpy as np
 import torch
 
 import auricle
-from auricle.data import derive_seed
 from auricle.encoders import Conformer, Masks
 from auricle.inference import LayerStore
-from auricle.nn import has_int8
-from auricle.training import digest
 
 _CLIPS_FOR_STATISTICS = 200
 

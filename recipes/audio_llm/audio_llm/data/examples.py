@@ -31,6 +31,7 @@ class Examples:
 
     def __call__(self, clip: auricle.Clip, draw: auricle.Draw) -> dict[str, Any]:
         task = clip.labels["task"]
+        whole = clip if draw.training else self.audio_of.get(clip.id, clip)
         answers = json.loads(clip.labels["answers"])
         question = str(draw.rng.choice(json.loads(clip.labels["questions"])))
         rng = draw.rng if draw.training else None
@@ -59,9 +60,10 @@ class Examples:
             heard, *later = _equal_windows(heard, self.hparams["clip_seconds"])
             later_windows = [each.read(self.sample_rate) for each in later]
             samples, answer = round(heard.duration * self.sample_rate), ""  # which words are this window's is unknown
+        is_whole = not before and heard.stretch == whole.stretch and task != "piano"
         return {
             "later_windows": later_windows,
-            **self._audio(heard, before, samples),
+            **self._audio(heard, before, samples, is_whole),
             "question": self.tokens.encode(question),
             "answer": self.tokens.encode(answer),
             "facts": facts,
@@ -89,9 +91,9 @@ class Examples:
             answer = midi.to_tokens(notes, start / clip.rate, min(seconds, left))
         return clip.part(start, min(end, start + max(1, round(seconds * clip.rate)))), seconds, answer
 
-    def _audio(self, clip: auricle.Clip, before: int, samples: int) -> dict[str, Any]:
+    def _audio(self, clip: auricle.Clip, before: int, samples: int, is_whole: bool) -> dict[str, Any]:
         """The wave, delayed by `before` and `samples` long, or its encoded frames if those are cached."""
-        key, frames = (None, None) if self.cache is None else self.cache.find(clip, before, samples)
+        key, frames = (None, None) if self.cache is None else self.cache.find(clip, before, samples, is_whole)
         if frames is not None:
             return {"audio": frames, "cache_key": key}
         wave = np.pad(clip.read(self.sample_rate), (before, 0))[:samples]

@@ -1,6 +1,6 @@
 """Building the model from the YAML's choices or from an export, and deciding what is trained and saved."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from .encoders import (
     own_export,
     source_of,
 )
+from .listener import Listener
 from .model import AudioLLM
 from .panns import Cnn14, PianoCRNN, load_checkpoint
 from .tokens import Tokens
@@ -36,12 +37,21 @@ _EMBEDDING_SIZE = 0.5  # of new token embeddings, which stand beside audio frame
 
 
 def build_encoder(
-    kind: str, source: str | None, layers: int | None, whisper_window_seconds: float, mel: dict[str, int]
+    kind: str,
+    source: str | None,
+    layers: int | None,
+    whisper_window_seconds: float,
+    mel: dict[str, int],
+    outputs: Sequence[int] = (),
 ) -> Encoder:
     if kind in ("whisper", "wav2vec"):  # the source says which it is
         source = source_of(kind, source)
-        model_type = read_model_file(source, "config.json").get("model_type", "")
-        return ENCODERS.get(model_type, Wav2Vec).load(source, whisper_window_seconds, layers)
+        if read_model_file(source, "config.json").get("model_type") != "whisper":
+            return Wav2Vec.load(source, layers, outputs)
+        if not outputs:
+            return Whisper.load(source, whisper_window_seconds, layers)
+    if outputs:
+        raise auricle.InputError("encoder_outputs is for speech encoders other than Whisper. Set it to [].")
     encoder = MelConvolutions(**mel) if kind == "mel" else ENCODERS[kind]()
     if source is not None:
         kept = kept_copy(source)
@@ -98,6 +108,8 @@ def build_model(
     train_decoder: str,
     lora: dict[str, Any],
     sources: dict[str, Any],
+    listener: dict[str, int] | None = None,
+    mask_shares: Sequence[float] = (0.0, 0.0),
 ) -> AudioLLM:
     config: dict[str, Any] = {}
     if export := own_export(init_from):
@@ -105,7 +117,7 @@ def build_model(
     else:
         has_times = tokens.id_of(midi.ONSET) is not None
         built = encoder(kind="wav2vec", source=init_from) if init_from else encoder()
-        model = AudioLLM(built, decoder(tokens), frame_stack, piano_seconds if has_times else None)
+        model = _assembled(built, decoder(tokens), listener, frame_stack, piano_seconds if has_times else None)
         if has_times:
             _start_times_from_clock(model, tokens)
     trained = {
@@ -113,6 +125,8 @@ def build_model(
         "decoder": export or sources["decoder"],
     }
     model.dropout.p = audio_dropout
+    if model.listener:
+        model.listener.frame_mask_share, model.listener.channel_mask_share = mask_shares
     model.encoder_is_frozen = bool(trained["encoder"] if freeze_encoder == "auto" else freeze_encoder)
     if model.encoder_is_frozen:
         model.encoder.requires_grad_(False)
@@ -129,10 +143,22 @@ def build_model(
     return model
 
 
+def _assembled(
+    encoder: Encoder, decoder: Any, sizes: dict[str, int] | None, frame_stack: int, clock_seconds: float | None
+) -> AudioLLM:
+    """With a listener, if its `sizes` have any blocks."""
+    listener = None
+    if sizes and sizes["blocks"]:
+        listener = Listener(encoder.width, decoder.config.vocab_size, decoder.config.bos_token_id, **sizes)
+    return AudioLLM(encoder, decoder, frame_stack, clock_seconds, listener)
+
+
 def describe(model: AudioLLM) -> dict[str, Any]:
     """What `load_export` builds it from."""
     kind = next(name for name, encoder in ENCODERS.items() if type(model.encoder) is encoder)
     parts = {"encoder": {"kind": kind, **model.encoder.config()}, "decoder": model_config(model.decoder)}
+    if model.listener:
+        parts["listener"] = model.listener.sizes
     return parts | {"frame_stack": model.frame_stack, "clock_seconds": model.clock_seconds}
 
 
@@ -144,7 +170,9 @@ def load_export(source: str) -> tuple[AudioLLM, dict[str, Any]]:
         part: _fetched_part(part, config, source) if part in frozen else _new_part(part, config)
         for part in ("encoder", "decoder")
     }
-    model = AudioLLM(parts["encoder"], parts["decoder"], config["frame_stack"], config["clock_seconds"])
+    model = _assembled(
+        parts["encoder"], parts["decoder"], config.get("listener"), config["frame_stack"], config["clock_seconds"]
+    )
     if config.get("lora"):
         model.add_lora(config["lora"])
     for part, facts in frozen.items():
@@ -181,7 +209,9 @@ def _fetched_part(part: str, config: Mapping[str, Any], export: str) -> Any:
                 return _trained_decoder(source, own["bos_token_id"], own["eos_token_id"])
             layers = own.get("whisper", {}).get("encoder_layers") or own.get("wav2vec", {}).get("num_hidden_layers")
             mel = {key: value for key, value in own.items() if key != "kind"}
-            return build_encoder(own["kind"], source, layers, own.get("window_seconds", 0.0), mel)
+            return build_encoder(
+                own["kind"], source, layers, own.get("window_seconds", 0.0), mel, own.get("outputs", ())
+            )
         except auricle.InputError as error:
             raise auricle.InputError(
                 f"{export} takes its {part} from {source}. {error} An export that is made with --export_whole=True "

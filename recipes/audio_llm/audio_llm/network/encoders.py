@@ -1,7 +1,7 @@
 """Audio encoders. Each maps a list of waves to a list of [frames, width], in evaluation as it would alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ class Encoder(nn.Module):
     max_seconds = float("inf")
     gradient_checkpointing = False
     usual_source: str | None = None  # of its weights, if none is named
+    outputs: Sequence[int] = ()  # the layers that a frame has side by side, if it is not the plain output
     width: int
 
     def config(self) -> dict[str, Any]:
@@ -90,25 +91,35 @@ class Wav2Vec(Encoder):
     """wav2vec 2.0, or any other of the library's speech encoders."""
 
     def __init__(
-        self, wav2vec: dict[str, Any], normalises: bool, model: Any = None, extractor: dict[str, Any] | None = None
+        self,
+        wav2vec: dict[str, Any],
+        normalises: bool,
+        model: Any = None,
+        extractor: dict[str, Any] | None = None,
+        outputs: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.model: Any = model or untrained_model(wav2vec)
         if extractor:
             self.model.extractor_settings = extractor
         self.speech = encoder_of(self.model, normalises)
-        self.width = self.speech.width
+        self.outputs = list(outputs)
+        self.width = self.speech.width * max(1, len(outputs))
         self.frames_per_second = self.sample_rate / self.speech.hop
 
     @classmethod
-    def load(cls, source: str, window_seconds: float = 0.0, layers: int | None = None) -> "Wav2Vec":
-        """These have no fixed window to fill, so `window_seconds` changes nothing."""
+    def load(cls, source: str, layers: int | None = None, outputs: Sequence[int] = ()) -> "Wav2Vec":
+        """With `outputs`, a frame has those layers side by side, and no later layer is kept."""
         speech = load_encoder(source, layerdrop=0.0, mask_time_prob=0.0, mask_feature_prob=0.0)
-        speech.keep_layers(layers or speech.depth)
-        return cls({}, speech.normalises, speech.model)
+        speech.keep_layers(layers or max(outputs, default=speech.depth))
+        return cls({}, speech.normalises, speech.model, outputs=outputs)
 
     def config(self) -> dict[str, Any]:
-        features = {} if self.speech.takes_normalised_audio else {"extractor": self.speech.extractor.to_dict()}
+        features: dict[str, Any] = (
+            {} if self.speech.takes_normalised_audio else {"extractor": self.speech.extractor.to_dict()}
+        )
+        if self.outputs:
+            features["outputs"] = self.outputs
         return {"wav2vec": model_config(self.model), "normalises": self.speech.normalises} | features
 
     def layers_to_shard(self) -> list[nn.Module]:
@@ -119,7 +130,10 @@ class Wav2Vec(Encoder):
         speech.gradient_checkpointing = self.gradient_checkpointing
         waves = [at_least(speech.prepare_batch(wave), speech.shortest) for wave in waves]
         lengths = to_device(torch.tensor([len(wave) for wave in waves]), waves[0].device)
-        frames = speech(pad_sequence(waves, batch_first=True), lengths)
+        padded = pad_sequence(waves, batch_first=True)
+        frames = (
+            torch.cat(speech.layers(padded, lengths, self.outputs), -1) if self.outputs else speech(padded, lengths)
+        )
         return [row[: speech.count_frames(len(wave))] for row, wave in zip(frames, waves, strict=True)]
 
 

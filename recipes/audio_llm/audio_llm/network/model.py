@@ -1,4 +1,4 @@
-"""Encoder, projection and Llama decoder, on the sequence [audio][question][answer]."""
+"""Encoder, any listener, projection and Llama decoder, on the sequence [audio][question][answer]."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,18 +16,28 @@ from auricle.training import digest
 
 from ..midi import TICKS
 from .encoders import Encoder
+from .joint import JointScores
+from .listener import Heard, Listener
 
 Ids = Sequence[int]
 
 
 class AudioLLM(nn.Module):
-    def __init__(self, encoder: Encoder, decoder: Any, frame_stack: int, clock_seconds: float | None) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Any,
+        frame_stack: int,
+        clock_seconds: float | None,
+        listener: Listener | None = None,
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
         self.frame_stack = frame_stack
         self.clock_seconds = clock_seconds
-        self.projection = nn.Linear(frame_stack * encoder.width, decoder.config.hidden_size)
+        self.listener = listener
+        self.projection = nn.Linear(frame_stack * (listener or encoder).width, decoder.config.hidden_size)
         self.dropout = nn.Dropout(0.0)
         self.encoder_is_frozen = False
         self.source_of_frozen: dict[str, str] = {}  # by part
@@ -65,6 +75,17 @@ class AudioLLM(nn.Module):
         weights = getattr(self, part).state_dict()
         return bytes(digest({name: weights[name] for name in weights if "lora_" not in name}).tolist()).hex()
 
+    def listen(self, frames: list[Tensor]) -> Heard:
+        """From the encoder's frames to those that the decoder reads."""
+        return self.listener(frames) if self.listener else Heard(frames)
+
+    def joint_scores(self, heard: Heard, weights: Sequence[float]) -> JointScores | None:
+        """For `generate`, with CTC's weight in each clip's answer."""
+        if heard.spelling is None or not any(weights):
+            return None
+        own = [row[: len(clip)] for row, clip in zip(heard.spelling, heard.frames, strict=True)]
+        return JointScores(own, weights, self.decoder.config.bos_token_id, self.decoder.config.eos_token_id)
+
     def forward(self, frames: list[Tensor], questions: Sequence[Ids], answers: Sequence[Ids]) -> tuple[Tensor, Tensor]:
         """The logits and targets of the answers' tokens after the start, for all examples in one row.
 
@@ -95,7 +116,13 @@ class AudioLLM(nn.Module):
 
     @torch.no_grad()
     def generate(
-        self, frames: list[Tensor], questions: Sequence[Ids], limit: int, beam_size: int = 1, **sampling: Any
+        self,
+        frames: list[Tensor],
+        questions: Sequence[Ids],
+        limit: int,
+        beam_size: int = 1,
+        joint: JointScores | None = None,
+        **sampling: Any,
     ) -> list[list[int]]:
         """Answers of at most `limit` tokens, with the end token if it came.
 
@@ -112,6 +139,7 @@ class AudioLLM(nn.Module):
         with quiet_transformers():
             config = GenerationConfig(**options, **sampling, num_beams=beam_size, use_cache=True)
             given = {"inputs_embeds": padded, "attention_mask": real.long(), "generation_config": config}
+            given["logits_processor"] = [joint] if joint else None
             rows = self.decoder.generate(**given, synced_gpus=False)  # the loop keeps sharded ranks in step
         return [row[: row.index(end) + 1] if end in row else row for row in rows.tolist()]
 
