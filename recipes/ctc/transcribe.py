@@ -19,6 +19,7 @@ from auricle.data.annotations import is_annotation_file
 from auricle.files import assuming_encoding, read_text
 from auricle.inference import (
     Batch,
+    Rescoring,
     Search,
     Transcriber,
     add_inference_options,
@@ -56,6 +57,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--hot_word_bonus", type=float, default=Search.hot_word_bonus, help="per character (default: %(default)s)"
     )
+    parser.add_argument(
+        "--rescore", help="an audio LLM of speech.yaml, which helps to choose among the likeliest texts"
+    )
+    parser.add_argument("--rescore_weight", type=float, default=Rescoring.weight, help="default: %(default)s")
     add_shared_options(parser, "encoding", "num_threads", "overwrite")
     options = parser.parse_args()
     if options.template and not options.format:
@@ -105,6 +110,11 @@ def main() -> None:
         speakers = Speakers(options, len(names))
         template = open_template(options, speakers.is_wanted)
     model = load_for_command(Transcriber, "transcribe", options)
+    method = [model.version(), search, version_of(options.lm), kind, options.tier]
+    if options.rescore:
+        judge = auricle.load(options.rescore, device=options.device, num_threads=options.num_threads)
+        model.rescore_with(judge, options.rescore_weight)
+        method += [judge.version(), options.rescore_weight]
     model.decoder(search)  # a bad language model is no fault of any one file
 
     def place_of(path: str) -> Path | None:
@@ -116,7 +126,6 @@ def main() -> None:
         else:
             tqdm.write(f"{path}\t{text}" if kind == "text" and not is_annotation_file(path) else text, end="")
 
-    method = [model.version(), search, version_of(options.lm), kind, options.tier]
     method += [speakers.version(), version_of(options.template)] if speakers.is_wanted or template else []
     with Batch(folder, options.overwrite, method) as batch, assuming_encoding(options.encoding):
         left = batch.plan(names)

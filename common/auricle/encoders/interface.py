@@ -19,6 +19,7 @@ from auricle.encoders.spectra import HOP, kaldi_filter_bank, normalised_spectra,
 from auricle.encoders.switches import Switches, untested_switches
 from auricle.errors import InputError
 from auricle.export.pretrained import Pretrained, load_model, read_extractor, read_model_file, save_model
+from auricle.nn.digests import digest
 from auricle.nn.functional import outputs_of, overriding, recomputed
 from auricle.nn.int8 import to_int8
 
@@ -127,6 +128,11 @@ class SpeechEncoder(ABC):
     @abstractmethod
     def lora_targets(self) -> tuple[str, ...]:
         """The last names of the linear layers that LoRA adapts, within the Transformer's layers."""
+
+    def digest(self) -> str:
+        """Of the weights that make its frames. Ask before `use_int8`, which drops some."""
+        weights = {name: weight for name, weight in self.body.state_dict().items() if "masked_spec" not in name}
+        return digest(weights).numpy().tobytes().hex()
 
     def count_frames(self, samples: Count) -> Count:
         """How many frames so many samples give."""

@@ -15,6 +15,7 @@ from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
 from auricle.inference.portable import save_recogniser_onnx
 from auricle.inference.recognition import Recognition
+from auricle.inference.rescoring import Rescoring
 from auricle.inference.scripts import (
     Faults,
     Strict,
@@ -47,6 +48,7 @@ __all__ = [
     "OutputStore",
     "Progress",
     "Recognition",
+    "Rescoring",
     "Search",
     "Span",
     "Strict",

@@ -51,6 +51,11 @@ class BeamSearch:
         self.scores = text_scores(model, settings.lm_weight, settings.word_bonus, settings.unknown_score)
 
     def __call__(self, log_probabilities: np.ndarray) -> np.ndarray:
+        ((_, path),) = self.candidates(log_probabilities, 1)
+        return path
+
+    def candidates(self, log_probabilities: np.ndarray, count: int) -> list[tuple[float, np.ndarray]]:
+        """The scores and paths of up to so many texts, the best first."""
         is_blank = log_probabilities[:, self.blank] > SURELY_BLANK
         heard = np.flatnonzero(~(is_blank & np.append(False, is_blank[:-1])))  # one frame stands for a silence
         emissions = np.fmax(log_probabilities[heard], IMPOSSIBLE)
@@ -62,12 +67,14 @@ class BeamSearch:
         for frame in zip(tokens.tolist(), sounds.tolist(), strict=True):
             beam = self._advance(beam, list(zip(*frame, strict=True)))
 
-        path = np.full(len(log_probabilities), self.blank)
-        _, _, token, earlier = self._best(beam)
-        for at in reversed(heard.tolist()):
-            path[at] = token
-            token, earlier = earlier
-        return path
+        found = []
+        for score, _, token, earlier in self._sentences(beam)[:count]:
+            path = np.full(len(log_probabilities), self.blank)
+            for at in reversed(heard.tolist()):
+                path[at] = token
+                token, earlier = earlier
+            found.append((score, path))
+        return found
 
     def _advance(self, beam: list[_Hypothesis], choices: list[tuple[int, float]]) -> list[_Hypothesis]:
         """The beam after one more frame. It is sorted best first, as are the frame's `choices`."""
@@ -98,13 +105,13 @@ class BeamSearch:
         longer = text.longer[token] = _Text(*self.scores.add(text.state, token))
         return longer
 
-    def _best(self, beam: list[_Hypothesis]) -> _Hypothesis:
-        """Of whole sentences, whether or not their last frame is blank."""
+    def _sentences(self, beam: list[_Hypothesis]) -> list[_Hypothesis]:
+        """The best first. A text counts once, whether or not its last frame is blank."""
         ended: dict[_Text, _Hypothesis] = {}
         for score, text, token, trail in beam:
             hypothesis = (score + self.scores.finish(text.state), text, token, trail)
             ended[text] = _merged(ended[text], hypothesis) if text in ended else hypothesis
-        return max(ended.values(), key=_SCORE)
+        return sorted(ended.values(), key=_SCORE, reverse=True)
 
 
 def _merged(first: _Hypothesis, second: _Hypothesis) -> _Hypothesis:

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from auricle.inference.beam_search import BeamSearch
 from auricle.inference.hot_words import HotWords
 from auricle.inference.language_model import LanguageModel
+from auricle.inference.rescoring import Rescoring
 from auricle.inference.search import Search
 from auricle.text.characters import Vocabulary, Word
 
@@ -23,20 +24,23 @@ _FRAMES_AT_ONCE = 1500
 _UNSPELT_WORTH_A_WARNING = 0.1
 
 
-def make_decoder(vocabulary: Vocabulary, search: Search) -> Decode:
-    """From a clip's logits, [frames, tokens], to its words."""
+def make_decoder(vocabulary: Vocabulary, search: Search, rescoring: Rescoring | None = None) -> Decode:
+    """From a clip's logits, [frames, tokens], to its words. With `rescoring`, its judge's frames stand beside them."""
     hot_words = HotWords(search.hot_words, vocabulary, search.hot_word_bonus) if search.hot_words else None
     model = LanguageModel(search.lm, vocabulary) if search.lm else None
-    beam_search = BeamSearch(vocabulary, search, model) if model or search.beam_size else None
+    beam_search = BeamSearch(vocabulary, search, model) if model or search.beam_size or rescoring else None
     if model and len(model.unspelt) > _UNSPELT_WORTH_A_WARNING * (len(model.unspelt) + len(model.names)):
         examples = " ".join(model.unspelt[:10])
         log.warning(
             "The recogniser cannot write %d entries of %s, such as: %s", len(model.unspelt), search.lm, examples
         )
 
-    def decode(logits: np.ndarray) -> list[Word]:
+    def decode(rows: np.ndarray) -> list[Word]:
+        logits, heard = np.hsplit(rows, [len(vocabulary)])
         scores = torch.from_numpy(logits).log_softmax(-1).numpy() if hot_words or beam_search else logits
         scores = hot_words.favour(scores) if hot_words else scores
+        if rescoring and beam_search:
+            return rescoring.best_words(beam_search, scores, heard, vocabulary)
         path = beam_search(scores) if beam_search else scores.argmax(-1)
         return vocabulary.words(path.tolist())
 
@@ -51,11 +55,11 @@ def _last_gap(best: np.ndarray, vocabulary: Vocabulary) -> int:
     return int(written[np.diff(written).argmax() + 1]) or len(best)
 
 
-def cutting_at_pauses(decode: Decode, blank: int, pause_frames: int) -> Decode:
+def cutting_at_pauses(decode: Decode, vocabulary: Vocabulary, pause_frames: int) -> Decode:
     """No word then spans a pause. A model that learnt from single sentences writes no space between two."""
 
     def decode_pieces(logits: np.ndarray) -> list[Word]:
-        written = np.flatnonzero(logits.argmax(-1) != blank)
+        written = np.flatnonzero(logits[:, : len(vocabulary)].argmax(-1) != vocabulary.blank)
         middles = (written[:-1] + written[1:] + 1) // 2
         cuts = [0, *middles[np.diff(written) > pause_frames].tolist(), len(logits)]
         return [
@@ -73,7 +77,7 @@ def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Voca
     offset = 0
 
     def words(logits: np.ndarray) -> Iterator[tuple[Word, float]]:
-        log_probabilities = torch.from_numpy(logits).log_softmax(-1)
+        log_probabilities = torch.from_numpy(logits[:, : len(vocabulary)]).log_softmax(-1)
         for text, start, stop in decode(logits):
             yield (
                 Word(text, start + offset, stop + offset),
@@ -82,11 +86,11 @@ def decode_stream(blocks: Iterable[np.ndarray], decode: Decode, vocabulary: Voca
 
     for block in blocks:
         if len(pending) >= _FRAMES_AT_ONCE:
-            cut = _last_gap(pending.argmax(-1), vocabulary)
+            cut = _last_gap(pending[:, : len(vocabulary)].argmax(-1), vocabulary)
             yield from words(pending[:cut])
             pending = pending[cut:]
             offset = offset + cut
-        pending = np.concatenate([pending, block])
+        pending = np.concatenate([pending, block]) if len(pending) else block
     yield from words(pending)
 
 

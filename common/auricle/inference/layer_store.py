@@ -13,7 +13,6 @@ from auricle.encoders import SpeechEncoder
 from auricle.errors import InputError
 from auricle.inference.long_clips import frames_in_windows
 from auricle.inference.store import AnyRanks, OutputStore
-from auricle.nn.digests import digest
 from auricle.nn.int8 import has_int8
 from auricle.seeds import derive_seed
 
@@ -28,9 +27,8 @@ class LayerStore(OutputStore):
         self.layers = list(layers)
         self.precision = precision
         self.window_seconds = window_seconds
-        weights = {name: weight for name, weight in encoder.body.state_dict().items() if "masked_spec" not in name}
         method = [self.layers, precision, window_seconds, encoder.extractor.to_json_string()]
-        identity = derive_seed(digest(weights).numpy().tobytes().hex(), ascii(method))
+        identity = derive_seed(encoder.digest(), ascii(method))
         super().__init__(root / f"{identity:016x}", encoder.width * len(layers))
 
     @staticmethod

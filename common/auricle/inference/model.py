@@ -16,10 +16,12 @@ from auricle.data.folders import find_files
 from auricle.data.sources.audio_array import AudioArray
 from auricle.data.sources.audio_file import AudioFile
 from auricle.data.sources.source import AudioSource, Stretch
+from auricle.encoders import SpeechEncoder
 from auricle.errors import InputError
 from auricle.export.pretrained import fetch_model
 from auricle.inference.batch import version_of
 from auricle.inference.options import InferenceOptions
+from auricle.inference.rescoring import Judge
 
 T = TypeVar("T")
 Recording = str | os.PathLike[str] | np.ndarray | torch.Tensor
@@ -60,6 +62,10 @@ class Model:
         folder = self.source if os.path.exists(self.source) else fetch_model(self.source)
         files = version_of(folder, os.path.join(folder, "export"))
         return [files, replace(self.options, device="auto", num_threads=None, batch_seconds=None)]
+
+    def judge_for(self, encoder: SpeechEncoder) -> Judge:
+        """What scores the texts of a recogniser with that encoder, for its `rescore_with`."""
+        self.refuse("rescore")
 
     def refuse(self, wish: str) -> NoReturn:
         raise InputError(f"{self.source} is {self.kind}: it can {' and '.join(self.abilities)}, but not {wish}.")

@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from auricle.data.sources.source import AudioSource
 from auricle.encoders import SpeechEncoder
 from auricle.inference.decoding import Decode, cutting_at_pauses, decode_stream
-from auricle.inference.frames import CutFrames, FrameStream
+from auricle.inference.frames import CutFrames, FrameStream, Head
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
+from auricle.inference.rescoring import Rescoring
 from auricle.inference.scripts import Faults
 from auricle.inference.transcript import TimedWord, Transcript
 from auricle.text.characters import Vocabulary
@@ -28,14 +31,15 @@ class Recognition:
     vocabulary: Vocabulary
     lengths: ClipLengths
     options: InferenceOptions
+    rescoring: Rescoring | None = None  # for which a `decode` must have been made too
 
     def transcripts(
         self, sources: Sequence[AudioSource], decode: Decode, faults: Faults, pause_seconds: float | None = None
     ) -> Iterator[Transcript]:
         """Each piece is decoded as a sentence of its own. Inside one, a pause of `pause_seconds` ends a word too."""
         pause_frames = round((pause_seconds or _PAUSE_SECONDS) / self.seconds(1))
-        decode = cutting_at_pauses(decode, self.vocabulary.blank, pause_frames)
-        for frames in self._heard(sources):
+        decode = cutting_at_pauses(decode, self.vocabulary, pause_frames)
+        for frames in self._heard(sources, self._rows_to_decode):
             with faults.skipping(frames.source.name):
                 words = [
                     TimedWord(text, self.seconds(piece.start + start), self.seconds(piece.start + stop), round(sure, 4))
@@ -46,15 +50,22 @@ class Recognition:
 
     def logits(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
         """Of every frame. Between the pieces they favour the blank."""
-        for frames in self._heard(sources):
+        for frames in self._heard(sources, self.encoder.head):
             yield frames._replace(blocks=self._with_pauses(frames), pieces=[range(frames.length)])
 
     def seconds(self, frame: int) -> float:
         return frame * self.encoder.hop / self.encoder.sample_rate
 
-    def _heard(self, sources: Sequence[AudioSource]) -> Iterator[CutFrames]:
+    def _rows_to_decode(self, frames: Tensor, lengths: Tensor | None) -> Tensor:
+        logits = self.encoder.head(frames, lengths)
+        if self.rescoring is None:
+            return logits
+        valid = None if lengths is None else self.encoder.valid_frames(frames, lengths)
+        return torch.cat([logits.float(), self.rescoring.judge.hear(frames, valid).float()], dim=-1)
+
+    def _heard(self, sources: Sequence[AudioSource], head: Head) -> Iterator[CutFrames]:
         lengths = self.lengths if self.options.cut_at_pauses else None
-        return FrameStream(self.encoder, self.options, head=self.encoder.head, lengths=lengths).read(sources)
+        return FrameStream(self.encoder, self.options, head=head, lengths=lengths).read(sources)
 
     def _with_pauses(self, frames: CutFrames) -> Iterator[np.ndarray]:
         done = 0

@@ -16,6 +16,7 @@ from auricle.inference.model import Audio, Model, Recording
 from auricle.inference.options import InferenceOptions
 from auricle.inference.pauses import ClipLengths
 from auricle.inference.recognition import Recognition
+from auricle.inference.rescoring import USUAL_RESCORING_WEIGHT, Rescoring
 from auricle.inference.scripts import Faults, Strict
 from auricle.inference.search import LM_OFF, Search
 from auricle.inference.transcript import Alignment, Transcript
@@ -99,6 +100,12 @@ class Transcriber(Embedder):
         search = Search(beam_size, path, lm_weight, word_bonus, hot_words=(*hot_words,), hot_word_bonus=hot_word_bonus)
         return self._apply(lambda sources: self.transcripts(sources, search, Strict()), audio, sample_rate)
 
+    def rescore_with(self, model: Model, weight: float = USUAL_RESCORING_WEIGHT) -> None:
+        """From now on, an audio LLM that learnt from the same frames helps to choose among the likeliest texts."""
+        as_stored = load_encoder(self.source, True, target_lang=self.options.target_lang)  # ours may be in int8
+        self.recognition.rescoring = Rescoring(model.judge_for(as_stored), weight)
+        self._last_decoder = {}
+
     def transcripts(
         self, sources: Sequence[AudioSource], search: Search, faults: Faults, pause_seconds: float | None = None
     ) -> Iterator[Transcript]:
@@ -128,7 +135,7 @@ class Transcriber(Embedder):
         search = search.for_model(self.source)
         key = search, os.stat(search.lm).st_mtime_ns if search.lm and os.path.exists(search.lm) else 0
         if key not in self._last_decoder:
-            self._last_decoder = {key: make_decoder(self.vocabulary, search)}
+            self._last_decoder = {key: make_decoder(self.vocabulary, search, self.recognition.rescoring)}
         return self._last_decoder[key]
 
     def _seconds(self, frame: int) -> float:

@@ -98,7 +98,6 @@ class OutputStore:
         self.most_bytes = most_gb and round(1e9 * most_gb)
         self._vectors = folder / "vectors.f16"
         self._norms = folder / "norms.f32"
-        self._mapped: tuple[np.ndarray, np.ndarray] = np.empty((0, width)), np.empty((0, 1))
         folder.mkdir(parents=True, exist_ok=True)
         self._vectors.touch()
         self._norms.touch()
@@ -164,11 +163,10 @@ class OutputStore:
 
     def read(self, rows: range) -> np.ndarray:
         """[rows, width] in float32. It leaves the index alone, so it is quick in loader processes."""
-        if rows.stop > len(self._mapped[1]):
-            count = min(self._norms.stat().st_size // 4, self._vectors.stat().st_size // (2 * self.width))
-            vectors = np.memmap(self._vectors, "<f2", "r", shape=(count, self.width))
-            self._mapped = vectors, np.memmap(self._norms, "<f4", "r", shape=(count, 1))
-        units, norms = (torch.from_numpy(np.array(each[rows.start : rows.stop])) for each in self._mapped)
+        # Mapped files would count as the process's memory.
+        halves = np.fromfile(self._vectors, "<f2", len(rows) * self.width, offset=2 * self.width * rows.start)
+        units = torch.from_numpy(halves).view(len(rows), self.width)
+        norms = torch.from_numpy(np.fromfile(self._norms, "<f4", len(rows), offset=4 * rows.start))[:, None]
         return (units.float() * norms).numpy()  # NumPy converts halves many times more slowly
 
     def append(self, outputs: Mapping[tuple[int, Span], np.ndarray]) -> None:
@@ -271,7 +269,7 @@ class OutputStore:
         floats = torch.empty(halves.shape)
         raw = halves.numpy().view(np.uint8)
         products = torch.empty(-(-len(rows) // len(halves)), len(halves))
-        with self._vectors.open("rb", buffering=0) as file:  # mapping it all would count as the process's memory
+        with self._vectors.open("rb", buffering=0) as file:
             file.seek(2 * self.width * rows.start)
             for block in products:
                 file.readinto(raw.data)

@@ -15,6 +15,7 @@ from auricle.data.annotations import Annotation
 from auricle.inference import Faults, InferenceOptions, Strict, advance_progress, file_progress
 
 from . import midi
+from .judge import TranscriptJudge
 from .network.build import load_export
 from .network.tokens import Tokens
 from .tasks import TRANSCRIBING
@@ -109,6 +110,19 @@ class Answerer(auricle.Model):
         asked = self.question(question)
         decoding = Decoding(beam_size, temperature, top_k, seed)
         return self._apply(lambda sources: self.answers(sources, asked, decoding, Strict()), audio, sample_rate)
+
+    def judge_for(self, encoder: auricle.SpeechEncoder) -> TranscriptJudge:
+        asked = next((text for text, task in self.questions.items() if task == TRANSCRIBING), None)
+        own = self.model.encoder
+        if asked is None or self.model.listener is None or not own.outputs:
+            raise auricle.InputError(f"{self.source} cannot rescore. Train one with speech.yaml, on transcripts.")
+        if own.outputs != list(getattr(encoder, "head_layers", ())) or own.speech.digest() != encoder.digest():
+            raise auricle.InputError(
+                f"{self.source} learnt from other frames than the recogniser's. That must be of best.yaml: train the "
+                "audio LLM with it as --init_from, and with its head_layers as --encoder_outputs."
+            )
+        most_frames = round(self.config["clip_seconds"] * own.frames_per_second)
+        return TranscriptJudge(self.model, self.tokens, self.tokens.encode(asked), most_frames)
 
     def question(self, text: str | None, wants_midi: bool = False) -> Question:
         if not isinstance(text, str | None):

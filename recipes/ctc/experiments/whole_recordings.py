@@ -29,6 +29,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--every", type=int, default=1, help="take only every so manyth clip")
     parser.add_argument("--pauses", nargs="+", choices=CONDITIONS, default=list(CONDITIONS), help="in seconds")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--rescore", help="an audio LLM, as for transcribe")
     return parser.parse_args()
 
 
@@ -53,6 +54,8 @@ def main() -> None:
     with open(options.table, encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))[:: options.every]
     model: Any = auricle.load(options.model, precision=options.precision)
+    if options.rescore:
+        model.rescore_with(auricle.load(options.rescore))
     rules = replace(TextRules(case="lower"), **read_model_file(options.model, "spelling.json"))
     reference = " ".join(rules(row["text"]) for row in rows)
     waves = [auricle.read_audio(options.table.parent / row["wav"], RATE) for row in rows]

@@ -44,7 +44,7 @@ def test_the_decoder_finds_the_same_words_at_the_same_frames(browser, tmp_path, 
     ).astype("f")
     logits[np.array(path) == 0, 0] += 9
     blocks = np.array_split(logits, 5)
-    decode = cutting_at_pauses(make_decoder(vocabulary, search), vocabulary.blank, 35)
+    decode = cutting_at_pauses(make_decoder(vocabulary, search), vocabulary, 35)
     expected = [list(word) for word, _ in decode_stream(blocks, decode, vocabulary)]
 
     settings, tables = decoder_data(vocabulary, search)

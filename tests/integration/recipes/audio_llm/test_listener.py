@@ -5,8 +5,8 @@ import json
 import pytest
 
 import auricle
-from support import SAMPLES, results, rows, write_table
-from support.processes import largest_difference, read_metrics
+from support import AUDIO_LLM, CTC, SAMPLES, results, rows, write_table
+from support.processes import Started, largest_difference, read_metrics
 from support.small_encoders import save_small
 
 pytestmark = pytest.mark.slow
@@ -52,12 +52,44 @@ def test_the_export_gives_the_answers_that_were_scored(run):
         assert model.ask(paths[each["references"][0]], each["question"]).text == " ".join(each["answer"].split()) != ""
 
 
-def test_it_learns_from_the_frames_that_the_ctc_recipe_stored(folder, run):
+@pytest.fixture(scope="module")
+def recogniser(folder):
     head = {"encoder_layers": 2, "head_layers": [1, 2], "head_width": 48, "lm": None, "whole_minutes": 0}
     shared = {"frames_precision": "same", "frames_folder": folder / "frames", "init_from": folder / "encoder"}
-    train("ctc", "best", folder, "ctc", max_steps=1, **head, **shared)
+    return train("ctc", "best", folder, "ctc", max_steps=1, head_blank_bias=0, **head, **shared)
+
+
+def test_it_learns_from_the_frames_that_the_ctc_recipe_stored(folder, run, recogniser):
     (vectors,) = folder.glob("frames/*/vectors.f16")
     stored = vectors.read_bytes()
     again = train_llm(folder, "again", frames_precision="same", cache_folder=folder / "frames")
     assert list(folder.glob("frames/*/vectors.f16")) == [vectors] and vectors.read_bytes() == stored
     assert largest_difference(run, again) == 0
+
+
+def test_rescoring_changes_the_text_only_by_its_weight_and_the_command_agrees(run, recogniser):
+    paths = list(CLIPS)[:5]
+    model = auricle.load(recogniser, device="cpu", precision="fp32")
+    plain = model.transcribe(paths, beam_size=50)
+    model.rescore_with(auricle.load(run), 0)
+    assert model.transcribe(paths) == plain
+    model.rescore_with(auricle.load(run), 100)
+    rescored = zip(paths, plain, model.transcribe(paths), strict=True)
+    path, text = next((path, after.text) for path, before, after in rescored if after.text != before.text)
+    assert model.align(path, CLIPS[path]).words
+    options = [f"--rescore={run}", "--rescore_weight=100", "--precision=fp32", "--device=cpu"]
+    Started([CTC / "transcribe.py", recogniser, path, *options]).finish(says=text)
+
+
+def test_the_experiment_scores_each_weight(folder, run, recogniser):
+    command = [AUDIO_LLM / "experiments/rescoring.py", recogniser, run, folder / "valid.csv", "--weights", "0", "0.5"]
+    Started([*command, f"--frames_folder={folder / 'int8'}"]).finish(says="| 0.5 | ")
+
+
+def test_a_model_of_other_frames_does_not_rescore(folder, recogniser):
+    model = auricle.load(recogniser)
+    with pytest.raises(auricle.InputError, match="but not rescore"):
+        model.rescore_with(model)
+    other = train_llm(folder, "other", encoder_outputs=[2], max_steps=1, max_answer_tokens=100)
+    with pytest.raises(auricle.InputError, match="learnt from other frames"):
+        model.rescore_with(auricle.load(other))

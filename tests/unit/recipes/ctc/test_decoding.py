@@ -4,13 +4,14 @@ import math
 import sys
 import unicodedata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from auricle import InputError
-from auricle.inference import LanguageModel, Search, Tuning, make_decoder
+from auricle.inference import LanguageModel, Rescoring, Search, Tuning, make_decoder
 from auricle.inference.decoding import cutting_at_pauses, decode_stream
 from auricle.text import Vocabulary, write_ngram_model
 
@@ -218,7 +219,23 @@ def test_a_pause_ends_a_word_where_the_model_wrote_no_space():
     silence = np.full((20, len(LETTERS)), -20, np.float32)
     silence[:, LETTERS.blank] = 0
     logits, decode = np.concatenate([first, silence, second]), make_decoder(LETTERS, Search())
-    assert [word.text for word in cutting_at_pauses(decode, LETTERS.blank, 30)(logits)] == ["cathat"]
-    cat, hat = cutting_at_pauses(decode, LETTERS.blank, 15)(logits)
+    assert [word.text for word in cutting_at_pauses(decode, LETTERS, 30)(logits)] == ["cathat"]
+    cat, hat = cutting_at_pauses(decode, LETTERS, 15)(logits)
     (alone,), later = decode(second), len(first) + len(silence)
     assert [cat] == decode(first) and hat == ("hat", later + alone.start, later + alone.stop)
+
+
+@pytest.mark.parametrize(("weight", "expected"), [(0.5, "cale"), (1.5, "cole")])
+def test_a_judge_decides_once_its_weighted_score_outweighs_the_recognisers(weight, expected):
+    logits = doubting("_cale", 2, "o", 2)
+    frames = np.full((len(logits), 3), 99, np.float32)  # which would win any argmax that took them for logits
+
+    def judged(heard, texts):
+        assert np.array_equal(heard, frames)
+        return [0.0 if text == "cole" else -2.0 for text in texts]
+
+    decode = make_decoder(LETTERS, Search(), Rescoring(SimpleNamespace(scores=judged), weight))
+    ((word, confidence),) = decode_stream(
+        [np.hstack([logits, frames])], cutting_at_pauses(decode, LETTERS, 30), LETTERS
+    )
+    assert word.text == expected and confidence > 0.1
