@@ -17,6 +17,7 @@ from auricle.inference import Faults, InferenceOptions, Strict, advance_progress
 from . import midi
 from .judge import TranscriptJudge
 from .network.build import load_export
+from .network.encoders import Wav2Vec
 from .network.tokens import Tokens
 from .tasks import TRANSCRIBING
 
@@ -114,7 +115,7 @@ class Answerer(auricle.Model):
     def judge_for(self, encoder: auricle.SpeechEncoder) -> TranscriptJudge:
         asked = next((text for text, task in self.questions.items() if task == TRANSCRIBING), None)
         own = self.model.encoder
-        if asked is None or self.model.listener is None or not own.outputs:
+        if asked is None or self.model.listener is None or not (isinstance(own, Wav2Vec) and own.outputs):
             raise auricle.InputError(f"{self.source} cannot rescore. Train one with speech.yaml, on transcripts.")
         if own.outputs != list(getattr(encoder, "head_layers", ())) or own.speech.digest() != encoder.digest():
             raise auricle.InputError(

@@ -38,7 +38,7 @@ class StoredFrames:
     def find(self, clip: auricle.Clip, before: int, samples: int, is_whole: bool) -> tuple[Place, np.ndarray | None]:
         """Where the frames of a clip that is so delayed and padded belong, and those frames if they are there."""
         variant = [""] if is_whole and self.is_filled_ahead else [clip.start, before, samples]
-        key = self.store.key_of(clip.path, clip.channel, *variant)  # type: ignore[arg-type]
+        key = self.store.key_of(clip.path, clip.channel, *variant)
         span = Span(clip.start, clip.stop or 0)
         rows = self.store.rows_of(key).get(span)
         return (key, span), None if rows is None else self.store.read(rows)
