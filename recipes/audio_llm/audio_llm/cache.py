@@ -55,7 +55,13 @@ class StoredFrames:
 
 
 def make_cache(
-    wanted: bool, folder: str | None, run: RunContext, model: Any, ranks: Ranks, precision: str, frames_precision: str
+    wanted: bool,
+    folder: str | None,
+    run: RunContext,
+    model: Any,
+    ranks: Ranks | None = None,
+    precision: str = "fp32",
+    frames_precision: str = "same",
 ) -> StoredFrames | None:
     if not wanted:
         return None
@@ -63,7 +69,7 @@ def make_cache(
         raise auricle.InputError("Only a frozen encoder can be cached. Set freeze_encoder=True or cache_encoder=False.")
     root = Path(folder or run.folder / "cache")
     encoder = model.encoder
-    if encoder.outputs:
+    if encoder.outputs and ranks:  # which a stored run's YAML may not give
         chosen = LayerStore.choose_precision(frames_precision, precision, ranks.device)
         return StoredFrames(LayerStore(encoder.speech, encoder.outputs, chosen, root), encoder)
     identity = derive_seed(ascii(digest(encoder.state_dict()).numpy().tobytes()), ascii(encoder.config()))
