@@ -25,4 +25,4 @@ def test_it_stores_a_sample_and_foresees_the_disk_and_the_epochs_of_all(tmp_path
     start(CTC, run, *options, yaml="hparams/best.yaml").finish()
     assert sampled < stored_bytes() / 2
     assert facts["disk_bytes"] == pytest.approx(sum(each.stat().st_size for each in run.rglob("*")), rel=0.25)
-    assert facts["epochs"] == pytest.approx(read_metrics(run, "train")[-1]["epoch"], rel=0.35)
+    assert facts["epochs"] == pytest.approx(read_metrics(run, "train")[-1]["epoch"], rel=0.2)
