@@ -104,7 +104,7 @@ class Lowering(fx.Interpreter):
     @torch.no_grad()
     def lower(self, shape: Shape, last: Quantiser) -> list[Step]:
         self.run(torch.zeros(2, *shape))
-        output = self._step_of[next(reversed(self.graph.nodes)).all_input_nodes[0]]
+        output = self._step_of[list(self.graph.nodes)[-1].all_input_nodes[0]]
         output = self._quantised(output, last)
         self._add("same", [output], output.shape)
         return self.steps
