@@ -12,7 +12,9 @@ SHIPPED_YAMLS = {
     "hubert": "pretrain small tiny smoke",
     "ctc": "finetune best laptop small paper_10min paper_1h paper_10h paper_100h tiny smoke",
     "classifier": "classifier embedder wav2vec tiny smoke",
-    "audio_llm": "multitask captioning piano recognition speech tagging tiny tiny_piano tiny_sentences smoke",
+    "audio_llm": (
+        "multitask captioning piano recognition speech tagging translation tiny tiny_piano tiny_sentences smoke"
+    ),
     "diffusion": "audio cifar10 imagenet32 second_order tiny smoke",
     "rewrite": "rewrite tiny smoke",
 }

@@ -18,3 +18,6 @@ added_keys:
     channel_mask_prob: 0.3
     ctc_loss_weight: 1.0
     ctc_weight: 0.6
+    subwords: 0
+    translate_from: audio
+    misheard_share: 0.05

@@ -15,16 +15,17 @@ import torch.nn.functional as F
 from speechbrain import Stage
 
 import auricle
-from audio_llm.data.examples import Examples, with_shuffled_audio
+from audio_llm.data.examples import Examples, with_and_without_audio, with_shuffled_audio
 from audio_llm.data.prepare import SET_KEYS, prepare
 from audio_llm.export import export_model
 from audio_llm.network.encoders import own_export
 from audio_llm.network.listener import Heard
-from audio_llm.scoring.metrics import Spell
+from audio_llm.scoring.metrics import Record, Spell
 from audio_llm.scoring.report import answer_cards, baseline_rows
 from audio_llm.scoring.scores import Scores
 from audio_llm.scoring.verdict import judge_listening
-from audio_llm.tasks import TRANSCRIBING
+from audio_llm.tasks import TRANSCRIBING, TRANSLATING
+from audio_llm.translation import Memory, Translator
 from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
 from auricle.reporting import Verdict, save_sounds
@@ -44,6 +45,7 @@ class Answer(auricle.StepBrain):
         self.beam_size = 1
         self.shuffled_records: list[Any] = []
         self.stores_outputs = hparams.cache is not None and hparams.cache.is_filled_ahead
+        self.translator = self.make_translator() if hparams.translate_from == "transcript" else None
         self.check_lengths()
         if left_out := self.model.left_to_sources():
             sources = sorted(set(self.model.source_of_frozen.values()))
@@ -56,7 +58,19 @@ class Answer(auricle.StepBrain):
             for layer in self.model.decoder.model.layers:
                 layer.forward = partial(recomputed, True, layer.forward)
 
+    def make_translator(self) -> Translator:
+        hparams = self.hparams
+        if hparams.this_run.trains or hparams.this_run.has_begun:
+            memory = Memory.of_manifest(Path(hparams.manifest_folder, "train.csv"))
+        elif not (stored := own_export(hparams.init_from) and Memory.of_export(hparams.init_from)):
+            raise auricle.InputError("init_from did not learn from transcripts. Set translate_from=audio.")
+        else:
+            memory = stored
+        return Translator(self.model, self.tokens, memory, hparams.max_answer_tokens)
+
     def layers_to_shard(self) -> list[list[torch.nn.Module]]:
+        if self.hparams.translate_from == "transcript":
+            raise auricle.InputError("With translate_from=transcript, ranks take different paths. Use --parallel=ddp.")
         encoder = (
             [] if self.hparams.cache is not None else self.model.encoder.layers_to_shard()
         )  # the cache encodes in fp32
@@ -111,15 +125,22 @@ class Answer(auricle.StepBrain):
             return list(map(self.hparams.cache.frames, batch.audio, batch.cache_key))
         return self.model.encoder(batch.audio)
 
+    def compute_loss(self, batch: Any, stage: Stage) -> auricle.Loss:
+        first, *rest = (super(Answer, self).compute_loss(part, stage) for part in with_and_without_audio(batch))
+        return sum(rest, first)
+
     def compute_forward(self, batch: Any, stage: Stage) -> Heard:
+        if batch.audio[0] is None:
+            return Heard(self.model.no_frames(len(batch)))
         return self.model.listen(self.encode(batch))
 
     def compute_objectives(self, heard: Heard, batch: Any, stage: Stage) -> auricle.Loss:
-        logits, targets = self.model(heard.frames, batch.question, batch.answer)
+        tasks = [facts["task"] for facts in batch.facts]
+        frames = [clip[:0] if self.reads(task) else clip for clip, task in zip(heard.frames, tasks, strict=True)]
+        logits, targets = self.model(frames, batch.question, batch.answer)
         total = F.cross_entropy(logits, targets, reduction="sum")
         stats: dict[str, Any] = {"token_accuracy": (logits.argmax(1) == targets).sum()}
-        tasks = [facts["task"] for facts in batch.facts]
-        if self.model.listener:
+        if heard.spelling is not None:
             spoken = [
                 ids[1:-1] if task == TRANSCRIBING else None for ids, task in zip(batch.answer, tasks, strict=True)
             ]
@@ -130,23 +151,33 @@ class Answer(auricle.StepBrain):
         if stage != Stage.TRAIN:
             answers = self.generate(heard, batch.question, tasks)
             stats["unfinished_share"] = (sum(ids[-1] != self.tokens.end for ids in answers), len(answers))
-            for facts, ids, question, later in zip(
-                batch.facts, answers, batch.question, batch.later_windows, strict=True
-            ):
-                said = " ".join(self.tokens.pieces(ids)) if facts["task"] == "piano" else self.tokens.decode(ids)
-                rest = (self.answer(wave, question, facts["task"]) for wave in later)
-                records.append(facts | {"answer": " ".join([said, *rest])})
+            records = list(map(self.record, batch.facts, answers, batch.question, batch.later_windows))
         return auricle.Loss(total, len(targets), stats, records)
 
+    def reads(self, task: str) -> bool:
+        """Whether it is answered from the clip's transcript."""
+        return self.translator is not None and task == TRANSLATING
+
     def generate(self, heard: Heard, questions: list[list[int]], tasks: list[str]) -> list[list[int]]:
-        joint = self.model.joint_scores(heard, [self.hparams.ctc_weight * (task == TRANSCRIBING) for task in tasks])
+        """For a task that `reads`, it gives the transcript."""
+        if self.translator:
+            transcribing = self.tokens.encode(self.translator.memory.transcribing)
+            questions = [transcribing if self.reads(task) else own for own, task in zip(questions, tasks, strict=True)]
+        weights = [self.hparams.ctc_weight * (task == TRANSCRIBING or self.reads(task)) for task in tasks]
+        joint = self.model.joint_scores(heard, weights)
         return self.model.generate(heard.frames, questions, self.hparams.max_answer_tokens, self.beam_size, joint)
 
-    def answer(self, wave: np.ndarray, question: list[int], task: str) -> str:
-        """For one more window of a held-out clip that is too long to be heard at once."""
-        heard = self.model.listen(self.model.encoder([torch.from_numpy(wave).to(self.device)]))
-        (ids,) = self.generate(heard, [question], [task])
-        return self.tokens.decode(ids)
+    def record(self, facts: Record, ids: list[int], question: list[int], later: list[np.ndarray]) -> Record:
+        """`later` has the other windows of a held-out clip that is too long to be heard at once."""
+        task = facts["task"]
+        said = [" ".join(self.tokens.pieces(ids)) if task == "piano" else self.tokens.decode(ids)]
+        for wave in later:
+            heard = self.model.listen(self.model.encoder([torch.from_numpy(wave).to(self.device)]))
+            said += map(self.tokens.decode, self.generate(heard, [question], [task]))
+        if not (self.translator and self.reads(task)):
+            return facts | {"answer": " ".join(said)}
+        chosen, written, nearest = zip(*map(self.translator, said), strict=True)
+        return facts | {"answer": " ".join(chosen), "written": " ".join(written), "nearest": " ".join(nearest)}
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """Two more passes come first. Training examples show overfitting, and shuffled audio a model that guesses."""
@@ -189,7 +220,7 @@ class Answer(auricle.StepBrain):
         return judge_listening(usual, valid)
 
     def export(self, folder: Path) -> None:
-        export_model(self.model, self.hparams, self.step, folder)
+        export_model(self.model, self.hparams, self.step, folder, self.translator.memory if self.translator else None)
 
     def card_entries(self) -> dict[str, object]:
         return {"pipeline_tag": "audio-text-to-text"}

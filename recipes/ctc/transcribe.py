@@ -61,6 +61,7 @@ def parse_options() -> argparse.Namespace:
         "--rescore", help="an audio LLM of speech.yaml, which helps to choose among the likeliest texts"
     )
     parser.add_argument("--rescore_weight", type=float, default=Rescoring.weight, help="default: %(default)s")
+    parser.add_argument("--translate", help="an audio LLM of translation.yaml, which adds a tier to eaf or textgrid")
     add_shared_options(parser, "encoding", "num_threads", "overwrite")
     options = parser.parse_args()
     if options.template and not options.format:
@@ -93,6 +94,8 @@ def name_outputs(options: argparse.Namespace) -> dict[str, str]:
     for name, count in Counter(names.values()).most_common(1):
         if count > 1:
             raise auricle.InputError(f"{count} inputs would be written to {name}. Give only one, or rename the others.")
+    if options.translate and kind not in ("eaf", "textgrid") and not all(map(is_annotation_file, names)):
+        raise auricle.InputError("--translate fills a tier. Add --format=eaf or --format=textgrid.")
     are_documents = kind not in ("text", "jsonl", "rttm") or any(map(is_annotation_file, names))
     if are_documents and len(names) > 1 and not options.output_folder:
         raise auricle.InputError("This format is one file per recording. Say where they go with --output_folder.")
@@ -115,6 +118,11 @@ def main() -> None:
         judge = auricle.load(options.rescore, device=options.device, num_threads=options.num_threads)
         model.rescore_with(judge, options.rescore_weight)
         method += [judge.version(), options.rescore_weight]
+    translate = None
+    if options.translate:
+        translator = auricle.load(options.translate, device=options.device, num_threads=options.num_threads)
+        translate = translator.text_translator()
+        method.append(translator.version())
     model.decoder(search)  # a bad language model is no fault of any one file
 
     def place_of(path: str) -> Path | None:
@@ -131,12 +139,13 @@ def main() -> None:
         left = batch.plan(names)
         for path in filter(is_annotation_file, left):
             with batch.skipping(path):
-                write(path, filled_text(Path(path), options.tier, model, search, place_of(path) or Path()))
+                write(path, filled_text(Path(path), options.tier, model, search, place_of(path) or Path(), translate))
         recordings = [path for path in left if not is_annotation_file(path)]
         pause_seconds = PAUSE_IN_DRAFTS if kind in ("eaf", "textgrid") else None
         for transcript in speakers.transcripts(recordings, model, search, batch, pause_seconds):
             with batch.skipping(transcript.file):
-                write(transcript.file, format_transcript(kind, transcript, place_of(transcript.file), template))
+                text = format_transcript(kind, transcript, place_of(transcript.file), template, translate)
+                write(transcript.file, text)
         if folder:
             auricle.log.info("Wrote %d files to %s.", batch.written, folder)
 

@@ -74,6 +74,11 @@ def test_every_shipped_yaml_takes_a_step_at_its_own_model_size(tmp_path, sources
         "audio_llm/multitask": [f"--data_folder={sources}/corpora"],
         "audio_llm/piano": [f"--data_folder={sources}/piano", "--piano_seconds=0.5"],
         "audio_llm/speech": [f"--encoder_source={tmp_path}/conformer"],
+        "audio_llm/translation": [
+            f"--encoder_source={tmp_path}/conformer",
+            "--answer_column=text",
+            "--update_seconds=8",
+        ],
         "audio_llm/tiny_piano": [f"--data_folder={sources}/piano"],
         "diffusion/second_order": [f"--init_from={sources}/diffusion"],
         "diffusion/cifar10": [f"--data_folder={tmp_path}/cifar"],

@@ -67,6 +67,10 @@ class Model:
         """What scores the texts of a recogniser with that encoder, for its `rescore_with`."""
         self.refuse("rescore")
 
+    def text_translator(self) -> Callable[[str], str]:
+        """What translates a recogniser's transcripts, for drafts."""
+        self.refuse("translate")
+
     def refuse(self, wish: str) -> NoReturn:
         raise InputError(f"{self.source} is {self.kind}: it can {' and '.join(self.abilities)}, but not {wish}.")
 

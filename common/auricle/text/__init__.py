@@ -1,7 +1,7 @@
 """Transcripts: normalising, spelling and scoring them, and n-gram models of them."""
 
 from auricle.text.characters import SPACE_TOKEN, UNKNOWN_TOKEN, TextRules, Vocabulary, Word, as_tokens, frames_needed
-from auricle.text.clip_scores import ClipScores
+from auricle.text.clip_scores import ClipScores, without_marks
 from auricle.text.held_out import HeldOutText
 from auricle.text.ngrams import write_ngram_model
 from auricle.text.scoring import error_rates, worst_first
@@ -25,6 +25,7 @@ __all__ = [
     "rate_interval",
     "read_vocabulary",
     "save_tokenizer",
+    "without_marks",
     "worst_first",
     "write_ngram_model",
 ]

@@ -41,8 +41,8 @@ class ClipScores:
             found[name] = self.rate(metric)
             if intervals:
                 found[f"{name}_low"], found[f"{name}_high"] = rate_interval(*self.counts(metric))
-        references = list(map(_without_marks, self.references))
-        hypotheses = list(map(_without_marks, self.hypotheses))
+        references = list(map(without_marks, self.references))
+        hypotheses = list(map(without_marks, self.hypotheses))
         if references != [unicodedata.normalize("NFC", text) for text in self.references]:
             found[f"cer{suffix}_no_marks"] = ClipScores(references, hypotheses).rate("cer")
         return found
@@ -78,7 +78,7 @@ class ClipScores:
         return zip(self.references, self.hypotheses, strict=True)
 
 
-def _without_marks(text: str) -> str:
+def without_marks(text: str) -> str:
     """Without combining marks, such as accents and tones, and without tone letters."""
     parts = unicodedata.normalize("NFD", text)
     plain = [part for part in parts if not unicodedata.combining(part) and unicodedata.category(part) != "Sk"]

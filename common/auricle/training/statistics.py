@@ -25,6 +25,14 @@ class Loss:
     stats: Mapping[str, Number | tuple[Number, Number]] = field(default_factory=dict)
     records: Sequence[object] = ()
 
+    def __add__(self, other: "Loss") -> "Loss":
+        """For a micro-batch that is computed in parts."""
+        both = Totals()
+        both.add_loss(self)
+        both.add_loss(other)
+        del both.sums["loss"]
+        return Loss(self.total + other.total, self.count + other.count, both.sums, [*self.records, *other.records])
+
 
 class Totals:
     """Running sums and their counts, by name. Tensors stay on their device until `collect`."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from .judge import TranscriptJudge
 from .network.build import load_export
 from .network.encoders import Wav2Vec
 from .network.tokens import Tokens
-from .tasks import TRANSCRIBING
+from .tasks import TRANSCRIBING, TRANSLATING
+from .translation import Memory, Translator
 
 _SHORTEST = 0.1  # seconds; less at a recording's end gets no window of its own
 _MOST_BEAMS = 64
@@ -68,6 +69,7 @@ class Question(NamedTuple):
     is_piano: bool
     seconds: float  # of a window
     ctc_weight: float
+    is_translated: bool = False  # the answer, which is then a transcript
 
 
 class _Window(NamedTuple):
@@ -90,6 +92,9 @@ class Answerer(auricle.Model):
         self.tokens = Tokens.of_model(source)
         self.device = options.activate()
         self.model.to(self.device).eval()
+        self.translator: Translator | None = None
+        if memory := Memory.of_export(source):
+            self.translator = Translator(self.model, self.tokens, memory, self.config["max_answer_tokens"])
 
     @property
     def questions(self) -> dict[str, str]:
@@ -125,6 +130,19 @@ class Answerer(auricle.Model):
         most_frames = round(self.config["clip_seconds"] * own.frames_per_second)
         return TranscriptJudge(self.model, self.tokens, self.tokens.encode(asked), most_frames)
 
+    def text_translator(self) -> Callable[[str], str]:
+        if (translator := self.translator) is None:
+            raise auricle.InputError(f"{self.source} cannot translate transcripts. Train one with translation.yaml.")
+        scores = translator.memory.validation
+        if not scores:
+            raise auricle.InputError(f"{self.source} was not validated on translations. Give its run some to score.")
+        if scores["chrf"] <= scores["nearest_chrf"]:
+            raise auricle.InputError(
+                f"{self.source} translates no better than copying the nearest training sentence does: its chrF on "
+                f"validation is {scores['chrf']:.3f}, against {scores['nearest_chrf']:.3f}. Train it on more sentences."
+            )
+        return lambda text: translator(text).text
+
     def question(self, text: str | None, wants_midi: bool = False) -> Question:
         if not isinstance(text, str | None):
             raise auricle.InputError(f"The question must be text, not {text!r}. Give an array's rate as sample_rate=.")
@@ -135,6 +153,8 @@ class Answerer(auricle.Model):
         known = {asked.casefold(): task for asked, task in self.questions.items()}
         tasks = {known[text.casefold()]} if text.casefold() in known else set(known.values())
         is_piano = wants_midi or tasks == {"piano"}
+        if self.translator and tasks == {TRANSLATING}:
+            return self.question(self.translator.memory.transcribing)._replace(is_translated=True)
         ids = self.tokens.encode(text)
         seconds = self.config["piano_seconds" if is_piano else "clip_seconds"]
         taken = self.model.count_frames(seconds) + self.config["max_answer_tokens"]
@@ -159,9 +179,15 @@ class Answerer(auricle.Model):
             if unfinished := sum(ids[-1] != self.tokens.end for *_, ids in said):
                 limit = self.config["max_answer_tokens"]
                 auricle.log.warning("%s: %d answers were stopped at the limit of %d tokens.", name, unfinished, limit)
-            parts = [Annotation(start, end, " ".join(self.tokens.decode(ids).split())) for start, end, ids in said]
+            parts = [Annotation(start, end, self._text(ids, question)) for start, end, ids in said]
             events = ((start, self.tokens.pieces(ids)) for start, _, ids in said)
             yield Answer(name, parts, midi.from_tokens(events) if question.is_piano else None)
+
+    def _text(self, ids: list[int], question: Question) -> str:
+        text = self.tokens.decode(ids)
+        if self.translator and question.is_translated:
+            text = self.translator(text).text
+        return " ".join(text.split())
 
     def _answered_windows(
         self, sources: Sequence[Any], question: Question, decoding: Decoding, faults: Faults

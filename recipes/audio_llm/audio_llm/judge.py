@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .network.model import AudioLLM
@@ -29,7 +28,5 @@ class TranscriptJudge:
         if len(heard) > self.most_frames:
             return [0.0] * len(texts)
         frames = torch.from_numpy(heard).to(self.model.projection.weight.device)
-        answers = [self.tokens.encode(text) for text in texts]
-        logits, targets = self.model([frames] * len(texts), [self.question] * len(texts), answers)
-        losses = F.cross_entropy(logits, targets, reduction="none").cpu()
-        return [-float(own.sum()) for own in losses.split([len(each) - 1 for each in answers])]
+        answers = [self.tokens.encode_transcript(text) for text in texts]
+        return [float(own.sum()) for own in self.model.log_probabilities(frames, self.question, answers)]

@@ -9,6 +9,7 @@ import auricle
 KINDS = ("recognition", "tagging", "captioning", "piano", "answering")
 HEARD_WHOLE = ("recognition", "answering")  # any part of the audio may be in the answer
 TRANSCRIBING = "recognition"  # its answers follow the audio token by token, so CTC can score them
+TRANSLATING = "translation"  # which `translate_from` is about
 _MOST_NAMED = 20
 
 

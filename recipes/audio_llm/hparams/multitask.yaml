@@ -17,6 +17,8 @@ normalise_captions: True  # lower case, and no punctuation {data}
 clip_seconds: 30.0  # [float >= 0.1] the most that is heard; longer clips are cropped, and those with a transcript are not trained on, and are scored in windows
 piano_seconds: 5.0  # [float >= 0.2, <= 60] the windows that piano music is heard in
 max_shift_seconds: 0.5  # [float >= 0] training clips are delayed by up to this much
+translate_from: audio  # [audio | transcript] for the task called translation; with transcript, it is learnt from text alone {data}
+misheard_share: 0.05  # [float >= 0, < 1] of such a transcript's characters are spoilt in training, as a recogniser's would be
 max_question_tokens: 120  # [int >= 3] rows with longer questions are left out
 max_answer_tokens: 420  # [int >= 8] training rows with longer answers are left out, and generation stops here
 
@@ -97,6 +99,7 @@ num_layers: 12  # [int >= 1] the depth,
 num_heads: 12  # [int >= 1] the attention heads,
 context: 2048  # [int >= 16] and the most positions
 tokenizer: auto  # [auto | bert | bert_midi | characters | decoder] auto is the decoder's own if it is pre-trained, and else characters; bert has no capitals or accents
+subwords: 0  # [int >= 0] with characters, so many common runs of them also get a token; transcripts are still spelt
 exact_text: True  # score against the references as they are written; False spells them as the tokenizer does, and makes auto bert
 bert_source: google-bert/bert-base-uncased  # a folder or hub name with BERT's tokenizer.json
 trim_vocabulary: False  # keep only the word pieces of the training text, and single letters: far faster on small data
@@ -126,6 +129,7 @@ tokens: !apply:audio_llm.network.tokens.choose_tokens
   settings:
     tokenizer: !ref <tokenizer>
     exact_text: !ref <exact_text>
+    subwords: !ref <subwords>
     init_from: !ref <init_from>
     decoder_source: !ref <decoder_source>
     bert_source: !ref <bert_source>

@@ -1,6 +1,6 @@
 """Drafts for ELAN and Praat: a new file for a recording, or a copy of an annotation file with its gaps filled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import auricle
@@ -29,14 +29,18 @@ from auricle.inference import (
 from .remarks import as_spoken
 from .utterances import timelines
 
+Translate = Callable[[str], str] | None
 PAUSE_IN_DRAFTS = 0.7  # seconds; longer than any sound inside a word
 _LONGEST_SECONDS = 15.0
 _SHORTEST_SECONDS = 0.1
 
 
-def draft_text(kind: str, transcript: Transcript, folder: Path, template: Template | None = None) -> str:
+def draft_text(
+    kind: str, transcript: Transcript, folder: Path, template: Template | None = None, translate: Translate = None
+) -> str:
     """`folder` is where the file is to lie."""
-    return drafts_text(kind, utterances_of(transcript), transcript.file, transcript.seconds, folder, template)
+    utterances = [(speaker, _translated(each, translate)) for speaker, each in utterances_of(transcript)]
+    return drafts_text(kind, utterances, transcript.file, transcript.seconds, folder, template)
 
 
 def utterances_of(transcript: Transcript) -> list[tuple[str, Utterance]]:
@@ -73,7 +77,9 @@ def drafts_text(
     return elan_text(drafts, recording, folder) if kind == "eaf" else praat_text(drafts, seconds)
 
 
-def filled_text(path: Path, tiers: Sequence[str], model: Transcriber, search: Search, folder: Path) -> str:
+def filled_text(
+    path: Path, tiers: Sequence[str], model: Transcriber, search: Search, folder: Path, translate: Translate = None
+) -> str:
     """Each chosen tier gets a new one, with a transcript for each of its empty annotations."""
     document = read_document(path)
     chosen = document.choose(tiers, with_text=False)
@@ -88,8 +94,13 @@ def filled_text(path: Path, tiers: Sequence[str], model: Transcriber, search: Se
         stretches = model.stretches(source, [(each.start + origin, each.end + origin) for each in empty])
         transcripts = model.transcripts(stretches, search, Strict())
         utterances = [_filled(each, transcript) for each, transcript in zip(empty, transcripts, strict=True)]
+        utterances = [_translated(each, translate) for each in utterances]
         drafts.append((Tier(f"{tier.name}-{DRAFT}", [], tier.speaker), utterances))
     return elan_text(drafts, recording, folder, path) if path.suffix.lower() == ".eaf" else praat_text(drafts, 0, path)
+
+
+def _translated(utterance: Utterance, translate: Translate) -> Utterance:
+    return utterance._replace(translation=translate(utterance.text)) if translate else utterance
 
 
 def _filled(annotation: Annotation, transcript: Transcript) -> Utterance:

@@ -11,7 +11,7 @@ from auricle.data.annotations import Annotation, Template, note_draft, rttm_text
 from auricle.files import shareable_path
 from auricle.inference import Alignment, TimedWord, Transcript
 
-from .annotations import draft_text
+from .annotations import Translate, draft_text
 from .utterances import timelines
 
 SUFFIXES = {"text": ".txt", "jsonl": ".jsonl", "srt": ".srt", "vtt": ".vtt", "eaf": ".eaf", "textgrid": ".TextGrid"}
@@ -22,11 +22,15 @@ _CUE_CHARACTERS = 80
 
 
 def format_transcript(
-    kind: str, transcript: Transcript, folder: Path | None = None, template: Template | None = None
+    kind: str,
+    transcript: Transcript,
+    folder: Path | None = None,
+    template: Template | None = None,
+    translate: Translate = None,
 ) -> str:
     """`folder` is where it is to lie, unless it is printed."""
     if kind in ("eaf", "textgrid"):
-        return draft_text(kind, transcript, folder or Path(), template)
+        return draft_text(kind, transcript, folder or Path(), template, translate)
     if kind == "text":
         return _by_turn(transcript) if transcript.speakers else f"{transcript.text}\n"
     if kind == "rttm":

@@ -12,7 +12,16 @@ from unicodedata import normalize
 import numpy as np
 
 from auricle.data.annotations.record import noted_cues
-from auricle.data.annotations.tiers import CHECKED, DRAFT, DRAFT_NAME, Annotation, Document, Tier, detail_name
+from auricle.data.annotations.tiers import (
+    CHECKED,
+    DRAFT,
+    DRAFT_NAME,
+    Annotation,
+    Document,
+    Tier,
+    detail_name,
+    is_translation,
+)
 from auricle.data.sources.audio_file import has_audio_suffix
 
 UNCHECKED = "unchecked draft"
@@ -24,6 +33,8 @@ def unchecked_in(tier: Tier, document: Document) -> dict[Annotation, str] | None
     written = [each for each in tier.annotations if each.text]
     if not document.has_named_tiers:
         return _unchecked_cues(written, tier, document) or None
+    if is_translation(tier.name):
+        return dict.fromkeys(written, "it is a machine's translation; copy it to a tier of your own once it is right")
     if (draft := Draft.of(tier, document)) is None:
         return None
     return {each: why for each in written if (why := draft.why_left_out(each))}

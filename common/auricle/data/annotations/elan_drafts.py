@@ -15,7 +15,13 @@ from auricle.data.annotations.tiers import DRAFT, MACHINE, Tier, Utterance, draf
 from auricle.files.privacy import shareable_path
 
 # Confidences have times of their own, as pympi cannot read a reference tier under the words.
-_TYPES = {"draft": None, "draft-words": "Included_In", "draft-confidence": "Included_In", "draft-checked": None}
+_TYPES = {
+    "draft": None,
+    "draft-words": "Included_In",
+    "draft-confidence": "Included_In",
+    "draft-checked": None,
+    "draft-translation": "Included_In",
+}
 _SECTIONS = (
     *("LICENSE", "HEADER", "TIME_ORDER", "TIER", "LINGUISTIC_TYPE", "LOCALE", "LANGUAGE", "CONSTRAINT"),
     *("CONTROLLED_VOCABULARY", "LEXICON_REF", "REF_LINK_SET", "EXTERNAL_REF"),
@@ -81,7 +87,7 @@ class ElanWriter:
         self.add_details(details, name, tier.speaker, utterances)
 
     def add_details(self, names: Sequence[str], parent: str, speaker: str, utterances: list[Utterance]) -> None:
-        """The tiers of words, confidences and checked stretches."""
+        """The tiers of words, confidences and checked stretches, and of any translations."""
         words = self._tier(names[0], "draft-words", speaker, PARENT_REF=parent, ANNOTATOR=MACHINE)
         confidences = self._tier(names[1], "draft-confidence", speaker, PARENT_REF=parent, ANNOTATOR=MACHINE)
         checked = self._tier(names[2], "draft-checked", speaker)
@@ -91,6 +97,10 @@ class ElanWriter:
             for word, confidence in utterance.words:
                 self.aligned(words, self.slots_for(word.start, word.end), word.text)
                 self.aligned(confidences, self.slots_for(word.start, word.end), f"{confidence:.2f}")
+        if translated := [each for each in utterances if each.translation]:
+            translations = self._tier(names[3], "draft-translation", speaker, PARENT_REF=parent, ANNOTATOR=MACHINE)
+            for utterance in translated:
+                self.aligned(translations, self.slots_for(utterance.start, utterance.end), utterance.translation)
 
     def _tier(self, name: str, kind: str, speaker: str, **more: str) -> Element:
         attributes = {"TIER_ID": name, "LINGUISTIC_TYPE_REF": kind, **more}

@@ -34,7 +34,9 @@ def praat_text(drafts: Sequence[tuple[Tier, list[Utterance]]], seconds: float, o
             [(each.start, each.end, each.mark) for each in utterances if each.mark],
         )
         names = draft_names(tier.name, [each.name for each in grid.tiers])
-        for name, column in zip(names, columns, strict=True):
+        if translations := [(each.start, each.end, each.translation) for each in utterances if each.translation]:
+            columns += (translations,)
+        for name, column in zip(names, columns, strict=False):
             entries = [Annotation(start, end, to_trigraphs(text)) for start, end, text in column]
             grid.tiers.append(GridTier(False, name, grid.start, grid.end, entries))
     return grid_text(grid)

@@ -14,10 +14,11 @@ from auricle.files import to_cell
 MAX_BYTES = 200_000_000
 DRAFT = "draft"
 CHECKED = "checked"  # the name, or its end, of a tier whose annotations say that a person has checked their stretch
+TRANSLATION = "translation"
 MACHINE = "Auricle (machine)"  # as ELAN's annotator
 UNKNOWN = "unknown"  # with a number, a voice that has no name
 DRAFT_NAME = re.compile(rf"(.+-)?{DRAFT}(-\d+)?(@.*)?")
-_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{CHECKED})(@.*)?|{CHECKED}(@.*)?")
+_DETAIL_OF_DRAFT = re.compile(rf".*{DRAFT}(-\d+)?-(words|confidence|{TRANSLATION}|{CHECKED})(@.*)?|{CHECKED}(@.*)?")
 
 
 class Annotation(NamedTuple):
@@ -115,8 +116,13 @@ def _kind_of(name: str) -> str:
 
 
 def is_detail(name: str) -> bool:
-    """Whether a tier has a draft's words, confidences or checked stretches."""
+    """Whether a tier has a draft's words, confidences, translations or checked stretches."""
     return _DETAIL_OF_DRAFT.fullmatch(name) is not None
+
+
+def is_translation(name: str) -> bool:
+    """Whether a tier has a machine's translations of a draft."""
+    return (found := _DETAIL_OF_DRAFT.fullmatch(name)) is not None and found[2] == TRANSLATION
 
 
 def is_meant(name: str, patterns: Sequence[str]) -> bool:
@@ -140,12 +146,13 @@ class Utterance(NamedTuple):
     text: str
     words: list[tuple[Annotation, float]]  # with their confidences
     mark: str = ""  # for the tier of checked stretches, if the text is a person's already
+    translation: str = ""  # a machine's
 
 
 def draft_names(base: str, taken: Sequence[str]) -> tuple[str, ...]:
-    """For the tiers of utterances, words, confidences and checked stretches."""
+    """For the tiers of utterances, words, confidences, checked stretches and translations."""
     name = next(each for each in (base, *(f"{base}-{n}" for n in range(2, len(taken) + 3))) if each not in taken)
-    return name, *(detail_name(name, detail) for detail in ("words", "confidence", CHECKED))
+    return name, *(detail_name(name, detail) for detail in ("words", "confidence", CHECKED, TRANSLATION))
 
 
 def detail_name(tier: str, detail: str) -> str:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import auricle
-from auricle.data import derive_rng
+from auricle.data import ListBatch, derive_rng
 
 from .. import midi
-from ..tasks import HEARD_WHOLE, kind_of
+from ..tasks import HEARD_WHOLE, TRANSCRIBING, TRANSLATING, kind_of
+from ..translation import misheard, prompt
 
 _ROUNDING_SECONDS = 0.01
 
@@ -34,6 +35,9 @@ class Examples:
         whole = clip if draw.training else self.audio_of.get(clip.id, clip)
         answers = json.loads(clip.labels["answers"])
         question = str(draw.rng.choice(json.loads(clip.labels["questions"])))
+        is_read = task == TRANSLATING and self.hparams["translate_from"] == "transcript"
+        if is_read and draw.training:
+            return self._text_alone(clip, question, answers[0], draw.rng)
         rng = draw.rng if draw.training else None
         if rng is not None and self.cache is not None:  # only what repeats can be cached
             rng = derive_rng(self.hparams["seed"], clip.id, int(rng.integers(self.hparams["cache_variants"])))
@@ -61,12 +65,25 @@ class Examples:
             later_windows = [each.read(self.sample_rate) for each in later]
             samples, answer = round(heard.duration * self.sample_rate), ""  # which words are this window's is unknown
         is_whole = not before and heard.stretch == whole.stretch and task != "piano"
+        encode = self.tokens.encode_transcript if task == TRANSCRIBING else self.tokens.encode
+        transcript = whole.labels["transcript"] if is_read else ""  # only for the loss: it translates what it hears
         return {
             "later_windows": later_windows,
             **self._audio(heard, before, samples, is_whole),
-            "question": self.tokens.encode(question),
-            "answer": self.tokens.encode(answer),
+            "question": prompt(self.tokens, question, transcript),
+            "answer": encode(answer),
             "facts": facts,
+        }
+
+    def _text_alone(self, clip: auricle.Clip, question: str, answer: str, rng: np.random.Generator) -> dict[str, Any]:
+        transcript = misheard(clip.labels["transcript"], self.hparams["misheard_share"], rng)
+        return {
+            "later_windows": [],
+            "audio": None,
+            "cache_key": None,
+            "question": prompt(self.tokens, question, transcript),
+            "answer": self.tokens.encode(answer),
+            "facts": {"task": TRANSLATING},
         }
 
     def _crop(self, clip: auricle.Clip, task: str, rng: np.random.Generator | None) -> auricle.Clip:
@@ -118,3 +135,11 @@ def with_shuffled_audio(dataset: auricle.Dataset, hparams: Mapping[str, Any]) ->
         others = derive_rng("shuffle", name).permutation(len(members))
         examples.audio_of |= {clip.id: members[other] for clip, other in zip(members, others, strict=True)}
     return replace(dataset, example=examples)
+
+
+def with_and_without_audio(batch: Any) -> list[ListBatch]:
+    """Texts are short, so they would be mostly padding beside clips."""
+    columns = vars(batch)
+    examples = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    parts = ([each for each in examples if (each["audio"] is None) == is_text] for is_text in (False, True))
+    return [ListBatch(part) for part in parts if part]

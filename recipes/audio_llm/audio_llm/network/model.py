@@ -79,6 +79,10 @@ class AudioLLM(nn.Module):
         """From the encoder's frames to those that the decoder reads."""
         return self.listener(frames) if self.listener else Heard(frames)
 
+    def no_frames(self, clips: int) -> list[Tensor]:
+        """For questions that are answered from their own text."""
+        return [self.projection.weight.new_zeros(0, self.projection.in_features // self.frame_stack)] * clips
+
     def joint_scores(self, heard: Heard, weights: Sequence[float]) -> JointScores | None:
         """For `generate`, with CTC's weight in each clip's answer."""
         if heard.spelling is None or not any(weights):
@@ -103,6 +107,12 @@ class AudioLLM(nn.Module):
         targets = torch.tensor([token for answer in answers for token in answer[1:]])
         answering = hidden.flatten(0, 1).index_select(0, to_device(torch.tensor(places), hidden.device))
         return self.decoder.lm_head(answering).float(), to_device(targets, hidden.device)
+
+    def log_probabilities(self, frames: Tensor, question: Ids, answers: Sequence[Ids]) -> Sequence[Tensor]:
+        """Of each token, in several answers to one question about one clip."""
+        logits, targets = self([frames] * len(answers), [question] * len(answers), answers)
+        losses = F.cross_entropy(logits, targets, reduction="none").cpu()
+        return (-losses).split([len(each) - 1 for each in answers])
 
     def decode(self, hidden: Tensor) -> Tensor:
         """Llama's layers. Its own `forward` waits for the device, to see whether the rows hold packed sequences."""

@@ -1,4 +1,4 @@
-"""Tokenizers: BERT's WordPiece, the same with MIDI events, single characters, or a pre-trained decoder's own."""
+"""Tokenizers: BERT's WordPiece, the same with MIDI events, characters and subwords, or a pre-trained decoder's own."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models, normalizers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 import auricle
 from auricle.data import read_label
@@ -17,6 +17,7 @@ from auricle.files import write_text
 from auricle.run import RunContext
 
 from .. import midi
+from ..tasks import TRANSCRIBING
 from .encoders import own_export
 
 FILE = "tokenizer.json"
@@ -48,15 +49,23 @@ class Tokens:
         return cls(_description(source), end if config.get("bos_token_id") is None else config["bos_token_id"], end)
 
     @classmethod
-    def of_characters(cls, texts: Iterable[str]) -> "Tokens":
-        """A token for each character of these texts, with its case and accents."""
-        characters = {character for text in texts for character in unicodedata.normalize("NFC", text)}
+    def of_characters(cls, texts: Sequence[str], subwords: int = 0, spelt: Sequence[str] = ()) -> "Tokens":
+        """A token for each character, with its case and accents, and for the commonest `subwords` of `texts`."""
+        characters = {character for text in (*texts, *spelt) for character in unicodedata.normalize("NFC", text)}
         special = [_UNKNOWN, _CLS, _SEP]
-        vocabulary = {piece: index for index, piece in enumerate([*special, *sorted(characters)])}
-        tokenizer = Tokenizer(models.BPE(vocabulary, merges=[], unk_token=_UNKNOWN))
+        tokenizer = Tokenizer(models.BPE(unk_token=_UNKNOWN))
         tokenizer.normalizer = normalizers.NFC()
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_next")
         tokenizer.decoder = decoders.Fuse()
-        tokenizer.add_special_tokens(special)
+        size = len(special) + len(characters) + subwords
+        trainer = trainers.BpeTrainer(
+            vocab_size=size,
+            min_frequency=2,
+            special_tokens=special,
+            initial_alphabet=sorted(characters),
+            show_progress=False,
+        )
+        tokenizer.train_from_iterator(texts, trainer)
         return cls(tokenizer.to_str())
 
     def __len__(self) -> int:
@@ -71,6 +80,13 @@ class Tokens:
         if isinstance(text, list):
             return [self.start, *map(self.id_of, text), self.end]
         return [self.start, *self.tokenizer.encode(text, add_special_tokens=False).ids, self.end]
+
+    def encode_transcript(self, text: str) -> list[int]:
+        """In single characters if it is `of_characters`: CTC learns those from far less speech than subwords."""
+        if not isinstance(self.tokenizer.decoder, decoders.Fuse):
+            return self.encode(text)
+        known = (self.id_of(character) for character in unicodedata.normalize("NFC", text))
+        return [self.start, *(self.id_of(_UNKNOWN) if each is None else each for each in known), self.end]
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self.tokenizer.decode(list(ids))
@@ -132,17 +148,25 @@ def choose_tokens(run: RunContext, trim: bool, piano_seconds: float, settings: d
         return tokens
 
     def describe() -> dict[str, Any]:
-        texts = _training_texts(run.manifests / "train.csv")
-        fitted = Tokens.of_characters(texts) if by_character else _trimmed(tokens, texts, piano_seconds)
+        texts, transcripts = _training_texts(run.manifests / "train.csv")
+        if by_character:
+            fitted = Tokens.of_characters(texts, settings.get("subwords", 0), transcripts)
+        else:
+            fitted = _trimmed(tokens, texts + transcripts, piano_seconds)
         return json.loads(fitted.tokenizer.to_str())
 
     return Tokens(json.dumps(run.began_with("tokenizer", describe)))
 
 
-def _training_texts(manifest: Path) -> list[str]:
-    rows = read_label(manifest, "task", "questions", "answers")
-    cells = {cell for _, task, asked, said in rows for cell in ([asked] if task == "piano" else [asked, said])}
-    return [text for cell in cells for text in json.loads(cell)]
+def _training_texts(manifest: Path) -> tuple[list[str], list[str]]:
+    """All that the decoder reads or writes, with the transcripts that it writes apart."""
+    texts = set[str]()
+    transcripts = set[str]()
+    for _, task, asked, said, read in read_label(manifest, "task", "questions", "answers", "transcript"):
+        texts.update(json.loads(asked), [read])
+        if task != "piano":
+            (transcripts if task == TRANSCRIBING else texts).update(json.loads(said))
+    return sorted(texts), sorted(transcripts)
 
 
 def _trimmed(tokens: Tokens, texts: Iterable[str], piano_seconds: float) -> Tokens:

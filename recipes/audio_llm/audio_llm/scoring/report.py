@@ -37,6 +37,8 @@ def baseline_rows(scores: Scores) -> Iterator[dict[str, object]]:
             row = {"task": title, "metric": metric, "the model": value}
             if f"shuffled_{metric}" in baselines:
                 row["with shuffled audio"] = baselines[f"shuffled_{metric}"]
+            if f"nearest_{metric}" in baselines:
+                row["the nearest training sentence's"] = baselines[f"nearest_{metric}"]
             yield row | {
                 "always its commonest answer": baselines[f"commonest_{metric}"],
                 "that answer's share": baselines["commonest_share"],

@@ -47,7 +47,7 @@ class Scores:
 
     def baselines(self, records: Sequence[Record]) -> dict[str, float]:
         found = {"commonest_share": fmean(each["is_commonest"] for each in records)}
-        for way in ("commonest", "shuffled"):
+        for way in ("commonest", "shuffled", "nearest", "written"):  # a `Translation` gives the last two
             guessed = [each | {"answer": each[way]} for each in records if way in each]
             found |= {f"{way}_{name}": value for name, value in score_answers(guessed, self.spelling).items()}
         return found | _gain_with_interval(records)

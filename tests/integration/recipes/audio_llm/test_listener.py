@@ -1,6 +1,7 @@
-"""speech.yaml on a small random encoder."""
+"""speech.yaml and translation.yaml on a small random encoder."""
 
 import json
+import shutil
 
 import pytest
 
@@ -93,3 +94,38 @@ def test_a_model_of_other_frames_does_not_rescore(folder, recogniser):
     other = train_llm(folder, "other", encoder_outputs=[2], max_steps=1, max_answer_tokens=100)
     with pytest.raises(auricle.InputError, match="learnt from other frames"):
         model.rescore_with(auricle.load(other))
+
+
+@pytest.fixture(scope="module")
+def translator(folder):
+    data = folder / "translated"
+    splits = ["train"] * 8 + ["valid"] + ["test"] * 2
+    lines = [(path, text, text[::-1], split) for (path, text), split in zip(CLIPS.items(), splits, strict=False)]
+    write_table(data / "metadata.csv", [("wav", "text", "translation", "split"), *lines])
+    options = SMALL | MACHINE | {"micro_batch_seconds": 24, "update_seconds": 24, "frames_precision": "same"}
+    given = {"data_folder": data, "encoder_source": folder / "encoder", "output_folder": folder / "translator"}
+    return auricle.train("audio_llm", "hparams/translation.yaml", **given, **options).folder
+
+
+def test_translations_come_from_the_audio_and_the_training_sentences_alone(translator):
+    pairs = json.loads((translator / "export/translations.json").read_text())["pairs"]
+    assert sorted(answer for _, answer in pairs) == sorted(text[::-1] for text in list(CLIPS.values())[:8])
+    scored = map(json.loads, (translator / "answers_test.jsonl").read_text().splitlines())
+    answers = {each["references"][0][::-1]: each["answer"] for each in scored if each["task"] == "translation"}
+    model = auricle.load(translator)
+    assert answers == {text: model.ask(path, "translate.").text for path, text in list(CLIPS.items())[9:11]}
+    assert {"translation/nearest_chrf", "translation/written_chrf"} < results(translator)["test"].keys()
+
+
+def test_only_a_translator_that_beat_copying_fills_a_tier(run, translator, recogniser, tmp_path):
+    with pytest.raises(auricle.InputError, match="cannot translate"):
+        auricle.load(run).text_translator()
+    export = shutil.copytree(translator / "export", tmp_path / "export")
+    memory = json.loads((export / "translations.json").read_text())
+    assert memory["validation"]["chrf"] == results(translator)["valid"]["translation/chrf"]
+    (export / "translations.json").write_text(json.dumps(memory | {"validation": {"chrf": 0.3, "nearest_chrf": 0.3}}))
+    with pytest.raises(auricle.InputError, match="no better than copying"):
+        auricle.load(export).text_translator()
+    (export / "translations.json").write_text(json.dumps(memory | {"validation": {"chrf": 0.4, "nearest_chrf": 0.3}}))
+    command = [CTC / "transcribe.py", recogniser, next(iter(CLIPS)), f"--translate={export}", "--format=eaf"]
+    Started(command).finish(says='TIER_ID="draft-translation"')

@@ -1,0 +1,122 @@
+"""Translating by way of the transcript. The decoder reads it, and chooses among its own text and training ones.
+
+A few thousand sentences are too few to learn a language from. But elicited ones often recur, nearly or exactly.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from rapidfuzz import distance, process
+
+import auricle
+from auricle.data import read_label
+from auricle.export import read_model_file
+from auricle.files import write_json
+from auricle.text import TextRules, without_marks
+
+from .network.model import AudioLLM
+from .network.tokens import Tokens
+from .tasks import TRANSCRIBING, TRANSLATING
+
+_FILE = "translations.json"
+_CANDIDATES = 16
+_DECODERS_WEIGHT = 0.05  # of a translation's mean log probability, beside its sentence's similarity
+_OWN_SIMILARITY = 0.4  # what the decoder's own text is credited with
+
+
+def as_read(transcript: str) -> str:
+    """Without capitals, punctuation or marks: recognisers get those wrong most, and words then recur more."""
+    return without_marks(TextRules()(transcript))
+
+
+def misheard(transcript: str, share: float, rng: np.random.Generator) -> str:
+    """With so many characters left out, doubled or replaced by another of its own."""
+
+    def mistake(character: str) -> str:
+        return ("", 2 * character, transcript[rng.integers(len(transcript))])[rng.integers(3)]
+
+    return "".join(mistake(each) if rng.random() < share else each for each in transcript)
+
+
+def prompt(tokens: Tokens, question: str, transcript: str) -> list[int]:
+    return tokens.encode(question) + tokens.encode(transcript)[1:-1]
+
+
+@dataclass
+class Memory:
+    """What a model that translates keeps of its training data."""
+
+    transcribing: str  # a question of each task
+    translating: str
+    pairs: list[Sequence[str]]  # a transcript `as_read`, and its translation
+    validation: dict[str, float] = field(default_factory=dict)  # `chrf` and `nearest_chrf`
+
+    @classmethod
+    def of_manifest(cls, manifest: Path) -> "Memory":
+        questions: dict[str, str] = {}
+        pairs: dict[Sequence[str], None] = {}
+        for _, task, asked, transcript, answers in read_label(manifest, "task", "questions", "transcript", "answers"):
+            questions.setdefault(task, json.loads(asked)[0])
+            if task == TRANSLATING:
+                pairs[transcript, json.loads(answers)[0]] = None
+        if not {TRANSCRIBING, TRANSLATING} <= questions.keys():
+            raise auricle.InputError(
+                f"translate_from=transcript needs training rows of the tasks {TRANSCRIBING} and {TRANSLATING}. "
+                "See hparams/translation.yaml."
+            )
+        return cls(questions[TRANSCRIBING], questions[TRANSLATING], list(pairs))
+
+    @classmethod
+    def of_export(cls, source: str) -> "Memory | None":
+        stored = read_model_file(source, _FILE)
+        return cls(**stored) if stored else None
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _FILE, asdict(self))
+
+
+class Translation(NamedTuple):
+    text: str
+    written: str  # the decoder's own
+    nearest: str  # with no model: that of the training sentence with the least edit distance
+
+
+class Translator:
+    def __init__(self, model: AudioLLM, tokens: Tokens, memory: Memory, most_tokens: int) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        self.model = model
+        self.tokens = tokens
+        self.memory = memory
+        self.most_tokens = most_tokens
+        self.sentences, self.translations = zip(*memory.pairs, strict=True)
+        self.grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+        self.vectors = self.grams.fit_transform(self.sentences)
+
+    @torch.no_grad()
+    def __call__(self, transcript: str) -> Translation:
+        if not (sentence := as_read(transcript)):
+            return Translation("", "", "")
+        asked = prompt(self.tokens, self.memory.translating, sentence)
+        (ids,) = self.model.generate(self.model.no_frames(1), [asked], self.most_tokens)
+        written = self.tokens.decode(ids)
+
+        by_edits = process.cdist([sentence], self.sentences, scorer=distance.Levenshtein.normalized_similarity)[0]
+        by_grams = (self.vectors @ self.grams.transform([sentence]).T).toarray()[:, 0]
+        similarities = (by_edits + by_grams) / 2
+        closest = np.argsort(-similarities, kind="stable")[:_CANDIDATES]
+        candidates = [written, *(self.translations[row] for row in closest)]
+        scores = np.array([_OWN_SIMILARITY, *similarities[closest]])
+        scores += _DECODERS_WEIGHT * self._likelihoods(asked, candidates)
+        return Translation(candidates[scores.argmax()], written, self.translations[by_edits.argmax()])
+
+    def _likelihoods(self, asked: list[int], texts: Sequence[str]) -> np.ndarray:
+        """Each one's mean log probability a token."""
+        answers = [self.tokens.encode(text) for text in texts]
+        each_token = self.model.log_probabilities(self.model.no_frames(1)[0], asked, answers)
+        return np.array([float(own.mean()) for own in each_token])
