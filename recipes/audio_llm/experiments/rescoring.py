@@ -7,14 +7,13 @@ Choose the weight on validation, and then give only that one with the test's tab
 """
 
 import argparse
-import csv
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 import auricle
-from auricle.data import measure_audio
+from auricle.data import Table, measure_audio
 from auricle.encoders import load_encoder
 from auricle.export import read_model_file
 from auricle.inference import LayerStore, Rescoring, Search, make_decoder
@@ -33,6 +32,13 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def read_rows(path: Path) -> list[dict[str, str]]:
+    table = Table(path, ("wav", "text"))
+    if not {"wav", "text"} <= set(table.columns):
+        raise auricle.InputError(f"{path} needs the columns wav and text, with a whole file for each row.")
+    return [row for _, row in table]
+
+
 def whole_clip(path: Path) -> auricle.Clip:
     rate, length = measure_audio(str(path))
     return auricle.Clip(str(path), "", "", length / rate, 0, length)
@@ -41,8 +47,7 @@ def whole_clip(path: Path) -> auricle.Clip:
 @torch.no_grad()
 def main() -> None:
     options = parse_options()
-    with open(options.table, encoding="utf-8-sig", newline="") as file:
-        table = list(csv.DictReader(file))
+    table = read_rows(options.table)
     clips = [whole_clip(options.table.parent / row["wav"]) for row in table]
     rules = replace(TextRules(), **read_model_file(options.recogniser, "spelling.json"))
     vocabulary = read_vocabulary(options.recogniser)
