@@ -176,7 +176,7 @@ class Answer(auricle.StepBrain):
             said += map(self.tokens.decode, self.generate(heard, [question], [task]))
         if not (self.translator and self.reads(task)):
             return facts | {"answer": " ".join(said)}
-        chosen, written, nearest = zip(*map(self.translator, said), strict=True)
+        chosen, written, nearest, _ = zip(*map(self.translator, said), strict=True)
         return facts | {"answer": " ".join(chosen), "written": " ".join(written), "nearest": " ".join(nearest)}
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:

@@ -141,7 +141,8 @@ class Answerer(auricle.Model):
                 f"{self.source} translates no better than copying the nearest training sentence does: its chrF on "
                 f"validation is {scores['chrf']:.3f}, against {scores['nearest_chrf']:.3f}. Train it on more sentences."
             )
-        return lambda text: translator(text).text
+        auricle.log.info("Only utterances that are close to a training sentence get a translation.")
+        return translator.for_draft
 
     def question(self, text: str | None, wants_midi: bool = False) -> Question:
         if not isinstance(text, str | None):

@@ -26,7 +26,8 @@ from .tasks import TRANSCRIBING, TRANSLATING
 _FILE = "translations.json"
 _CANDIDATES = 16
 _DECODERS_WEIGHT = 0.05  # of a translation's mean log probability, beside its sentence's similarity
-_OWN_SIMILARITY = 0.4  # what the decoder's own text is credited with
+_OWN_SIMILARITY = 0.2  # what the decoder's own text is credited with
+_CLOSE_SIMILARITY = 0.7  # below it, the two sentences mostly differ in a word that matters
 
 
 def as_read(transcript: str) -> str:
@@ -84,6 +85,7 @@ class Translation(NamedTuple):
     text: str
     written: str  # the decoder's own
     nearest: str  # with no model: that of the training sentence with the least edit distance
+    is_close: bool  # to a training sentence
 
 
 class Translator:
@@ -101,7 +103,7 @@ class Translator:
     @torch.no_grad()
     def __call__(self, transcript: str) -> Translation:
         if not (sentence := as_read(transcript)):
-            return Translation("", "", "")
+            return Translation("", "", "", False)
         asked = prompt(self.tokens, self.memory.translating, sentence)
         (ids,) = self.model.generate(self.model.no_frames(1), [asked], self.most_tokens)
         written = self.tokens.decode(ids)
@@ -111,9 +113,16 @@ class Translator:
         similarities = (by_edits + by_grams) / 2
         closest = np.argsort(-similarities, kind="stable")[:_CANDIDATES]
         candidates = [written, *(self.translations[row] for row in closest)]
-        scores = np.array([_OWN_SIMILARITY, *similarities[closest]])
-        scores += _DECODERS_WEIGHT * self._likelihoods(asked, candidates)
-        return Translation(candidates[scores.argmax()], written, self.translations[by_edits.argmax()])
+        credits = np.array([_OWN_SIMILARITY, *similarities[closest]])
+        scores = credits + _DECODERS_WEIGHT * self._likelihoods(asked, candidates)
+        best = scores.argmax()
+        nearest = self.translations[by_edits.argmax()]
+        return Translation(candidates[best], written, nearest, bool(credits[best] >= _CLOSE_SIMILARITY))
+
+    def for_draft(self, transcript: str) -> str:
+        """Nothing for an unfamiliar sentence: a fluent translation of another one would mislead."""
+        translation = self(transcript)
+        return translation.text if translation.is_close else ""
 
     def _likelihoods(self, asked: list[int], texts: Sequence[str]) -> np.ndarray:
         """Each one's mean log probability a token."""

@@ -10,7 +10,12 @@ translate_from: transcript
 
 subwords: 1400
 hidden_size: 160
+beam_size: 1
+valid_sample_size: 1000
 
+max_steps: 1500
+valid_every: 1500
+checkpoint_every: 500
 update_seconds: 168.0
 micro_batch_seconds: 168.0
 lr: 4e-3

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import auricle
+from audio_llm.translation import as_read
 from support import AUDIO_LLM, CTC, SAMPLES, results, rows, write_table
 from support.processes import Started, largest_difference, read_metrics
 from support.small_encoders import save_small
@@ -98,7 +99,7 @@ def test_a_model_of_other_frames_does_not_rescore(folder, recogniser):
 
 @pytest.fixture(scope="module")
 def translator(folder):
-    data = folder / "translated"
+    (data := folder / "translated").mkdir()
     splits = ["train"] * 8 + ["valid"] + ["test"] * 2
     lines = [(path, text, text[::-1], split) for (path, text), split in zip(CLIPS.items(), splits, strict=False)]
     write_table(data / "metadata.csv", [("wav", "text", "translation", "split"), *lines])
@@ -117,15 +118,17 @@ def test_translations_come_from_the_audio_and_the_training_sentences_alone(trans
     assert {"translation/nearest_chrf", "translation/written_chrf"} < results(translator)["test"].keys()
 
 
-def test_only_a_translator_that_beat_copying_fills_a_tier(run, translator, recogniser, tmp_path):
+def test_only_a_translator_that_beat_copying_fills_a_tier(run, translator, recogniser):
     with pytest.raises(auricle.InputError, match="cannot translate"):
         auricle.load(run).text_translator()
-    export = shutil.copytree(translator / "export", tmp_path / "export")
+    export = shutil.copytree(translator / "export", translator / "copy")
     memory = json.loads((export / "translations.json").read_text())
     assert memory["validation"]["chrf"] == results(translator)["valid"]["translation/chrf"]
     (export / "translations.json").write_text(json.dumps(memory | {"validation": {"chrf": 0.3, "nearest_chrf": 0.3}}))
     with pytest.raises(auricle.InputError, match="no better than copying"):
         auricle.load(export).text_translator()
+    heard = auricle.load(recogniser).transcribe(next(iter(CLIPS))).text
+    memory["pairs"] = [[as_read(heard), "a known sentence"]]
     (export / "translations.json").write_text(json.dumps(memory | {"validation": {"chrf": 0.4, "nearest_chrf": 0.3}}))
     command = [CTC / "transcribe.py", recogniser, next(iter(CLIPS)), f"--translate={export}", "--format=eaf"]
-    Started(command).finish(says='TIER_ID="draft-translation"')
+    Started(command).finish(says="a known sentence")

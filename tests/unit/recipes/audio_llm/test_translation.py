@@ -65,7 +65,8 @@ def test_a_known_sentence_gets_its_translation_and_a_strange_one_the_decoders_ow
     assert translate("Wá áyei, opé!").text == translate("wa yei").nearest == "Il est revenu."
     strange = translate("sss lll")
     assert strange.text == strange.written != strange.nearest
-    assert translate(" ") == ("", "", "")
+    assert translate(" ").text == translate.for_draft("sss lll") == translate.for_draft("wa mo ka") == ""
+    assert translate.for_draft("wa ayei ope") == "Il est revenu."
 
 
 def test_the_parts_of_a_loss_keep_their_own_counts():
