@@ -60,12 +60,13 @@ class Answer(auricle.StepBrain):
 
     def make_translator(self) -> Translator:
         hparams = self.hparams
-        if hparams.this_run.trains or hparams.this_run.has_begun:
-            memory = Memory.of_manifest(Path(hparams.manifest_folder, "train.csv"))
-        elif not (stored := own_export(hparams.init_from) and Memory.of_export(hparams.init_from)):
-            raise auricle.InputError("init_from did not learn from transcripts. Set translate_from=audio.")
+        run = hparams.this_run
+        if run.trains or run.has_begun:
+            memory: Memory | None = Memory.of_manifest(run.manifests / "train.csv")
         else:
-            memory = stored
+            memory = Memory.of_export(hparams.init_from)
+        if memory is None:
+            raise auricle.InputError("init_from did not learn to translate transcripts. Set translate_from=audio.")
         return Translator(self.model, self.tokens, memory, hparams.max_answer_tokens)
 
     def layers_to_shard(self) -> list[list[torch.nn.Module]]:
@@ -126,7 +127,7 @@ class Answer(auricle.StepBrain):
         return self.model.encoder(batch.audio)
 
     def compute_loss(self, batch: Any, stage: Stage) -> auricle.Loss:
-        first, *rest = (super(Answer, self).compute_loss(part, stage) for part in with_and_without_audio(batch))
+        first, *rest = map(partial(super().compute_loss, stage=stage), with_and_without_audio(batch))
         return sum(rest, first)
 
     def compute_forward(self, batch: Any, stage: Stage) -> Heard:

@@ -19,6 +19,7 @@ from .judge import TranscriptJudge
 from .network.build import load_export
 from .network.encoders import Wav2Vec
 from .network.tokens import Tokens
+from .scoring.metrics import plain_label
 from .tasks import TRANSCRIBING, TRANSLATING
 from .translation import Memory, Translator
 
@@ -151,8 +152,8 @@ class Answerer(auricle.Model):
         if usual is None:
             raise auricle.InputError(f"{self.source} was not trained on piano music. Leave out --midi.")
         text = " ".join((text or "").encode(errors="replace").decode().split()) or usual
-        known = {asked.casefold(): task for asked, task in self.questions.items()}
-        tasks = {known[text.casefold()]} if text.casefold() in known else set(known.values())
+        known = {plain_label(asked): task for asked, task in self.questions.items()}
+        tasks = {known[plain_label(text)]} if plain_label(text) in known else set(known.values())
         is_piano = wants_midi or tasks == {"piano"}
         if self.translator and tasks == {TRANSLATING}:
             return self.question(self.translator.memory.transcribing)._replace(is_translated=True)

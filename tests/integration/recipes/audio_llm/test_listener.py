@@ -17,6 +17,7 @@ SMALL = {"encoder_outputs": [1, 2], "listener_blocks": 1, "listener_width": 16, 
 SMALL |= {"hidden_size": 16, "num_layers": 1, "num_heads": 2, "max_answer_tokens": 100, "beam_size": 2}
 SMALL |= {"max_steps": 4, "checkpoint_every": 2, "train_sample_size": 0, "micro_batch_seconds": 8, "update_seconds": 8}
 MACHINE = {"num_threads": 1, "num_workers": 0, "precision": "fp32", "device": "cpu"}
+TRANSLATING = SMALL | MACHINE | {"micro_batch_seconds": 24, "update_seconds": 24, "frames_precision": "same"}
 
 
 @pytest.fixture(scope="module")
@@ -103,9 +104,8 @@ def translator(folder):
     splits = ["train"] * 8 + ["valid"] + ["test"] * 2
     lines = [(path, text, text[::-1], split) for (path, text), split in zip(CLIPS.items(), splits, strict=False)]
     write_table(data / "metadata.csv", [("wav", "text", "translation", "split"), *lines])
-    options = SMALL | MACHINE | {"micro_batch_seconds": 24, "update_seconds": 24, "frames_precision": "same"}
     given = {"data_folder": data, "encoder_source": folder / "encoder", "output_folder": folder / "translator"}
-    return auricle.train("audio_llm", "hparams/translation.yaml", **given, **options).folder
+    return auricle.train("audio_llm", "hparams/translation.yaml", **given, **TRANSLATING).folder
 
 
 def test_translations_come_from_the_audio_and_the_training_sentences_alone(translator):
@@ -114,7 +114,7 @@ def test_translations_come_from_the_audio_and_the_training_sentences_alone(trans
     scored = map(json.loads, (translator / "answers_test.jsonl").read_text().splitlines())
     answers = {each["references"][0][::-1]: each["answer"] for each in scored if each["task"] == "translation"}
     model = auricle.load(translator)
-    assert answers == {text: model.ask(path, "translate.").text for path, text in list(CLIPS.items())[9:11]}
+    assert answers == {text: model.ask(path, "translate").text for path, text in list(CLIPS.items())[9:11]}
     assert {"translation/nearest_chrf", "translation/written_chrf"} < results(translator)["test"].keys()
 
 
@@ -132,3 +132,12 @@ def test_only_a_translator_that_beat_copying_fills_a_tier(run, translator, recog
     (export / "translations.json").write_text(json.dumps(memory | {"validation": {"chrf": 0.4, "nearest_chrf": 0.3}}))
     command = [CTC / "transcribe.py", recogniser, next(iter(CLIPS)), f"--translate={export}", "--format=eaf"]
     Started(command).finish(says="a known sentence")
+
+
+def test_an_evaluation_on_other_data_keeps_the_training_sentences(folder, translator):
+    (data := folder / "unheard").mkdir()
+    write_table(data / "metadata.csv", [("wav", "text", "translation"), (list(CLIPS)[11], "a", "b")])
+    given = {"data_folder": data, "encoder_source": folder / "encoder", "output_folder": translator}
+    auricle.train("audio_llm", "hparams/translation.yaml", mode="evaluate", **given, **TRANSLATING)
+    (scores,) = translator.glob("evaluations/*/results.json")
+    assert "translation/nearest_chrf" in scores.read_text()
