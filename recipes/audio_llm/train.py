@@ -24,8 +24,8 @@ from audio_llm.scoring.metrics import Record, Spell
 from audio_llm.scoring.report import answer_cards, baseline_rows
 from audio_llm.scoring.scores import Scores
 from audio_llm.scoring.verdict import judge_listening
-from audio_llm.tasks import TRANSCRIBING, TRANSLATING
-from audio_llm.translation import Memory, Translator
+from audio_llm.tasks import TRANSCRIBING
+from audio_llm.translation import Memory, Translator, is_read
 from auricle.data import ListBatch, data_sets, mix
 from auricle.nn import recomputed
 from auricle.reporting import Verdict, save_sounds
@@ -45,7 +45,10 @@ class Answer(auricle.StepBrain):
         self.beam_size = 1
         self.shuffled_records: list[Any] = []
         self.stores_outputs = hparams.cache is not None and hparams.cache.is_filled_ahead
-        self.translator = self.make_translator() if hparams.translate_from == "transcript" else None
+        self.translator: Translator | None = None
+        if hparams.translate_from == "transcript":
+            memory = Memory.of_run(hparams.this_run, hparams.init_from)
+            self.translator = Translator(self.model, self.tokens, memory, hparams.max_answer_tokens)
         self.check_lengths()
         if left_out := self.model.left_to_sources():
             sources = sorted(set(self.model.source_of_frozen.values()))
@@ -58,19 +61,8 @@ class Answer(auricle.StepBrain):
             for layer in self.model.decoder.model.layers:
                 layer.forward = partial(recomputed, True, layer.forward)
 
-    def make_translator(self) -> Translator:
-        hparams = self.hparams
-        run = hparams.this_run
-        if run.trains or run.has_begun:
-            memory: Memory | None = Memory.of_manifest(run.manifests / "train.csv")
-        else:
-            memory = Memory.of_export(hparams.init_from)
-        if memory is None:
-            raise auricle.InputError("init_from did not learn to translate transcripts. Set translate_from=audio.")
-        return Translator(self.model, self.tokens, memory, hparams.max_answer_tokens)
-
     def layers_to_shard(self) -> list[list[torch.nn.Module]]:
-        if self.hparams.translate_from == "transcript":
+        if self.translator:
             raise auricle.InputError("With translate_from=transcript, ranks take different paths. Use --parallel=ddp.")
         encoder = (
             [] if self.hparams.cache is not None else self.model.encoder.layers_to_shard()
@@ -156,8 +148,7 @@ class Answer(auricle.StepBrain):
         return auricle.Loss(total, len(targets), stats, records)
 
     def reads(self, task: str) -> bool:
-        """Whether it is answered from the clip's transcript."""
-        return self.translator is not None and task == TRANSLATING
+        return is_read(task, self.hparams.translate_from)
 
     def generate(self, heard: Heard, questions: list[list[int]], tasks: list[str]) -> list[list[int]]:
         """For a task that `reads`, it gives the transcript."""
@@ -175,10 +166,9 @@ class Answer(auricle.StepBrain):
         for wave in later:
             heard = self.model.listen(self.model.encoder([torch.from_numpy(wave).to(self.device)]))
             said += map(self.tokens.decode, self.generate(heard, [question], [task]))
-        if not (self.translator and self.reads(task)):
-            return facts | {"answer": " ".join(said)}
-        chosen, written, nearest, _ = zip(*map(self.translator, said), strict=True)
-        return facts | {"answer": " ".join(chosen), "written": " ".join(written), "nearest": " ".join(nearest)}
+        if self.translator and self.reads(task):
+            return facts | self.translator.for_scores(said)
+        return facts | {"answer": " ".join(said)}
 
     def evaluate(self, dataset: auricle.Dataset, stage: Stage = Stage.TEST) -> dict[str, float]:
         """Two more passes come first. Training examples show overfitting, and shuffled audio a model that guesses."""

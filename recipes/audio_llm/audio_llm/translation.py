@@ -17,6 +17,7 @@ import auricle
 from auricle.data import read_label
 from auricle.export import read_model_file
 from auricle.files import write_json
+from auricle.run import RunContext
 from auricle.text import TextRules, without_marks
 
 from .network.model import AudioLLM
@@ -28,6 +29,11 @@ _CANDIDATES = 16
 _DECODERS_WEIGHT = 0.05  # of a translation's mean log probability, beside its sentence's similarity
 _OWN_SIMILARITY = 0.2  # what the decoder's own text is credited with
 _CLOSE_SIMILARITY = 0.7  # below it, the two sentences mostly differ in a word that matters
+
+
+def is_read(task: str, translate_from: str) -> bool:
+    """Whether it is answered from the clip's transcript."""
+    return task == TRANSLATING and translate_from == "transcript"
 
 
 def as_read(transcript: str) -> str:
@@ -77,6 +83,15 @@ class Memory:
         stored = read_model_file(source, _FILE)
         return cls(**stored) if stored else None
 
+    @classmethod
+    def of_run(cls, run: RunContext, init_from: str) -> "Memory":
+        """A run that only scores `init_from` has that one's."""
+        if run.trains or run.has_begun:
+            return cls.of_manifest(run.manifests / "train.csv")
+        if (memory := cls.of_export(init_from)) is None:
+            raise auricle.InputError("init_from did not learn to translate transcripts. Set translate_from=audio.")
+        return memory
+
     def save(self, folder: Path) -> None:
         write_json(folder / _FILE, asdict(self))
 
@@ -108,9 +123,7 @@ class Translator:
         (ids,) = self.model.generate(self.model.no_frames(1), [asked], self.most_tokens)
         written = self.tokens.decode(ids)
 
-        by_edits = process.cdist([sentence], self.sentences, scorer=distance.Levenshtein.normalized_similarity)[0]
-        by_grams = (self.vectors @ self.grams.transform([sentence]).T).toarray()[:, 0]
-        similarities = (by_edits + by_grams) / 2
+        similarities, by_edits = self._similarities(sentence)
         closest = np.argsort(-similarities, kind="stable")[:_CANDIDATES]
         candidates = [written, *(self.translations[row] for row in closest)]
         credits = np.array([_OWN_SIMILARITY, *similarities[closest]])
@@ -121,8 +134,22 @@ class Translator:
 
     def for_draft(self, transcript: str) -> str:
         """Nothing for an unfamiliar sentence: a fluent translation of another one would mislead."""
+        similarities, _ = self._similarities(as_read(transcript))
+        if similarities.max() < _CLOSE_SIMILARITY:  # most utterances, which then need no decoding
+            return ""
         translation = self(transcript)
         return translation.text if translation.is_close else ""
+
+    def for_scores(self, transcripts: Sequence[str]) -> dict[str, str]:
+        """A record's answer and its two baselines, from the transcripts of a clip's windows."""
+        chosen, written, nearest, _ = zip(*map(self, transcripts), strict=True)
+        return {"answer": " ".join(chosen), "written": " ".join(written), "nearest": " ".join(nearest)}
+
+    def _similarities(self, sentence: str) -> tuple[np.ndarray, np.ndarray]:
+        """To each training sentence: by edits and shared runs of characters together, and by edits alone."""
+        by_edits = process.cdist([sentence], self.sentences, scorer=distance.Levenshtein.normalized_similarity)[0]
+        by_grams = (self.vectors @ self.grams.transform([sentence]).T).toarray()[:, 0]
+        return (by_edits + by_grams) / 2, by_edits
 
     def _likelihoods(self, asked: list[int], texts: Sequence[str]) -> np.ndarray:
         """Each one's mean log probability a token."""

@@ -15,7 +15,7 @@ from auricle.data import ListBatch, derive_rng
 
 from .. import midi
 from ..tasks import HEARD_WHOLE, TRANSCRIBING, TRANSLATING, kind_of
-from ..translation import misheard, prompt
+from ..translation import is_read, misheard, prompt
 
 _ROUNDING_SECONDS = 0.01
 
@@ -35,8 +35,8 @@ class Examples:
         whole = clip if draw.training else self.audio_of.get(clip.id, clip)
         answers = json.loads(clip.labels["answers"])
         question = str(draw.rng.choice(json.loads(clip.labels["questions"])))
-        is_read = task == TRANSLATING and self.hparams["translate_from"] == "transcript"
-        if is_read and draw.training:
+        from_text = is_read(task, self.hparams["translate_from"])
+        if from_text and draw.training:
             return self._text_alone(clip, question, answers[0], draw.rng)
         rng = draw.rng if draw.training else None
         if rng is not None and self.cache is not None:  # only what repeats can be cached
@@ -66,7 +66,7 @@ class Examples:
             samples, answer = round(heard.duration * self.sample_rate), ""  # which words are this window's is unknown
         is_whole = not before and heard.stretch == whole.stretch and task != "piano"
         encode = self.tokens.encode_transcript if task == TRANSCRIBING else self.tokens.encode
-        transcript = whole.labels["transcript"] if is_read else ""  # only for the loss: it translates what it hears
+        transcript = whole.labels["transcript"] if from_text else ""  # for the loss; it translates what it hears
         return {
             "later_windows": later_windows,
             **self._audio(heard, before, samples, is_whole),

@@ -20,8 +20,8 @@ from .. import midi
 from ..network.build import load_export
 from ..network.encoders import fetch_encoder, own_export
 from ..network.tokens import Tokens, whole_tokens
-from ..tasks import HEARD_WHOLE, TRANSLATING, Reading, kind_of
-from ..translation import as_read
+from ..tasks import HEARD_WHOLE, Reading, kind_of
+from ..translation import as_read, is_read
 from .corpora import CORPORA, recognise_layout
 
 SET_KEYS = ("layout", "task", "questions", "audio_column", "question_column", "answer_column", "paraphrase_separator")
@@ -121,7 +121,7 @@ def _asked(clip: auricle.Clip, task: str, hparams: Mapping[str, Any], reading: R
         clip.speaker = ""
     clip.origins = {kind: value for kind, value in clip.origins.items() if value != answer}
     clip.labels = {"task": task, "questions": _json(asked), "answers": _json([answer])}
-    if task == TRANSLATING and hparams["translate_from"] == "transcript":
+    if is_read(task, hparams["translate_from"]):
         clip.labels["transcript"] = as_read(cells.get("wrd", ""))
         if not clip.labels["transcript"] and not clip.is_held_out:
             return clip.rejected("no transcript", "translate_from=transcript needs a text beside the translation")
